@@ -1,0 +1,8 @@
+//! Codes that any command can give.
+
+codes! {
+    DAMAGED_INPUT = "damaged-input",
+    IO = "io",
+    UNSUPPORTED_INPUT = "unsupported-input",
+    USAGE = "usage",
+}

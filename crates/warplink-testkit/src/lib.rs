@@ -1,0 +1,71 @@
+//! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
+
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")
+}
+
+/// A pinned tool, which has a folder of its own under `.tools`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// CUDA 13.0 from NVIDIA's wheels.
+    Cuda13,
+    /// ptxas and libNVVM of CUDA 12.
+    Cuda12,
+    /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
+    Sysroot,
+}
+
+impl Tool {
+    /// The folder that set-up fills.
+    pub fn folder(self) -> PathBuf {
+        root().join(".tools").join(format!("{self:?}").to_lowercase())
+    }
+
+    /// What to give as `CUDA_HOME` or `--sysroot`.
+    pub fn home(self) -> PathBuf {
+        match self {
+            Tool::Cuda13 => self.folder().join("nvidia/cu13"),
+            Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
+            Tool::Sysroot => self.folder(),
+        }
+    }
+
+    /// The tool's home, or `None` after saying why the test is skipped.
+    ///
+    /// # Panics
+    ///
+    /// In CI, where no such test may skip.
+    pub fn find(self) -> Option<PathBuf> {
+        let home = Some(self.home()).filter(|home| home.is_dir());
+        if home.is_none() {
+            skip(&format!("{self:?} is missing; `cargo xtask setup` fetches it"));
+        }
+        home
+    }
+}
+
+/// Says why a test is skipped.
+///
+/// # Panics
+///
+/// In CI.
+pub fn skip(reason: &str) {
+    use std::io::Write;
+    assert!(std::env::var_os("CI").is_none(), "a test cannot skip in CI: {reason}");
+    // Written past the test harness, which hides what passing tests print.
+    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
+}
+
+/// The home of a [`Tool`]; returns from the test when it is missing.
+#[macro_export]
+macro_rules! need {
+    ($tool:ident) => {
+        match $crate::Tool::$tool.find() {
+            Some(home) => home,
+            None => return,
+        }
+    };
+}

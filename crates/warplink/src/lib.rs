@@ -1,0 +1,4 @@
+//! A linker for CUDA device code.
+
+pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
+pub use warplink_target::{Arch, Target};

@@ -1,0 +1,31 @@
+//! Set-up, tests and benchmarks.
+
+mod process;
+mod setup;
+
+use anyhow::Result;
+use clap::Parser;
+
+use process::{Run, cargo};
+
+#[derive(Parser)]
+enum Task {
+    /// Fetch the pinned tools into .tools
+    Setup,
+    /// Set up, then run the tests
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Setup => setup::all(),
+        Task::Test { args } => {
+            setup::all()?;
+            cargo().args(["test", "--workspace", "--locked"]).args(args).run()
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Fetches the pinned tools. Nothing of theirs is committed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use warplink_testkit::Tool;
+
+use crate::process::{Run, cargo};
+
+const CUDA_13: &[&str] = &[
+    "cuda-toolkit[nvcc,cudart,nvvm,nvjitlink,cccl,crt]==13.0.3",
+    // The extra alone would let nvJitLink float to a newer toolkit's.
+    "nvidia-nvjitlink==13.0.88",
+    "nvidia-cuda-cuobjdump==13.2.86",
+];
+const CUDA_12: &[&str] = &["nvidia-cuda-nvcc-cu12==12.9.86"];
+const NVPTX: &str = "nvptx64-nvidia-cuda";
+
+pub fn all() -> Result<()> {
+    wheels(Tool::Cuda13, CUDA_13)?;
+    wheels(Tool::Cuda12, CUDA_12)?;
+    let rustc = Command::new("rustc").arg("--version").read()?;
+    provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
+}
+
+/// Fills the tool's folder unless it already holds exactly `pin`.
+fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let folder = tool.folder();
+    let stamp = folder.join("pin");
+    if fs::read_to_string(&stamp).is_ok_and(|held| held == pin) {
+        return Ok(());
+    }
+    eprintln!("setting up {}", folder.display());
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(&folder)?;
+    fill(&folder).with_context(|| format!("cannot set up {tool:?}"))?;
+    Ok(fs::write(stamp, pin)?)
+}
+
+fn wheels(tool: Tool, requirements: &[&str]) -> Result<()> {
+    provide(tool, &requirements.join(" "), |folder| {
+        Command::new("python3")
+            .args(["-m", "pip", "install", "--quiet", "--no-compile", "--target"])
+            .arg(folder)
+            .args(requirements)
+            .run()
+    })
+}
+
+/// Builds `core`, `alloc` and `compiler_builtins` for the GPU, so that every machine tests against
+/// the same libraries whether or not rustup has the target.
+fn sysroot(folder: &Path, rustc_version: &str) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let project = scratch.path().join("project");
+    fs::create_dir_all(project.join("src"))?;
+    fs::write(project.join("src/lib.rs"), "#![no_std]\n")?;
+    fs::write(project.join("Cargo.toml"), "[package]\nname = \"empty\"\nedition = \"2021\"\n")?;
+    cargo()
+        .args([
+            "build",
+            "--release",
+            "--target",
+            NVPTX,
+            "-Zbuild-std=core,alloc",
+            "--manifest-path",
+        ])
+        .arg(project.join("Cargo.toml"))
+        .env("CARGO_TARGET_DIR", project.join("target"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("RUSTFLAGS", "-Zforce-unstable-if-unmarked")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source(scratch.path(), rustc_version)?)
+        .run()?;
+    let libraries = folder.join("lib/rustlib").join(NVPTX).join("lib");
+    fs::create_dir_all(&libraries)?;
+    for entry in fs::read_dir(project.join("target").join(NVPTX).join("release/deps"))? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with("lib") && !name.starts_with("libempty") {
+            fs::copy(entry.path(), libraries.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// The standard library's source: rustup's, or conda-forge's where rustup cannot download.
+fn library_source(scratch: &Path, rustc_version: &str) -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let own = Path::new(&Command::new("rustc").args(["--print", "sysroot"]).read()?).join(LIBRARY);
+    if own.is_dir() || Command::new("rustup").args(["component", "add", "rust-src"]).read().is_ok()
+    {
+        return Ok(own);
+    }
+    let version = rustc_version.split(' ').nth(1).context("rustc printed no version")?;
+    let prefix = scratch.join("rust-src");
+    Command::new("micromamba")
+        .args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"])
+        .arg(&prefix)
+        .arg(format!("rust-src={version}"))
+        .run()
+        .context("neither rustup nor micromamba could fetch rust-src")?;
+    Ok(prefix.join(LIBRARY))
+}
