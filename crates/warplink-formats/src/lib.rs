@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 pub mod archive;
+pub mod cubin;
 mod error;
+pub mod fatbin;
 pub mod ptx;
 pub mod text;
 

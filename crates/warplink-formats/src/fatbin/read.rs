@@ -1,0 +1,221 @@
+//! Reading fatbins. Listing the images touches their headers only.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use warplink_target::{Arch, ArchSuffix, Version};
+
+use super::*;
+use crate::{Error, Result};
+
+/// No image is larger: the compressed size has 32 bits, and a host link stops at 2 GiB.
+const LARGEST_IMAGE: u64 = 1 << 32;
+
+pub fn is_fatbin(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MAGIC)
+}
+
+#[derive(Clone, Debug)]
+pub struct Fatbin<'a> {
+    /// The whole fatbin, header included.
+    pub bytes: &'a [u8],
+    pub entries: Vec<Entry<'a>>,
+}
+
+/// One image of a fatbin.
+#[derive(Clone, Debug)]
+pub struct Entry<'a> {
+    pub kind: Kind,
+    pub arch: Arch,
+    /// For PTX, the version of the language.
+    pub version: Version,
+    pub compression: Compression,
+    /// The size once decompressed.
+    pub size: u64,
+    /// The source file's name, when the compiler recorded it.
+    pub name: &'a [u8],
+    /// For PTX and LTO-IR, the options that the code is to be compiled with.
+    pub options: &'a [u8],
+    pub stored: &'a [u8],
+}
+
+fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::new(format!("the fatbin is truncated or damaged: {what}"))
+}
+
+/// A little-endian number of `N` bytes; 0 past the end.
+fn number<const N: usize>(bytes: &[u8], at: usize) -> u64 {
+    let field = bytes.get(at..).and_then(<[u8]>::first_chunk::<N>);
+    field.map_or(0, |field| field.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+}
+
+fn slice(bytes: &[u8], start: u64, size: u64) -> Option<&[u8]> {
+    bytes.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?)
+}
+
+impl<'a> Fatbin<'a> {
+    /// Reads the fatbin that `bytes` start with.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        if !is_fatbin(bytes) {
+            return Err(Error::new("this is not a fatbin"));
+        }
+        let (header_size, size) = (number::<2>(bytes, 6), number::<8>(bytes, 8));
+        if bytes.len() < HEADER_SIZE || header_size < HEADER_SIZE as u64 {
+            return Err(damaged("its header is too short"));
+        }
+        if number::<2>(bytes, 4) != 1 {
+            return Err(damaged(format_args!("its version is {}, not 1", number::<2>(bytes, 4))));
+        }
+        let mut rest = slice(bytes, header_size, size).ok_or_else(|| {
+            damaged(format_args!(
+                "it claims {size} bytes and {} are left",
+                bytes.len() - HEADER_SIZE
+            ))
+        })?;
+        let bytes = &bytes[..header_size as usize + rest.len()];
+        let mut entries = Vec::new();
+        while !rest.is_empty() {
+            let entry;
+            (entry, rest) = Entry::parse(rest).ok_or_else(|| {
+                damaged(format_args!("image {} has impossible sizes", entries.len() + 1))
+            })?;
+            entries.push(entry);
+        }
+        Ok(Fatbin { bytes, entries })
+    }
+}
+
+/// Reads fatbins that follow one another with only zeros between, as in a `.nv_fatbin` section.
+pub fn sequence(bytes: &[u8]) -> Result<Vec<Fatbin<'_>>> {
+    let (mut fatbins, mut at) = (Vec::new(), 0);
+    while let Some(padding) = bytes[at..].iter().position(|byte| *byte != 0) {
+        at += padding;
+        if !is_fatbin(&bytes[at..]) {
+            return Err(damaged(format_args!("no fatbin starts at byte {at}")));
+        }
+        let fatbin = Fatbin::parse(&bytes[at..])?;
+        at += fatbin.bytes.len();
+        fatbins.push(fatbin);
+    }
+    Ok(fatbins)
+}
+
+/// Finds the well-formed fatbins among other data, where a program keeps those that it loads itself.
+pub fn scan(bytes: &[u8]) -> Vec<Fatbin<'_>> {
+    let start = memchr::memmem::Finder::new(b"\x50\xed\x55\xba\x01\x00\x10\x00");
+    let (mut fatbins, mut at) = (Vec::new(), 0);
+    while let Some(offset) = start.find(&bytes[at..]) {
+        at += offset;
+        match Fatbin::parse(&bytes[at..]) {
+            Ok(fatbin) if !fatbin.entries.is_empty() => {
+                at += fatbin.bytes.len();
+                fatbins.push(fatbin);
+            }
+            _ => at += MAGIC.len(),
+        }
+    }
+    fatbins
+}
+
+impl<'a> Entry<'a> {
+    /// The entry that `bytes` start with, and what follows it.
+    fn parse(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        // CUDA 11 leaves out the last two fields when an image is not compressed.
+        let header = slice(bytes, 0, number::<4>(bytes, 4)).filter(|header| header.len() >= 48)?;
+        let padded = slice(bytes, header.len() as u64, number::<8>(header, 8))?;
+        let flags = number::<8>(header, 40);
+        let compression = match flags {
+            _ if flags & (FLAG_OPAQUE | FLAG_ZLIB) != 0 => Compression::Opaque,
+            _ if flags & FLAG_ZSTD != 0 => Compression::Zstd,
+            _ if flags & FLAG_LZ4 != 0 => Compression::Lz4,
+            _ => Compression::None,
+        };
+        let (stored, size) = match compression {
+            Compression::None => (padded, padded.len() as u64),
+            Compression::Opaque => (padded, number::<8>(header, 56).max(padded.len() as u64)),
+            _ => (slice(padded, 0, number::<4>(header, 16))?, number::<8>(header, 56)),
+        };
+        // An LZ4 block grows at most 255-fold.
+        let largest = match compression {
+            Compression::Lz4 => LARGEST_IMAGE.min(stored.len() as u64 * 255),
+            _ => LARGEST_IMAGE,
+        };
+        let suffix = match flags {
+            _ if flags & FLAG_ARCH_SPECIFIC != 0 => ArchSuffix::Specific,
+            _ if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
+            _ => ArchSuffix::None,
+        };
+        let text = |at| slice(header, number::<4>(header, at), number::<4>(header, at + 4));
+        let options =
+            Some(number::<4>(header, 20) as usize).filter(|at| (1..header.len()).contains(at));
+        let kind = match number::<2>(header, 0) {
+            1 => Kind::Ptx,
+            2 => Kind::Cubin,
+            8 => Kind::LtoIr,
+            _ => Kind::Other,
+        };
+        let entry = Entry {
+            kind,
+            arch: Arch::new(number::<4>(header, 28) as u32, suffix),
+            version: Version::new(number::<2>(header, 26) as u32, number::<2>(header, 24) as u32),
+            compression,
+            size,
+            name: text(32).unwrap_or_default(),
+            options: options.filter(|_| kind != Kind::Cubin).and_then(text).unwrap_or_default(),
+            stored,
+        };
+        (size <= largest).then(|| (entry, &bytes[header.len() + padded.len()..]))
+    }
+
+    /// The image itself. PTX may end with NULs.
+    pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
+        let mut image = Vec::new();
+        match self.compression {
+            Compression::None => return Ok(self.stored.into()),
+            // Streamed, so that a false size in the header reserves nothing.
+            Compression::Zstd => {
+                let stream = zstd::Decoder::with_buffer(self.stored).map_err(|e| self.broken(e))?;
+                stream.take(self.size + 1).read_to_end(&mut image).map_err(|e| self.broken(e))?;
+                self.expect_size(image.len())?;
+            }
+            _ => {
+                image.resize(
+                    if self.compression == Compression::Lz4 { self.size as usize } else { 0 },
+                    0,
+                );
+                self.decompress_into(&mut image)?;
+            }
+        }
+        Ok(image.into())
+    }
+
+    /// Fills `image`, which must have `size` bytes.
+    pub fn decompress_into(&self, image: &mut [u8]) -> Result<()> {
+        let written =
+            match self.compression {
+                Compression::None => (&*self.stored).read(image).map_err(|e| self.broken(e))?,
+                Compression::Lz4 => lz4_flex::block::decompress_into(self.stored, image)
+                    .map_err(|e| self.broken(e))?,
+                Compression::Zstd => zstd::bulk::decompress_to_buffer(self.stored, image)
+                    .map_err(|e| self.broken(e))?,
+                Compression::Opaque => {
+                    let Entry { arch, kind, .. } = self;
+                    return Err(Error::new(format!(
+                        "only NVIDIA's tools can decode the {arch} {kind}"
+                    )));
+                }
+            };
+        self.expect_size(written)
+    }
+
+    fn expect_size(&self, size: usize) -> Result<()> {
+        if size as u64 == self.size {
+            return Ok(());
+        }
+        Err(self.broken(format_args!("it does not have the stated {} bytes", self.size)))
+    }
+
+    fn broken(&self, cause: impl std::fmt::Display) -> Error {
+        damaged(format_args!("its {} {} cannot be decompressed: {cause}", self.arch, self.kind))
+    }
+}

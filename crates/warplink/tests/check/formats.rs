@@ -1,0 +1,85 @@
+//! The cubin and fatbin code against ptxas, fatbinary and cuobjdump.
+
+use std::fs;
+
+use warplink_formats::cubin::Cubin;
+use warplink_formats::fatbin::{self, Compression, Fatbin, Image, Kind};
+use warplink_testkit::need;
+
+use crate::support::{assemble, tool};
+
+const ARCHS: [&str; 7] = ["75", "90", "90a", "100", "100a", "100f", "120"];
+
+#[test]
+fn cubins_read_as_cuobjdump_reads_them() {
+    let (new, old, folder) = (need!(Cuda13), need!(Cuda12), tempfile::tempdir().unwrap());
+    for (home, release) in [(&new, "13.0"), (&old, "12.9")] {
+        for arch in ARCHS {
+            assemble(home, folder.path(), arch);
+            let bytes = fs::read(folder.path().join(format!("{arch}.cubin"))).unwrap();
+            let cubin = Cubin::parse(&bytes).unwrap();
+            assert_eq!(cubin.arch.to_string(), format!("sm_{arch}"));
+            assert_eq!(cubin.toolkit.unwrap().to_string(), release);
+            assert_eq!(cubin.kernel_names().unwrap(), ["_Z5scalePii"]);
+            assert!(cubin.variable_names().unwrap().contains(&"counter"));
+            let kernel = &cubin.kernels().unwrap()[0];
+            let ours = format!(
+                "REG:{} STACK:{} SHARED:{} LOCAL:0 CONSTANT[0]:{} ",
+                kernel.registers,
+                kernel.stack.unwrap(),
+                kernel.shared,
+                kernel.constant
+            );
+            let theirs = tool(&new, folder.path(), &format!("cuobjdump -res-usage {arch}.cubin"));
+            assert!(theirs.contains(&ours), "{ours} is not in {theirs}");
+            assert!((0..bytes.len()).all(|size| Cubin::parse(&bytes[..size]).is_err()));
+        }
+    }
+}
+
+#[test]
+fn written_fatbins_equal_fatbinarys() {
+    let (new, old, folder) = (need!(Cuda13), need!(Cuda12), tempfile::tempdir().unwrap());
+    let read = |name: &str| fs::read(folder.path().join(name)).unwrap();
+    for (home, arch) in [&new, &old].into_iter().flat_map(|home| ARCHS.map(|arch| (home, arch))) {
+        assemble(home, folder.path(), arch);
+        let images = format!(
+            "--image3=kind=elf,sm={arch},file={arch}.cubin --image3=kind=ptx,sm={arch},file={arch}.ptx"
+        );
+        tool(
+            &new,
+            folder.path(),
+            &format!("fatbinary -64 --compress=false --create=theirs {images}"),
+        );
+        let theirs = read("theirs");
+        // fatbinary strips comments from PTX, so its own copy is what gets packed again.
+        let ptx = Fatbin::parse(&theirs).unwrap().entries[1].stored;
+        let cubin = read(&format!("{arch}.cubin"));
+        let image = |kind, bytes| Image { kind, arch: arch.parse().unwrap(), bytes };
+        let ours = fatbin::write(&[image(Kind::Cubin, &cubin), image(Kind::Ptx, ptx)]).unwrap();
+        assert!(ours == theirs, "sm_{arch} from {}", home.display());
+
+        let wrong = Image { kind: Kind::Cubin, arch: "sm_80".parse().unwrap(), bytes: &cubin };
+        assert!(fatbin::write(&[wrong]).unwrap_err().message.contains("cannot be packed as sm_80"));
+    }
+}
+
+#[test]
+fn compressed_images_come_back_whole() {
+    let (home, folder) = (need!(Cuda13), tempfile::tempdir().unwrap());
+    assemble(&home, folder.path(), "90");
+    let cubin = fs::read(folder.path().join("90.cubin")).unwrap();
+    for (mode, compression) in [("speed", Compression::Lz4), ("size", Compression::Zstd)] {
+        let options = format!("--compress-all --compress-mode {mode} --create=packed");
+        tool(
+            &home,
+            folder.path(),
+            &format!("fatbinary -64 {options} --image3=kind=elf,sm=90,file=90.cubin"),
+        );
+        let bytes = fs::read(folder.path().join("packed")).unwrap();
+        let entry = &Fatbin::parse(&bytes).unwrap().entries[0];
+        assert_eq!(entry.compression, compression);
+        assert!(entry.contents().unwrap() == cubin);
+        assert!((0..bytes.len()).all(|size| Fatbin::parse(&bytes[..size]).is_err()));
+    }
+}
