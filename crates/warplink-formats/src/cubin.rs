@@ -112,6 +112,14 @@ impl<'a> Cubin<'a> {
         (Arch::new(number, suffix), toolkit)
     }
 
+    /// The number of the virtual architecture that the source was compiled for: `__CUDA_ARCH__ / 10`.
+    pub fn source_arch(&self) -> u32 {
+        let note = [".note.nv.cuinfo", ".note.nv.cuver"].map(|name| self.section(name).get(26));
+        let number =
+            if self.abi_version < SECOND_ABI { self.bytes.get(50) } else { note[0].or(note[1]) };
+        number.map_or(self.arch.number(), |number| u32::from(*number))
+    }
+
     fn section(&self, name: &str) -> &'a [u8] {
         let found = self.sections.section_by_name(Le, name.as_bytes());
         found.and_then(|(_, section)| section.data(Le, self.bytes).ok()).unwrap_or_default()

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod cubin;
 mod error;
 pub mod fatbin;
+pub mod host;
 pub mod ptx;
 pub mod text;
 

@@ -96,6 +96,13 @@ impl<'a> Tokens<'a> {
         let found = memchr::memmem::find(&self.bytes[self.at..], end);
         self.at = found.map_or(self.bytes.len(), |offset| self.at + offset + end.len());
     }
+
+    /// Moves on to the next brace, comment or string, without looking at each instruction.
+    fn skip_to_brace(&mut self) {
+        let rest = &self.bytes[self.at..];
+        let stop = memchr::memchr3(b'{', b'}', b'/', rest).unwrap_or(rest.len());
+        self.at += memchr::memchr(b'"', &rest[..stop]).unwrap_or(stop);
+    }
 }
 
 fn in_word(byte: u8) -> bool {
@@ -205,7 +212,7 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
     };
     let ends_with_block = matches!(kind, Kind::Kernel | Kind::Function | Kind::Section);
     let (mut name, mut body, mut depth, mut in_pragma) = ("", None, 0usize, false);
-    for token in tokens {
+    while let Some(token) = tokens.next() {
         let word = &text[token.clone()];
         let mut ended = false;
         match word {
@@ -213,6 +220,8 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
                 body = Some(token.start - keyword.start);
                 depth += usize::from(word == "{");
             }
+            // Inside a block only braces are seen.
+            "(" | "[" | ")" | "]" if body.is_some() && ends_with_block => {}
             "{" | "(" | "[" => depth += 1,
             "}" | ")" | "]" => {
                 depth = depth.saturating_sub(1);
@@ -223,6 +232,9 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
             ";" if depth == 0 => ended = !std::mem::take(&mut in_pragma),
             _ if depth == 0 && name.is_empty() && is_identifier(word) => name = word,
             _ => {}
+        }
+        if depth > 0 && body.is_some() && ends_with_block {
+            tokens.skip_to_brace();
         }
         if ended {
             let name = if kind == Kind::Other { "" } else { name };

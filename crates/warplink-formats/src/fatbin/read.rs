@@ -10,6 +10,8 @@ use crate::{Error, Result};
 
 /// No image is larger: the compressed size has 32 bits, and a host link stops at 2 GiB.
 const LARGEST_IMAGE: u64 = 1 << 32;
+/// The kind of an entry that holds several images.
+const CONCATENATED: u64 = 0x100;
 
 pub fn is_fatbin(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC)
@@ -36,7 +38,11 @@ pub struct Entry<'a> {
     pub name: &'a [u8],
     /// For PTX and LTO-IR, the options that the code is to be compiled with.
     pub options: &'a [u8],
+    /// The block that holds the image, and in rare cases its neighbours too.
     pub stored: &'a [u8],
+    /// The size of `stored` once decompressed.
+    pub block_size: u64,
+    offset: u64,
 }
 
 fn damaged(what: impl std::fmt::Display) -> Error {
@@ -75,11 +81,14 @@ impl<'a> Fatbin<'a> {
         let bytes = &bytes[..header_size as usize + rest.len()];
         let mut entries = Vec::new();
         while !rest.is_empty() {
+            let start = rest;
             let entry;
             (entry, rest) = Entry::parse(rest).ok_or_else(|| {
                 damaged(format_args!("image {} has impossible sizes", entries.len() + 1))
             })?;
-            entries.push(entry);
+            let header = &start[..number::<4>(start, 4) as usize];
+            let parts = (number::<2>(header, 0) == CONCATENATED).then(|| entry.parts(header));
+            entries.extend(parts.flatten().unwrap_or_else(|| vec![entry]));
         }
         Ok(Fatbin { bytes, entries })
     }
@@ -117,11 +126,28 @@ pub fn scan(bytes: &[u8]) -> Vec<Fatbin<'_>> {
     fatbins
 }
 
+fn identity(header: &[u8]) -> (Kind, Arch, Version) {
+    let flags = number::<8>(header, 40);
+    let kind = match number::<2>(header, 0) {
+        1 => Kind::Ptx,
+        2 => Kind::Cubin,
+        8 => Kind::LtoIr,
+        _ => Kind::Other,
+    };
+    let suffix = match flags {
+        _ if flags & FLAG_ARCH_SPECIFIC != 0 => ArchSuffix::Specific,
+        _ if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
+        _ => ArchSuffix::None,
+    };
+    let version = Version::new(number::<2>(header, 26) as u32, number::<2>(header, 24) as u32);
+    (kind, Arch::new(number::<4>(header, 28) as u32, suffix), version)
+}
+
 impl<'a> Entry<'a> {
     /// The entry that `bytes` start with, and what follows it.
     fn parse(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        // CUDA 11 leaves out the last two fields when an image is not compressed.
-        let header = slice(bytes, 0, number::<4>(bytes, 4)).filter(|header| header.len() >= 48)?;
+        let header = slice(bytes, 0, number::<4>(bytes, 4))
+            .filter(|header| header.len() >= ENTRY_HEADER_SIZE)?;
         let padded = slice(bytes, header.len() as u64, number::<8>(header, 8))?;
         let flags = number::<8>(header, 40);
         let compression = match flags {
@@ -140,63 +166,97 @@ impl<'a> Entry<'a> {
             Compression::Lz4 => LARGEST_IMAGE.min(stored.len() as u64 * 255),
             _ => LARGEST_IMAGE,
         };
-        let suffix = match flags {
-            _ if flags & FLAG_ARCH_SPECIFIC != 0 => ArchSuffix::Specific,
-            _ if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
-            _ => ArchSuffix::None,
-        };
         let text = |at| slice(header, number::<4>(header, at), number::<4>(header, at + 4));
         let options =
             Some(number::<4>(header, 20) as usize).filter(|at| (1..header.len()).contains(at));
-        let kind = match number::<2>(header, 0) {
-            1 => Kind::Ptx,
-            2 => Kind::Cubin,
-            8 => Kind::LtoIr,
-            _ => Kind::Other,
-        };
+        let (kind, arch, version) = identity(header);
         let entry = Entry {
             kind,
-            arch: Arch::new(number::<4>(header, 28) as u32, suffix),
-            version: Version::new(number::<2>(header, 26) as u32, number::<2>(header, 24) as u32),
+            arch,
+            version,
             compression,
             size,
             name: text(32).unwrap_or_default(),
             options: options.filter(|_| kind != Kind::Cubin).and_then(text).unwrap_or_default(),
             stored,
+            block_size: size,
+            offset: 0,
         };
         (size <= largest).then(|| (entry, &bytes[header.len() + padded.len()..]))
     }
 
+    /// The images that `fatbinary --concat` compressed as one block. Their headers follow the
+    /// block's own, each with the image's offset in place of a header size.
+    fn parts(&self, header: &'a [u8]) -> Option<Vec<Self>> {
+        let table = header.get(ENTRY_HEADER_SIZE + 8..)?.as_chunks::<ENTRY_HEADER_SIZE>().0;
+        let part = |header: &'a [u8; ENTRY_HEADER_SIZE]| {
+            let (offset, size) = (number::<4>(header, 4), number::<8>(header, 8));
+            let whole = number::<2>(header, 2) == 0x101 && size <= self.size.checked_sub(offset)?;
+            let (kind, arch, version) = identity(header);
+            whole.then(|| Entry { kind, arch, version, size, offset, ..self.clone() })
+        };
+        table.get(..number::<4>(header, ENTRY_HEADER_SIZE) as usize)?.iter().map(part).collect()
+    }
+
+    /// An image that is a file of its own.
+    pub fn loose(kind: Kind, arch: Arch, version: Version, bytes: &'a [u8]) -> Self {
+        let size = bytes.len() as u64;
+        Entry {
+            kind,
+            arch,
+            version,
+            compression: Compression::None,
+            size,
+            name: b"",
+            options: b"",
+            stored: bytes,
+            block_size: size,
+            offset: 0,
+        }
+    }
+
     /// The image itself. PTX may end with NULs.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
-        let mut image = Vec::new();
+        let mut block = Vec::new();
         match self.compression {
-            Compression::None => return Ok(self.stored.into()),
+            Compression::None => return Ok(self.within(self.stored).into()),
             // Streamed, so that a false size in the header reserves nothing.
             Compression::Zstd => {
                 let stream = zstd::Decoder::with_buffer(self.stored).map_err(|e| self.broken(e))?;
-                stream.take(self.size + 1).read_to_end(&mut image).map_err(|e| self.broken(e))?;
-                self.expect_size(image.len())?;
+                let read = stream.take(self.block_size + 1).read_to_end(&mut block);
+                self.expect_size(read.map_err(|e| self.broken(e))?)?;
             }
-            _ => {
-                image.resize(
-                    if self.compression == Compression::Lz4 { self.size as usize } else { 0 },
-                    0,
-                );
-                self.decompress_into(&mut image)?;
+            Compression::Lz4 => {
+                block.resize(self.block_size as usize, 0);
+                self.decompress_into(&mut block)?;
             }
+            Compression::Opaque => self.decompress_into(&mut [])?,
         }
-        Ok(image.into())
+        Ok(if self.size == self.block_size { block } else { self.within(&block).to_vec() }.into())
     }
 
-    /// Fills `image`, which must have `size` bytes.
-    pub fn decompress_into(&self, image: &mut [u8]) -> Result<()> {
+    /// The image's part of its decompressed block.
+    pub fn within<'b>(&self, block: &'b [u8]) -> &'b [u8] {
+        slice(block, self.offset, self.size).unwrap_or_default()
+    }
+
+    /// Makes sure, as far as is cheap, that room for `block_size` bytes is worth reserving.
+    pub fn check_size(&self) -> Result<()> {
+        match (self.compression, zstd::zstd_safe::get_frame_content_size(self.stored)) {
+            (Compression::Zstd, Ok(Some(size))) => self.expect_size(size as usize),
+            (Compression::Zstd, Err(_)) => Err(self.broken("it is not zstd data")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fills `block`, which must have `block_size` bytes.
+    pub fn decompress_into(&self, block: &mut [u8]) -> Result<()> {
         let written =
             match self.compression {
-                Compression::None => (&*self.stored).read(image).map_err(|e| self.broken(e))?,
-                Compression::Lz4 => lz4_flex::block::decompress_into(self.stored, image)
+                Compression::None => (&*self.stored).read(block).map_err(|e| self.broken(e))?,
+                Compression::Lz4 => lz4_flex::block::decompress_into(self.stored, block)
                     .map_err(|e| self.broken(e))?,
-                Compression::Zstd => zstd::bulk::decompress_to_buffer(self.stored, image)
+                Compression::Zstd => zstd::bulk::decompress_to_buffer(self.stored, block)
                     .map_err(|e| self.broken(e))?,
                 Compression::Opaque => {
                     let Entry { arch, kind, .. } = self;
@@ -209,10 +269,10 @@ impl<'a> Entry<'a> {
     }
 
     fn expect_size(&self, size: usize) -> Result<()> {
-        if size as u64 == self.size {
+        if size as u64 == self.block_size {
             return Ok(());
         }
-        Err(self.broken(format_args!("it does not have the stated {} bytes", self.size)))
+        Err(self.broken(format_args!("it does not have the stated {} bytes", self.block_size)))
     }
 
     fn broken(&self, cause: impl std::fmt::Display) -> Error {
