@@ -1,5 +1,6 @@
 //! Set-up, tests and benchmarks.
 
+mod check;
 mod process;
 mod setup;
 
@@ -12,6 +13,10 @@ use process::{Run, cargo};
 enum Task {
     /// Fetch the pinned tools into .tools
     Setup,
+    /// Rebuild every recorded collision of two libraries, and count what `check` finds
+    Collisions,
+    /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
+    BenchCheck,
     /// Set up, then run the tests
     Test {
         /// Passed on to `cargo test`
@@ -23,6 +28,8 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Setup => setup::all(),
+        Task::Collisions => check::collisions(),
+        Task::BenchCheck => check::bench(),
         Task::Test { args } => {
             setup::all()?;
             cargo().args(["test", "--workspace", "--locked"]).args(args).run()

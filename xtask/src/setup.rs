@@ -16,11 +16,21 @@ const CUDA_13: &[&str] = &[
     "nvidia-cuda-cuobjdump==13.2.86",
 ];
 const CUDA_12: &[&str] = &["nvidia-cuda-nvcc-cu12==12.9.86"];
+const NVCC_12: &[&str] = &[
+    "cuda-nvcc-tools=12.1.105",
+    "cuda-nvcc-impl=12.1.105",
+    "cuda-nvcc-dev_linux-64=12.1.105",
+    "cuda-cudart_linux-64=12.1.105",
+    "cuda-cudart-dev_linux-64=12.1.105",
+    "cuda-cudart-static_linux-64=12.1.105",
+    "cuda-cccl_linux-64=12.1.109",
+];
 const NVPTX: &str = "nvptx64-nvidia-cuda";
 
 pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;
     wheels(Tool::Cuda12, CUDA_12)?;
+    nvcc_12()?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
 }
@@ -41,7 +51,32 @@ fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Res
     Ok(fs::write(stamp, pin)?)
 }
 
-fn wheels(tool: Tool, requirements: &[&str]) -> Result<()> {
+/// PyPI has no whole nvcc before CUDA 13. Without micromamba, the tests that need one skip.
+fn nvcc_12() -> Result<()> {
+    if Command::new("micromamba").arg("--version").read().is_err() {
+        eprintln!("not setting up CUDA 12's nvcc: micromamba is missing");
+        return Ok(());
+    }
+    provide(Tool::Nvcc12, &NVCC_12.join(" "), |folder| {
+        // micromamba wants to make the folder itself.
+        fs::remove_dir(folder)?;
+        Command::new("micromamba")
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--no-deps",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(folder)
+            .args(NVCC_12)
+            .run()
+    })
+}
+
+pub fn wheels(tool: Tool, requirements: &[&str]) -> Result<()> {
     provide(tool, &requirements.join(" "), |folder| {
         Command::new("python3")
             .args(["-m", "pip", "install", "--quiet", "--no-compile", "--target"])

@@ -133,7 +133,7 @@ impl FromStr for Gpu {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         if let Ok(arch) = text.parse::<Arch>() {
-            return Ok(Gpu { number: arch.number() });
+            return Ok(arch.into());
         }
         let given = words(text);
         // From the newest, because an Orin Nano is not a Jetson Nano.
@@ -146,6 +146,13 @@ impl FromStr for Gpu {
                  `nvidia-smi --query-gpu=compute_cap --format=csv` prints"
             ))
         })
+    }
+}
+
+/// The GPU that code for this architecture was made for.
+impl From<Arch> for Gpu {
+    fn from(arch: Arch) -> Gpu {
+        Gpu { number: arch.number() }
     }
 }
 

@@ -14,6 +14,12 @@ pub enum Tool {
     Cuda13,
     /// ptxas and libNVVM of CUDA 12.
     Cuda12,
+    /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
+    Nvcc12,
+    /// Thrust 1.15 and the CUDA 11.7 runtime, for `cargo xtask collisions` alone.
+    Cuda11,
+    /// Real wheels, installed, for `cargo xtask bench-check` alone.
+    Wheels,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
 }
@@ -29,6 +35,8 @@ impl Tool {
         match self {
             Tool::Cuda13 => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
+            Tool::Cuda11 => self.folder().join("nvidia"),
+            Tool::Nvcc12 | Tool::Wheels => self.folder(),
             Tool::Sysroot => self.folder(),
         }
     }

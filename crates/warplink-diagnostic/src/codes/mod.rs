@@ -15,11 +15,13 @@ macro_rules! codes {
     };
 }
 
+mod check;
 mod general;
 
+pub use check::*;
 pub use general::*;
 
-const AREAS: &[&[Code]] = &[general::ALL];
+const AREAS: &[&[Code]] = &[check::ALL, general::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

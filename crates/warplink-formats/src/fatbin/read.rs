@@ -188,14 +188,23 @@ impl<'a> Entry<'a> {
     /// The images that `fatbinary --concat` compressed as one block. Their headers follow the
     /// block's own, each with the image's offset in place of a header size.
     fn parts(&self, header: &'a [u8]) -> Option<Vec<Self>> {
-        let table = header.get(ENTRY_HEADER_SIZE + 8..)?.as_chunks::<ENTRY_HEADER_SIZE>().0;
-        let part = |header: &'a [u8; ENTRY_HEADER_SIZE]| {
+        let mut rest = header.get(ENTRY_HEADER_SIZE + 8..)?;
+        let part = |_| {
+            let header = rest.get(..ENTRY_HEADER_SIZE)?;
+            let name_size = number::<4>(header, 36) as usize;
+            let name_room = if name_size == 0 { 0 } else { (name_size + 1).next_multiple_of(8) };
+            rest = rest.get(ENTRY_HEADER_SIZE + name_room..)?;
             let (offset, size) = (number::<4>(header, 4), number::<8>(header, 8));
             let whole = number::<2>(header, 2) == 0x101 && size <= self.size.checked_sub(offset)?;
             let (kind, arch, version) = identity(header);
             whole.then(|| Entry { kind, arch, version, size, offset, ..self.clone() })
         };
-        table.get(..number::<4>(header, ENTRY_HEADER_SIZE) as usize)?.iter().map(part).collect()
+        (0..number::<4>(header, ENTRY_HEADER_SIZE)).map(part).collect()
+    }
+
+    /// Whether the image shares its block with others.
+    pub fn is_concatenated(&self) -> bool {
+        self.size != self.block_size
     }
 
     /// An image that is a file of its own.
@@ -232,7 +241,7 @@ impl<'a> Entry<'a> {
             }
             Compression::Opaque => self.decompress_into(&mut [])?,
         }
-        Ok(if self.size == self.block_size { block } else { self.within(&block).to_vec() }.into())
+        Ok(if self.is_concatenated() { self.within(&block).to_vec() } else { block }.into())
     }
 
     /// The image's part of its decompressed block.

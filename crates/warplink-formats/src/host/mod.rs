@@ -49,8 +49,12 @@ pub enum Form {
 }
 
 /// How a fatbin comes to be loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Role {
+    /// It is a file of its own.
+    Loose,
     /// The CUDA runtime registers it when its file is loaded.
     Registered,
     /// As `Registered`, and it is the result of a device link.
@@ -73,6 +77,10 @@ pub struct Host<'a> {
 pub fn is_host(bytes: &[u8]) -> bool {
     let elf = bytes.starts_with(b"\x7fELF\x02\x01") && !crate::cubin::is_cubin(bytes);
     elf || FileKind::parse(bytes) == Ok(FileKind::Pe64)
+}
+
+pub fn is_32_bit(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\x7fELF\x01") || FileKind::parse(bytes) == Ok(FileKind::Pe32)
 }
 
 /// Whether the bytes may be a 64-bit COFF object, which has no magic number to be sure by.
@@ -134,6 +142,14 @@ impl<'a> Host<'a> {
     /// Whether the compiler put device code in the file. Unlike `fatbins` this reads no data.
     pub fn has_device_sections(&self) -> bool {
         self.device_bytes() > 0
+    }
+
+    /// Whether the CUDA runtime is linked into the file, going by a string of its own, which
+    /// outlives stripping.
+    pub fn has_static_runtime(&self) -> bool {
+        let mut constants =
+            self.file.section_by_name(".rodata").and_then(|s| s.data().ok()).into_iter();
+        constants.any(|data| memchr::memmem::find(data, b"cudaLaunchKernel\0").is_some())
     }
 
     /// The size of the sections of device code, which count towards a host link's limit.

@@ -1,7 +1,11 @@
 //! The command line: one file for each command.
 
+mod check;
 mod explain;
+mod inspect;
+mod isolate;
 mod report;
+mod table;
 
 use std::process::ExitCode;
 
@@ -23,6 +27,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the images and kernels in files, wheels and folders
+    Inspect(inspect::Args),
+    /// Predict whether files load on a GPU, with a driver, beside each other
+    Check(check::Args),
+    /// Repair a shared library so that it always uses its own device code
+    Isolate(isolate::Args),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
     /// Print a completion script for a shell
@@ -38,6 +48,9 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
     match command {
+        Command::Inspect(args) => inspect::run(&args, report),
+        Command::Check(args) => check::run(&args, report),
+        Command::Isolate(args) => isolate::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Completions { shell } => {
             let mut script = Vec::new();

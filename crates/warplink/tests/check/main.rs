@@ -1,4 +1,9 @@
-//! `inspect`, `check` and `isolate`, and the readers under them, against NVIDIA's own tools.
+//! `inspect`, `check` and `isolate`, and the readers under them, against NVIDIA's own tools and the
+//! system's loader.
 
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod collisions;
 mod formats;
+mod pairs;
 mod support;

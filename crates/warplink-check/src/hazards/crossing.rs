@@ -1,0 +1,227 @@
+//! Symbols of one library that bind to another's definition, and so to its device code.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::host::{Binding, Symbol, System};
+
+use crate::finding::{Finding, examples};
+use crate::input::damaged;
+use crate::loader::{Id, Module, Process, World, runtime_major};
+use crate::symbols::{Reach, SymbolClass};
+
+/// The symbols of one library, by index, that bind to another.
+#[derive(Default)]
+struct Crossing {
+    symbols: BTreeSet<usize>,
+    /// Whether it happens in an order that the user gave.
+    given: bool,
+}
+
+pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for ((loser, winner), crossing) in crossings(world, process) {
+        if world.modules[loser].source.is_some() || world.modules[winner].source.is_some() {
+            let pair = Pair { world, loser, winner, given: crossing.given };
+            findings.extend(pair.findings(&crossing.symbols));
+        }
+    }
+    findings
+}
+
+fn crossings(world: &World<'_>, process: &Process) -> BTreeMap<(Id, Id), Crossing> {
+    // A copy of an inline function in a library that has nothing to do with CUDA does no harm.
+    let uses_cuda = |id: &Id| {
+        let module = &world.modules[*id];
+        module.host.system == System::Linux
+            && (module.host.has_device_sections()
+                || runtime_major(&module.dynamic).is_some()
+                || module.host.has_static_runtime())
+    };
+    let relevant: HashSet<Id> = process.loaded.iter().copied().filter(uses_cuda).collect();
+    let mut crossings: BTreeMap<(Id, Id), Crossing> = BTreeMap::new();
+    let (mut unique, mut done) = (HashMap::new(), HashSet::new());
+    for scope in process.scopes.iter().filter(|_| relevant.len() > 1) {
+        let order: Vec<Id> =
+            scope.order.iter().copied().filter(|id| relevant.contains(id)).collect();
+        for (position, &user) in order.iter().enumerate().filter(|(_, id)| scope.bound.contains(id))
+        {
+            let module = &world.modules[user];
+            let earlier = if module.dynamic.symbolic { &[] } else { &order[..position] };
+            if !module.host.has_device_sections() || !done.insert((user, earlier.to_vec())) {
+                continue;
+            }
+            let symbols = module.dynamic.symbols.iter().enumerate();
+            for (index, symbol) in symbols.filter(|(_, s)| s.is_exported() && s.relocated) {
+                let mut others =
+                    earlier.iter().filter_map(|id| Some((*id, world.modules[*id].lookup(symbol)?)));
+                let (mut winner, definition) = others.next().unwrap_or((user, symbol));
+                // The first unique definition to be looked up serves the whole process.
+                if definition.binding == Binding::Unique {
+                    winner = *unique.entry(symbol.name).or_insert(winner);
+                }
+                if winner != user && !symbol.protected {
+                    let crossing = crossings.entry((user, winner)).or_default();
+                    crossing.symbols.insert(index);
+                    crossing.given |= !scope.assumed;
+                }
+            }
+        }
+    }
+    crossings
+}
+
+struct Pair<'a, 'w> {
+    world: &'a World<'w>,
+    loser: Id,
+    winner: Id,
+    given: bool,
+}
+
+impl<'a, 'w> Pair<'a, 'w> {
+    fn modules(&self) -> (&'a Module<'w>, &'a Module<'w>) {
+        (&self.world.modules[self.loser], &self.world.modules[self.winner])
+    }
+
+    fn share_runtime(&self) -> bool {
+        let runtime = |module: &'a Module<'w>| {
+            let major = runtime_major(&module.dynamic);
+            // A library may also leave the runtime to whatever loads it.
+            let imports =
+                || module.required().any(|symbol| symbol.name == b"__cudaRegisterFatBinary");
+            let is_shared =
+                if module.host.has_device_sections() { imports() } else { major.is_some() };
+            is_shared.then_some(major)
+        };
+        let (loser, winner) = self.modules();
+        match (runtime(loser), runtime(winner)) {
+            (Some(one), Some(other)) => one == other || one.is_none() || other.is_none(),
+            _ => false,
+        }
+    }
+
+    fn findings(&self, indices: &BTreeSet<usize>) -> Vec<Finding> {
+        let (loser, _) = self.modules();
+        let mut classes: BTreeMap<SymbolClass, Vec<&Symbol<'_>>> = BTreeMap::new();
+        for symbol in indices.iter().map(|index| &loser.dynamic.symbols[*index]) {
+            if let Some(class) = SymbolClass::of(symbol, self.world.registered(self.loser)) {
+                classes.entry(class).or_default().push(symbol);
+            }
+        }
+        let finding = |(class, mut symbols): (SymbolClass, Vec<&Symbol<'_>>)| {
+            let diagnostic = self.describe(class, &mut symbols).filter(|_| !symbols.is_empty())?;
+            Some(self.finish(diagnostic, class, &symbols))
+        };
+        classes.into_iter().filter_map(finding).collect()
+    }
+
+    /// What this class of crossing does, if anything. Drops the symbols that are harmless.
+    fn describe(&self, class: SymbolClass, symbols: &mut Vec<&Symbol<'_>>) -> Option<Diagnostic> {
+        let (loser, winner) = self.modules();
+        let (own, theirs) = (&loser.name, &winner.name);
+        let shared = self.share_runtime();
+        Some(match class {
+            SymbolClass::Registration => {
+                let error = match self.world.registered(self.loser).cuda {
+                    Some(13..) => {
+                        "cudaErrorInvalidResourceHandle (400), \"invalid resource handle\""
+                    }
+                    _ => "cudaErrorInvalidDeviceFunction (98), \"invalid device function\"",
+                };
+                let message = format!(
+                    "the device code of `{own}` never registers, because `{theirs}` takes its registration"
+                );
+                Diagnostic::error(codes::CROSSING_REGISTRATION, message)
+                    .note(format!("its launches return {error}"))
+                    .note(format!("the device links of both took in {}", objects(symbols)))
+            }
+            SymbolClass::Kernel => {
+                let message = format!("kernels of `{own}` bind to their namesakes in `{theirs}`");
+                Diagnostic::warning(codes::CROSSING_KERNEL, message).note(if shared {
+                    "the two share a CUDA runtime, so either library's kernel may run, with no error"
+                } else {
+                    "each has its own CUDA runtime, so a launch through one is dropped, with no error"
+                })
+            }
+            // Each runtime keeps its own table from host addresses to variables.
+            SymbolClass::Variable if shared => {
+                symbols
+                    .retain(|symbol| self.world.registered(self.winner).is_variable(symbol.name));
+                let message =
+                    format!("device variables of `{own}` bind to their namesakes in `{theirs}`");
+                Diagnostic::warning(codes::CROSSING_VARIABLE, message)
+                    .note("the host reads and writes one library's copy for both, with no error")
+            }
+            SymbolClass::Cache => {
+                let archs = |id| &self.world.registered(id).archs;
+                let list = |id| {
+                    let each = archs(id).iter().map(|&(real, source)| match source == real {
+                        true => format!("sm_{real}"),
+                        false => format!("sm_{real} from compute_{source}"),
+                    });
+                    each.collect::<Vec<_>>().join(", ")
+                };
+                symbols.retain(|symbol| {
+                    archs(self.loser) != archs(self.winner) && !symbol.name.starts_with(b"_ZGV")
+                });
+                let message = format!(
+                    "`{own}` shares CUB's PTX version cache with `{theirs}`, which was built for other architectures"
+                );
+                Diagnostic::warning(codes::CROSSING_CACHE, message)
+                    .note(format!("`{own}` has {}; `{theirs}` has {}", list(self.loser), list(self.winner)))
+                    .note("Thrust and CUB may then give wrong results or an illegal address, in either")
+            }
+            // With one runtime, a function can do harm only by launching its own library's kernel.
+            SymbolClass::Function if !shared || winner.host.has_device_sections() => {
+                let reach = Reach::of(&loser.host, &loser.dynamic, symbols);
+                let reach = reach
+                    .map_err(|e| self.world.problems.borrow_mut().push(damaged(&loser.place, &e)))
+                    .ok()?;
+                symbols.retain(|symbol| reach.launches(symbol));
+                let launch = if reach.is_guess { "may launch" } else { "launch" };
+                let message = format!(
+                    "functions of `{own}` that {launch} kernels bind to their namesakes in `{theirs}`"
+                );
+                let diagnostic = Diagnostic::warning(codes::CROSSING_LAUNCHER, message)
+                    .note(format!("the code of `{theirs}` runs instead, which is harmless only if its kernels are the same"));
+                match shared {
+                    true => diagnostic,
+                    false => diagnostic.note("each library has its own CUDA runtime, so one that is handed a kernel pointer fails"),
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    fn finish(
+        &self,
+        mut diagnostic: Diagnostic,
+        class: SymbolClass,
+        symbols: &[&Symbol<'_>],
+    ) -> Finding {
+        let (loser, winner) = self.modules();
+        let names: Vec<&[u8]> = symbols.iter().map(|symbol| symbol.name).collect();
+        diagnostic = diagnostic
+            .at(winner.place.clone().label("its definitions win"))
+            .at(loser.place.clone().label("its own are passed over"))
+            .note(examples(&names, ""));
+        if !self.given {
+            diagnostic =
+                diagnostic.note("this holds if they are loaded into one process in that order");
+        } else if loser.is_python_module() && class != SymbolClass::Cache {
+            diagnostic = diagnostic.note("`--load local` checks modules as Python imports them");
+        }
+        let which =
+            if class == SymbolClass::Cache { "both".into() } else { format!("`{}`", loser.name) };
+        let help = format!(
+            "`warplink isolate` repairs {which}, and with `--print version-script` the build"
+        );
+        Finding::new(diagnostic.help(help), &[&loser.name, &winner.name], names.len())
+    }
+}
+
+fn objects(symbols: &[&Symbol<'_>]) -> String {
+    let names: BTreeSet<_> =
+        symbols.iter().map(|symbol| super::device_link::source_of(symbol.name)).collect();
+    names.into_iter().take(super::PLACES).collect::<Vec<_>>().join(", ")
+}

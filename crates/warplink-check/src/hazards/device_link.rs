@@ -1,0 +1,108 @@
+//! Programs and libraries whose device link is left out, or repeats another's.
+
+use std::collections::BTreeMap;
+
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::host::{REGISTER_PREFIX, WRAPPER_PREFIX};
+
+use crate::finding::{Finding, examples};
+use crate::loader::{Id, Process, World};
+
+pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for &id in &process.loaded {
+        findings.extend(left_out(world, process, id));
+        findings.extend(repeated(world, process, id));
+    }
+    findings
+}
+
+fn left_out(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
+    let module = &world.modules[id];
+    let finding = |prefix: &[u8]| {
+        let wanted = module.required().filter(|symbol| symbol.name.starts_with(prefix));
+        let others = process.loaded.iter().map(|other| &world.modules[*other]);
+        let absent =
+            wanted.filter(|symbol| !others.clone().any(|other| other.lookup(symbol).is_some()));
+        let absent: Vec<&[u8]> = absent.map(|symbol| symbol.name).collect();
+        let (name, source) = (&module.name, source_of(absent.first()?));
+        let (message, help) = if prefix == REGISTER_PREFIX {
+            (
+                format!(
+                    "`{name}` has relocatable device code, such as {source}, that is in no device link"
+                ),
+                "link with nvcc, or add the output of `nvcc -dlink` to the host link",
+            )
+        } else {
+            (
+                format!(
+                    "the device link of `{name}` took in objects, such as {source}, that its host link left out"
+                ),
+                "give both links the same objects and libraries",
+            )
+        };
+        let diagnostic = Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
+            .at(module.place.clone())
+            .note(format!("loading it fails with \"undefined symbol\":\n{}", examples(&absent, "")))
+            .help(help);
+        Some(Finding::new(diagnostic, &[name], absent.len()).certain(!process.is_incomplete(id)))
+    };
+    [REGISTER_PREFIX, WRAPPER_PREFIX].into_iter().filter_map(finding).collect()
+}
+
+/// A device link that took in an object which lives in another library and is linked there too.
+/// The object registers once, so one of the links waits for ever.
+fn repeated(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
+    let module = &world.modules[id];
+    let mut by_home: BTreeMap<Id, Vec<&[u8]>> = BTreeMap::new();
+    for wrapper in module.required().filter(|symbol| symbol.name.starts_with(WRAPPER_PREFIX)) {
+        let object = &wrapper.name[WRAPPER_PREFIX.len()..];
+        let mut others = process.loaded.iter().copied();
+        let home = others.find(|other| world.modules[*other].lookup(wrapper).is_some());
+        if let Some(home) =
+            home.filter(|home| world.modules[*home].host.linked_modules().contains(&object))
+        {
+            by_home.entry(home).or_default().push(wrapper.name);
+        }
+    }
+    let finding = |(home, objects): (Id, Vec<&[u8]>)| {
+        let home = &world.modules[home];
+        let message = format!(
+            "`{}` device-links {} again, after `{}` did",
+            module.name,
+            source_of(objects[0]),
+            home.name
+        );
+        let diagnostic = Diagnostic::error(codes::DUPLICATE_DEVICE_LINK, message)
+            .at(module.place.clone().label("links it"))
+            .at(home.place.clone().label("holds it, and links it too"))
+            .note("the object registers with one link only, so the other's kernels never load")
+            .help("leave the object out of one of the device links");
+        Finding::new(diagnostic, &[&module.name, &home.name], objects.len())
+    };
+    by_home.into_iter().map(finding).collect()
+}
+
+/// The source file that a module's identifier, `_<hash>_<length>_<file name>_<hash>`, stands for.
+pub fn source_of(identifier: &[u8]) -> String {
+    let text = String::from_utf8_lossy(identifier);
+    let file = text.match_indices('_').find_map(|(at, _)| {
+        let (length, rest) = text[at + 1..].split_once('_')?;
+        let (file, after) = rest.split_at_checked(length.parse().ok()?)?;
+        file.rsplit_once('_').filter(|_| after.starts_with('_'))
+    });
+    match file {
+        Some(("cuda_device_runtime", _)) => "libcudadevrt".into(),
+        Some((stem, extension)) => format!("`{stem}.{extension}`"),
+        None => format!("`{text}`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn identifiers_name_their_source() {
+        let name = b"__cudaRegisterLinkedBinary_12345678_11_my_2_ops_cu_fb771e85";
+        assert_eq!(super::source_of(name), "`my_2_ops.cu`");
+    }
+}

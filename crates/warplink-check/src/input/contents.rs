@@ -1,0 +1,202 @@
+//! The images in one file, whatever its format. Nothing is decompressed here.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_formats::cubin::{self, Cubin};
+use warplink_formats::fatbin::{self, Entry, Kind};
+use warplink_formats::host::{self, Form, Host, Role, System};
+use warplink_formats::{Error, archive, ptx, text};
+use warplink_target::Version;
+
+use super::Source;
+
+/// What kind of file something is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    Ptx,
+    Cubin,
+    Fatbin,
+    Archive,
+    Elf,
+    Pe,
+    Coff,
+}
+
+impl Format {
+    pub(super) fn by_magic(head: &[u8]) -> Option<Format> {
+        match head {
+            _ if cubin::is_cubin(head) => Some(Format::Cubin),
+            _ if fatbin::is_fatbin(head) => Some(Format::Fatbin),
+            _ if archive::is_archive(head) => Some(Format::Archive),
+            [0x7f, b'E', b'L', b'F', ..] => Some(Format::Elf),
+            [b'M', b'Z', ..] => Some(Format::Pe),
+            _ => None,
+        }
+    }
+
+    fn of(bytes: &[u8], name: &str) -> Option<Format> {
+        let is_dll = [".dll", ".pyd"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+        match Format::by_magic(bytes) {
+            // Two letters are a weak sign, but a DLL that is cut short must not pass unseen.
+            Some(Format::Pe) if is_dll && !host::is_32_bit(bytes) => Some(Format::Pe),
+            Some(Format::Elf | Format::Pe) if !host::is_host(bytes) => None,
+            None if host::may_be_coff(bytes) => Some(Format::Coff),
+            None if ptx::is_ptx(&ptx_text(&bytes[..bytes.len().min(1 << 16)])) => Some(Format::Ptx),
+            format => format,
+        }
+    }
+}
+
+impl Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Format::Ptx => "PTX",
+            Format::Cubin => "cubin",
+            Format::Fatbin => "fatbin",
+            Format::Archive => "archive",
+            Format::Elf => "ELF",
+            Format::Pe => "PE",
+            Format::Coff => "COFF",
+        })
+    }
+}
+
+/// Images of the same code: a fatbin, or a cubin or PTX file alone.
+pub struct Group<'a> {
+    /// The file, and the member where that is an archive.
+    pub place: Place,
+    pub role: Role,
+    pub entries: Vec<Entry<'a>>,
+}
+
+impl Group<'_> {
+    /// Runs of entries that share one compressed block, which is nearly always a single entry.
+    pub fn blocks(&self) -> impl Iterator<Item = &[Entry<'_>]> {
+        self.entries.chunk_by(|one, other| std::ptr::eq(one.stored, other.stored))
+    }
+
+    /// PTX as text, even if a comment or a path in it is not UTF-8.
+    pub fn ptx_text(image: &[u8]) -> Cow<'_, str> {
+        ptx_text(image)
+    }
+}
+
+fn ptx_text(image: &[u8]) -> Cow<'_, str> {
+    text::decode(image).unwrap_or_else(|_| String::from_utf8_lossy(image))
+}
+
+pub struct Contents<'a> {
+    pub format: Format,
+    pub groups: Vec<Group<'a>>,
+    /// The file itself, if it is a program or a library.
+    pub loadable: Option<Host<'a>>,
+    /// The size of the host sections that hold device code.
+    pub device_bytes: u64,
+    /// Each relocatable object that a device link took in, and where that link's result is.
+    pub linked_modules: Vec<(&'a [u8], Place)>,
+}
+
+impl<'a> Contents<'a> {
+    /// `None` for a file that was found in a folder or wheel and is of no known format.
+    pub fn of(source: &Source, bytes: &'a [u8]) -> Result<Option<Self>, Diagnostic> {
+        match Format::of(bytes, &source.name) {
+            Some(format) => Contents::read(format, &source.place, bytes).map(Some),
+            None if source.container.is_some() => Ok(None),
+            None => Err(unsupported(&source.place, bytes)),
+        }
+    }
+
+    pub fn read(format: Format, place: &Place, bytes: &'a [u8]) -> Result<Self, Diagnostic> {
+        let mut contents = Contents {
+            format,
+            groups: Vec::new(),
+            loadable: None,
+            device_bytes: 0,
+            linked_modules: Vec::new(),
+        };
+        if format != Format::Archive {
+            contents.loadable =
+                contents.add(format, place, bytes).map_err(|e| damaged(place, &e))?;
+            return Ok(contents);
+        }
+        for member in archive::members(bytes).map_err(|error| damaged(place, &error))? {
+            let bytes = member.data.unwrap_or_default();
+            let Some(format) = Format::of(bytes, "") else { continue };
+            let name = match &place.member {
+                Some(archive) => format!("{archive}({})", member.name),
+                None => member.name,
+            };
+            let place = place.clone().member(name);
+            contents.add(format, &place, bytes).map_err(|error| damaged(&place, &error))?;
+        }
+        Ok(contents)
+    }
+
+    fn add(
+        &mut self,
+        format: Format,
+        place: &Place,
+        bytes: &'a [u8],
+    ) -> Result<Option<Host<'a>>, Error> {
+        let mut add =
+            |role, entries| self.groups.push(Group { place: place.clone(), role, entries });
+        match format {
+            Format::Ptx => {
+                let text = ptx_text(bytes);
+                let module = ptx::Module::parse(&text)?;
+                add(Role::Loose, vec![Entry::loose(Kind::Ptx, module.arch, module.version, bytes)]);
+            }
+            Format::Cubin => {
+                let cubin = Cubin::parse(bytes)?;
+                let role = if cubin.relocatable { Role::Relocatable } else { Role::Loose };
+                add(role, vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)]);
+            }
+            Format::Fatbin => {
+                fatbin::sequence(bytes)?.into_iter().for_each(|f| add(Role::Loose, f.entries));
+            }
+            Format::Archive => return Err(Error::new("it is an archive inside an archive")),
+            Format::Elf | Format::Pe | Format::Coff => {
+                let host = Host::parse(bytes)?;
+                host.fatbins()?.into_iter().for_each(|(role, fatbin)| add(role, fatbin.entries));
+                self.device_bytes = self.device_bytes.saturating_add(host.device_bytes());
+                let modules = host.linked_modules().into_iter();
+                self.linked_modules.extend(modules.map(|module| (module, place.clone())));
+                return Ok((host.form != Form::Object).then_some(host));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn of_host(host: &Host<'a>, place: &Place) -> Result<Self, Diagnostic> {
+        let format = if host.system == System::Linux { Format::Elf } else { Format::Pe };
+        Contents::read(format, place, host.bytes())
+    }
+}
+
+fn shown(place: &Place) -> &str {
+    place.member.as_ref().unwrap_or(&place.file)
+}
+
+pub fn damaged(place: &Place, cause: &impl Display) -> Diagnostic {
+    Diagnostic::error(codes::DAMAGED_INPUT, format!("cannot read `{}`: {cause}", shown(place)))
+        .at(place.clone())
+}
+
+fn unsupported(place: &Place, bytes: &[u8]) -> Diagnostic {
+    let what = match bytes {
+        [] => return damaged(place, &"it is empty"),
+        _ if host::is_32_bit(bytes) => "a 32-bit program, and CUDA has none",
+        [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] => {
+            return damaged(place, &"its header is cut short, or is not for a CPU that CUDA has");
+        }
+        [b'B', b'C', 0xc0, 0xde, ..] => "LLVM bitcode; `warplink link` compiles it",
+        _ => "not PTX, a cubin, a fatbin, an ELF or PE/COFF file, an archive or a wheel",
+    };
+    Diagnostic::error(codes::UNSUPPORTED_INPUT, format!("`{}` is {what}", shown(place)))
+        .at(place.clone())
+}

@@ -1,0 +1,70 @@
+//! Room to decompress images in, within a fixed amount of heap.
+
+use std::io::{self, Read};
+use std::sync::{Mutex, PoisonError};
+
+use memmap2::MmapMut;
+use warplink_diagnostic::{Diagnostic, Place};
+use warplink_formats::fatbin::{Compression, Entry};
+
+use super::{damaged, mapping, no_room, temporary_file};
+
+/// For all threads together. An image larger than a thread's share goes into a temporary file.
+const HEAP_BUDGET: usize = 128 << 20;
+
+#[derive(Default)]
+struct Scratch {
+    heap: Vec<u8>,
+    file: Option<MmapMut>,
+}
+
+impl Scratch {
+    fn room(&mut self, size: usize) -> Result<&mut [u8], Diagnostic> {
+        if size <= HEAP_BUDGET / rayon::current_num_threads() {
+            if self.heap.len() < size {
+                // Freed first: growing it would hold both for a moment, and copy what is not needed.
+                self.heap = Vec::new();
+                self.heap = vec![0; size];
+            }
+            return Ok(&mut self.heap[..size]);
+        }
+        let file = match self.file.take().filter(|file| file.len() >= size) {
+            Some(file) => file,
+            None => {
+                // Written out, since a full disk would kill the process at a store into a hole.
+                let mut file = temporary_file()?;
+                let mut zeros =
+                    io::BufReader::with_capacity(1 << 20, io::repeat(0).take(size as u64));
+                io::copy(&mut zeros, &mut file).map_err(|error| no_room(&error))?;
+                mapping::writable(file).map_err(|error| no_room(&error))?
+            }
+        };
+        Ok(&mut self.file.insert(file)[..size])
+    }
+}
+
+/// Buffers that threads borrow in turn.
+#[derive(Default)]
+pub struct Scratches(Mutex<Vec<Scratch>>);
+
+impl Scratches {
+    /// Decompresses the block that `entry` is in and lends it to `read`.
+    pub fn with_block<T>(
+        &self,
+        entry: &Entry<'_>,
+        place: &Place,
+        read: impl FnOnce(&[u8]) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        if entry.compression == Compression::None {
+            return read(entry.stored);
+        }
+        entry.check_size().map_err(|error| damaged(place, &error))?;
+        let pool = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scratch = pool().pop().unwrap_or_default();
+        let block = scratch.room(entry.block_size as usize)?;
+        entry.decompress_into(block).map_err(|error| damaged(place, &error))?;
+        let result = read(block);
+        pool().push(scratch);
+        result
+    }
+}

@@ -1,0 +1,258 @@
+//! The kernels and variables in each image of a file.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::cubin::Cubin;
+use warplink_formats::fatbin::{Compression, Entry, Kind};
+use warplink_formats::host::Role;
+use warplink_formats::ptx;
+use warplink_target::{Arch, Driver, Version};
+
+use crate::input::{Group, Scratches, damaged};
+
+/// Stands for the kernels of a fatbin in which no image can be read, such as one of LTO-IR.
+const UNREADABLE: &str = "(code whose kernels cannot be listed)";
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub kind: Kind,
+    pub arch: Arch,
+    pub compression: Compression,
+    pub concatenated: bool,
+    /// The `.version` of PTX, which is what the driver goes by, not the fatbin's header.
+    pub ptx: Version,
+    /// The major version of the CUDA that made it.
+    pub cuda: Option<u32>,
+    source_arch: u32,
+    /// Sorted indices into [`Inventory::names`]; `None` when the image was not read.
+    pub kernels: Option<Vec<u32>>,
+}
+
+/// A fatbin, or an image alone.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    pub role: Role,
+    pub images: Vec<Image>,
+    /// The kernels of all its images, sorted.
+    pub kernels: Vec<u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Inventory {
+    pub names: Vec<Box<str>>,
+    pub units: Vec<Unit>,
+    variables: HashSet<u64>,
+}
+
+/// What the loader's model needs to know of a file's device code. Names are kept as hashes, so
+/// that those of a whole environment fit in little memory.
+#[derive(Debug, Default)]
+pub struct Registered {
+    kernels: HashSet<u64>,
+    variables: HashSet<u64>,
+    /// Each architecture, with the virtual one that it was compiled from.
+    pub archs: BTreeSet<(u32, u32)>,
+    pub cuda: Option<u32>,
+}
+
+impl Registered {
+    pub fn is_kernel(&self, name: &[u8]) -> bool {
+        self.kernels.contains(&hash(name))
+    }
+
+    pub fn is_variable(&self, name: &[u8]) -> bool {
+        self.variables.contains(&hash(name))
+    }
+}
+
+fn hash(name: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name);
+    hasher.finish()
+}
+
+#[derive(Default)]
+struct Names {
+    kernels: HashMap<Box<str>, u32>,
+    variables: HashSet<u64>,
+}
+
+impl Names {
+    fn number(&mut self, name: &str) -> u32 {
+        let next = self.kernels.len() as u32;
+        self.kernels.get(name).copied().unwrap_or_else(|| {
+            self.kernels.insert(name.into(), next);
+            next
+        })
+    }
+
+    fn into_list(self) -> (Vec<Box<str>>, HashSet<u64>) {
+        let mut list = vec![Box::default(); self.kernels.len()];
+        self.kernels.into_iter().for_each(|(name, number)| list[number as usize] = name);
+        (list, self.variables)
+    }
+}
+
+impl Inventory {
+    /// Reads every image. The input of a finished device link is read only if its fatbins differ
+    /// in their architectures; otherwise the link's result tells as much.
+    pub fn read(groups: &[Group<'_>], scratches: &Scratches) -> Result<Inventory, Diagnostic> {
+        let targets = |group: &Group<'_>| -> HashSet<_> {
+            group.entries.iter().map(|entry| (entry.kind, entry.arch)).collect()
+        };
+        let mut relocatable = groups.iter().filter(|g| g.role == Role::Relocatable).map(targets);
+        let first = relocatable.next();
+        let skip_relocatable = groups.iter().any(|group| group.role == Role::Linked)
+            && relocatable.all(|other| Some(other) == first);
+
+        let names = Mutex::new(Names::default());
+        let unit = |(index, group): (usize, &Group<'_>)| {
+            // One object's PTX is read all the same, for its version.
+            let skip = skip_relocatable
+                && group.role == Role::Relocatable
+                && groups[..index].last().is_some_and(|last| last.role == Role::Relocatable);
+            let blocks: Vec<_> = group.blocks().collect();
+            let read = |block: &&[Entry<'_>]| {
+                let skip = skip
+                    || (skip_relocatable
+                        && group.role == Role::Relocatable
+                        && block[0].kind != Kind::Ptx);
+                read_block(group, block, skip, scratches, &names)
+            };
+            let images: Vec<_> = blocks.par_iter().map(read).collect();
+            let images = images.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+            Ok(Unit::new(group.role, images, &names))
+        };
+        let units: Vec<_> = groups.par_iter().enumerate().map(unit).collect();
+        let units = units.into_iter().collect::<Result<_, Diagnostic>>()?;
+        let (names, variables) =
+            names.into_inner().unwrap_or_else(PoisonError::into_inner).into_list();
+        Ok(Inventory { names, units, variables })
+    }
+
+    /// Joins files of which a program picks one, such as a cubin for each architecture.
+    pub fn pool(parts: Vec<Inventory>) -> Inventory {
+        let (mut names, mut units) = (Names::default(), Vec::new());
+        for part in parts {
+            let numbers: Vec<u32> = part.names.iter().map(|name| names.number(name)).collect();
+            for mut unit in part.units {
+                let lists = unit.images.iter_mut().filter_map(|image| image.kernels.as_mut());
+                for list in lists.chain([&mut unit.kernels]) {
+                    list.iter_mut().for_each(|kernel| *kernel = numbers[*kernel as usize]);
+                    list.sort_unstable();
+                }
+                units.push(Unit { role: Role::Embedded, ..unit });
+            }
+        }
+        Inventory { names: names.into_list().0, units, variables: HashSet::new() }
+    }
+
+    pub fn registered(&self) -> Registered {
+        let units =
+            || self.units.iter().filter(|u| u.role != Role::Embedded && !u.kernels.is_empty());
+        let images =
+            || units().filter(|unit| unit.role != Role::Relocatable).flat_map(|u| &u.images);
+        let kernels = units().flat_map(|unit| &unit.kernels);
+        Registered {
+            kernels: kernels.map(|kernel| hash(self.names[*kernel as usize].as_bytes())).collect(),
+            variables: self.variables.clone(),
+            archs: images().map(|image| (image.arch.number(), image.source_arch)).collect(),
+            cuda: images().filter_map(|image| image.cuda).max(),
+        }
+    }
+}
+
+impl Unit {
+    fn new(role: Role, images: Vec<Image>, names: &Mutex<Names>) -> Unit {
+        let mut kernels: Vec<u32> =
+            images.iter().flat_map(|i| &i.kernels).flatten().copied().collect();
+        kernels.sort_unstable();
+        kernels.dedup();
+        let opaque = |image: &Image| !is_readable(image.kind, image.compression);
+        if role != Role::Embedded && !images.is_empty() && images.iter().all(opaque) {
+            kernels.push(names.lock().unwrap_or_else(PoisonError::into_inner).number(UNREADABLE));
+        }
+        Unit { role, images, kernels }
+    }
+}
+
+fn is_readable(kind: Kind, compression: Compression) -> bool {
+    matches!(kind, Kind::Cubin | Kind::Ptx) && compression != Compression::Opaque
+}
+
+fn read_block(
+    group: &Group<'_>,
+    entries: &[Entry<'_>],
+    skip: bool,
+    scratches: &Scratches,
+    names: &Mutex<Names>,
+) -> Result<Vec<Image>, Diagnostic> {
+    let unread = |entry: &Entry<'_>| Image {
+        kind: entry.kind,
+        arch: entry.arch,
+        compression: entry.compression,
+        concatenated: entry.is_concatenated(),
+        ptx: entry.version,
+        cuda: None,
+        source_arch: entry.arch.number(),
+        kernels: None,
+    };
+    let mut images: Vec<Image> = entries.iter().map(unread).collect();
+    if skip || !is_readable(entries[0].kind, entries[0].compression) {
+        return Ok(images);
+    }
+    let read = scratches.with_block(&entries[0], &group.place, |block| {
+        entries.iter().zip(&mut images).try_for_each(|(entry, image)| {
+            read_image(entry.within(block), image, names).map_err(|error| {
+                let cause = format!("in its {} {}, {error}", entry.arch, entry.kind);
+                damaged(&group.place, &cause)
+            })
+        })
+    });
+    match read {
+        // A program may keep fragments, or decode its own images, before the driver sees them.
+        Err(error) if group.role == Role::Embedded && error.code == codes::DAMAGED_INPUT => {
+            Ok(images)
+        }
+        other => other.map(|()| images),
+    }
+}
+
+fn read_image(
+    bytes: &[u8],
+    image: &mut Image,
+    names: &Mutex<Names>,
+) -> warplink_formats::Result<()> {
+    let text;
+    let (kernels, variables) = if image.kind == Kind::Ptx {
+        text = Group::ptx_text(bytes);
+        let module = ptx::Module::parse(&text)?;
+        image.ptx = module.version;
+        image.cuda = Driver::for_ptx(module.version).cuda().map(|cuda| cuda.major);
+        let variables =
+            module.items.iter().filter(|i| i.kind == ptx::Kind::Variable && i.is_definition());
+        (module.kernels().map(|kernel| kernel.name).collect(), variables.map(|v| v.name).collect())
+    } else {
+        let cubin = Cubin::parse(bytes)?;
+        image.cuda = cubin.toolkit.map(|toolkit| toolkit.major);
+        image.source_arch = cubin.source_arch();
+        (cubin.kernel_names()?, cubin.variable_names()?)
+    };
+    let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
+    names.variables.extend(variables.iter().map(|name| hash(name.as_bytes())));
+    let own = kernels.into_iter().filter(|name| !is_device_runtime(name));
+    let mut numbers: Vec<u32> = own.map(|name| names.number(name)).collect();
+    numbers.sort_unstable();
+    image.kernels = Some(numbers);
+    Ok(())
+}
+
+/// libcudadevrt's helpers, which come for every architecture and would hide that a file's own
+/// kernels have no image.
+fn is_device_runtime(kernel: &str) -> bool {
+    kernel.contains("16memcpy_3d_device") || kernel.contains("16memset_3d_device")
+}

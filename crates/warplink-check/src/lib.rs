@@ -1,0 +1,27 @@
+//! Inspects, checks and repairs built CUDA binaries. Nothing here runs or loads what it reads, or
+//! needs a toolkit or a GPU.
+
+mod baseline;
+mod check;
+mod finding;
+mod gpus;
+mod hazards;
+mod input;
+mod inspect;
+mod inventory;
+mod isolate;
+mod loader;
+mod output;
+mod symbols;
+
+pub use baseline::Baseline;
+pub use check::{CheckOptions, CheckReport, Support, check};
+pub use gpus::{Coverage, CudaError, Doubt, Failure, FileCoverage, Jit, KernelVerdicts, Verdict};
+pub use input::Format;
+pub use inspect::{Image, InspectOptions, Inspection, Kernel, Total, inspect};
+pub use isolate::{Change, Isolation, isolate};
+pub use loader::Load;
+pub use symbols::SymbolClass;
+pub use warplink_formats::fatbin::{Compression, Kind as ImageKind};
+pub use warplink_formats::host::Role;
+pub use warplink_target::{Driver, Gpu};

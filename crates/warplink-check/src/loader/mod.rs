@@ -1,0 +1,238 @@
+//! A model of the dynamic loader. It reads files and never loads them.
+
+mod module;
+mod names;
+mod process;
+mod search;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+
+use memmap2::Mmap;
+use typed_arena::Arena;
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
+use warplink_formats::host::{self, Form};
+
+pub use module::Module;
+pub use names::{CudaLibrary, runtime_major};
+use process::Root;
+pub use process::{Found, Need, Process};
+use search::Surroundings;
+pub use search::{Via, is_native};
+
+use crate::CheckOptions;
+use crate::input::{self, Contents, Inputs, Location, Scratches, Source, damaged};
+use crate::inventory::{Inventory, Registered};
+
+/// An index into [`World::modules`].
+pub type Id = usize;
+
+/// Whether a library's symbols serve those that are loaded after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Load {
+    /// `RTLD_GLOBAL`, or linked into the program.
+    Global,
+    /// `RTLD_LOCAL`, as Python loads extension modules.
+    Local,
+}
+
+/// Every program and library met so far.
+pub struct World<'a> {
+    pub modules: Vec<Module<'a>>,
+    pub problems: RefCell<Diagnostics>,
+    inputs: &'a Inputs,
+    load: Option<Load>,
+    surroundings: Surroundings,
+    maps: &'a Arena<Mmap>,
+    scratches: Scratches,
+    /// By real path; `None` for a file that cannot be loaded.
+    disk: HashMap<PathBuf, Option<Id>>,
+    /// Wheels for several Python versions have members of the same name.
+    site: HashMap<PathBuf, Vec<Id>>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(inputs: &'a Inputs, options: &CheckOptions, maps: &'a Arena<Mmap>) -> Self {
+        World {
+            modules: Vec::new(),
+            problems: RefCell::default(),
+            inputs,
+            load: options.load,
+            surroundings: Surroundings::new(options.library_path.clone()),
+            maps,
+            scratches: Scratches::default(),
+            disk: HashMap::new(),
+            site: HashMap::new(),
+        }
+    }
+
+    pub fn add_input(
+        &mut self,
+        source: &'a Source,
+        bytes: Mmap,
+        registered: Registered,
+    ) -> Result<(), Diagnostic> {
+        let mut module =
+            Module::new(source.location.clone(), Some(source), self.maps.alloc(bytes))?;
+        module.registered = registered.into();
+        let id = self.modules.len();
+        match &source.location {
+            Location::Disk(path) => {
+                self.disk.insert(path.canonicalize().unwrap_or_default(), Some(id));
+            }
+            Location::Site(path) => self.site.entry(path.clone()).or_default().push(id),
+        }
+        self.modules.push(module);
+        Ok(())
+    }
+
+    /// The module's device code, which for a dependency is read at first use.
+    pub fn registered(&self, id: Id) -> &Registered {
+        let module = &self.modules[id];
+        module.registered.get_or_init(|| {
+            let contents = Contents::of_host(&module.host, &module.place);
+            match contents.and_then(|contents| Inventory::read(&contents.groups, &self.scratches)) {
+                Ok(inventory) => inventory.registered(),
+                Err(problem) => {
+                    self.problems.borrow_mut().push(problem);
+                    Registered::default()
+                }
+            }
+        })
+    }
+
+    pub fn fit_together(&self, one: Id, other: Id) -> bool {
+        let (one, other) = (&self.modules[one].host, &self.modules[other].host);
+        (one.system, one.machine) == (other.system, other.machine)
+    }
+
+    /// The library at `location`, unless the loader would pass over it as being for another machine.
+    fn module_at(&mut self, location: &Location, user: Id) -> Option<Id> {
+        let fitting = match location {
+            Location::Site(path) => {
+                let ids =
+                    self.site.get(path)?.iter().copied().filter(|id| self.fit_together(*id, user));
+                ids.min_by_key(|id| self.modules[*id].container() != self.modules[user].container())
+            }
+            Location::Disk(path) => {
+                let real = path.canonicalize().ok().filter(|real| real.is_file())?;
+                if !self.disk.contains_key(&real) {
+                    let id = self.read(location).unwrap_or_else(|problem| {
+                        self.problems.get_mut().push(problem);
+                        None
+                    });
+                    self.disk.insert(real.clone(), id);
+                }
+                self.disk[&real]
+            }
+        };
+        fitting.filter(|id| self.fit_together(*id, user))
+    }
+
+    fn read(&mut self, location: &Location) -> Result<Option<Id>, Diagnostic> {
+        let bytes: &[u8] = self.maps.alloc(input::map(location.path())?);
+        if host::is_32_bit(bytes) {
+            return Ok(None);
+        }
+        if !host::is_host(bytes) {
+            let cause = "the loader would stop at it, because it is not a library";
+            return Err(damaged(&Place::file(location.path()), &cause));
+        }
+        self.modules.push(Module::new(location.clone(), None, bytes)?);
+        Ok(Some(self.modules.len() - 1))
+    }
+
+    /// Loads the inputs. Each program is a process, which also opens the named libraries if it was
+    /// named itself. The other libraries share one for each kind of machine.
+    pub fn processes(&mut self) -> Vec<Process> {
+        let roots = self.roots();
+        let is_named = |root: &Root| self.modules[root.id].is_named();
+        let (programs, libraries): (Vec<Root>, Vec<Root>) =
+            roots.into_iter().partition(|root| self.modules[root.id].host.form == Form::Program);
+        let mut lists = Vec::new();
+        let mut taken = HashSet::new();
+        for program in &programs {
+            let joins = |library: &&Root| {
+                is_named(program) && is_named(library) && self.fit_together(program.id, library.id)
+            };
+            let opened: Vec<Root> = libraries.iter().filter(joins).copied().collect();
+            taken.extend(opened.iter().map(|root| root.id));
+            lists.push([vec![Root { load: Load::Global, ..*program }], opened].concat());
+        }
+        let mut shared: BTreeMap<_, Vec<Root>> = BTreeMap::new();
+        for library in libraries.into_iter().filter(|library| !taken.contains(&library.id)) {
+            let module = &self.modules[library.id];
+            let build = module.container().map_or(0, |container| self.earlier_builds(container));
+            shared
+                .entry((module.host.system, module.host.machine, build))
+                .or_default()
+                .push(library);
+        }
+        lists.extend(shared.into_values());
+
+        let run = |roots: Vec<Root>| {
+            let mut process = Process::default();
+            for root in roots {
+                // A package that cannot hold links has several copies of a library, and loads one.
+                let module = &self.modules[root.id];
+                let opened_anyway = module.is_named() || module.is_python_module();
+                if opened_anyway || !(process.has_soname_of(self, root.id) || module.is_stub()) {
+                    process.open(self, root);
+                }
+            }
+            process
+        };
+        lists.into_iter().map(run).collect()
+    }
+
+    /// The inputs in the order given. Within a container: Python modules, then the libraries that
+    /// nothing needs, then any that are still not loaded.
+    fn roots(&self) -> Vec<Root> {
+        let in_python = |module: &Module<'_>| {
+            let is_site =
+                |part: &std::ffi::OsStr| part == "site-packages" || part == "dist-packages";
+            matches!(module.location, Location::Site(_))
+                || module.location.path().iter().any(is_site)
+        };
+        let python: HashSet<usize> = (self.modules.iter())
+            .filter(|module| in_python(module) || module.is_python_module())
+            .filter_map(Module::container)
+            .collect();
+        let needed: HashSet<&[u8]> =
+            self.modules.iter().flat_map(|m| m.dynamic.needed.iter().copied()).collect();
+        let root = |id: Id| {
+            let module = &self.modules[id];
+            let in_package =
+                module.container().is_some_and(|container| python.contains(&container));
+            let load = self.load.unwrap_or(if in_package { Load::Local } else { Load::Global });
+            Root { id, load, python: in_package || in_python(module) || module.is_python_module() }
+        };
+        let mut roots: Vec<Root> = (0..self.modules.len()).map(root).collect();
+        let container = |root: &Root| self.modules[root.id].container();
+        for run in roots.chunk_by_mut(|one, other| {
+            container(one).is_some() && container(one) == container(other)
+        }) {
+            run.sort_by_cached_key(|root| {
+                let module = &self.modules[root.id];
+                (!module.is_python_module(), needed.contains(module.soname()))
+            });
+        }
+        roots
+    }
+
+    /// How many wheels of the same project come before this one. They are never installed together.
+    fn earlier_builds(&self, container: usize) -> usize {
+        let project = |container: &input::Container| {
+            let name =
+                container.path.file_name().filter(|_| container.is_wheel())?.to_string_lossy();
+            name.split('-').next().map(str::to_owned)
+        };
+        let own = project(&self.inputs.containers[container]);
+        self.inputs.containers[..container]
+            .iter()
+            .filter(|other| own.is_some() && project(other) == own)
+            .count()
+    }
+}

@@ -1,0 +1,159 @@
+//! One program or library, as the loader sees it.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use warplink_diagnostic::{Diagnostic, Place};
+use warplink_formats::host::{Dynamic, Host, Symbol, SymbolKind};
+
+use super::CudaLibrary;
+use crate::input::{Location, Source, damaged};
+use crate::inventory::Registered;
+
+pub struct Module<'a> {
+    pub place: Place,
+    pub name: String,
+    pub location: Location,
+    /// `None` for a library that is there only because another needs it.
+    pub source: Option<&'a Source>,
+    pub host: Host<'a>,
+    pub dynamic: Dynamic<'a>,
+    /// Which of NVIDIA's libraries it is.
+    pub library: Option<CudaLibrary>,
+    pub(super) registered: OnceCell<Registered>,
+    exports: OnceCell<Exports<'a>>,
+    is_stub: OnceCell<bool>,
+}
+
+struct Exports<'a> {
+    by_name: HashMap<&'a [u8], usize>,
+    /// Further versions of a name that is in `by_name`.
+    others: Vec<usize>,
+}
+
+impl<'a> Module<'a> {
+    pub fn new(
+        location: Location,
+        source: Option<&'a Source>,
+        bytes: &'a [u8],
+    ) -> Result<Self, Diagnostic> {
+        let place =
+            source.map_or_else(|| Place::file(location.path()), |source| source.place.clone());
+        let host = Host::parse(bytes).map_err(|error| damaged(&place, &error))?;
+        let dynamic = host.dynamic().map_err(|error| damaged(&place, &error))?;
+        let file_name = location.path().file_name().unwrap_or_default().to_string_lossy();
+        let soname = dynamic.soname.map_or(file_name.clone(), String::from_utf8_lossy);
+        Ok(Module {
+            place,
+            name: source.map_or_else(|| file_name.to_string(), |source| source.name.clone()),
+            library: CudaLibrary::named(&soname),
+            location,
+            source,
+            host,
+            dynamic,
+            registered: OnceCell::new(),
+            exports: OnceCell::new(),
+            is_stub: OnceCell::new(),
+        })
+    }
+
+    pub fn container(&self) -> Option<usize> {
+        self.source?.container
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.source.is_some_and(|source| source.container.is_none())
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.location.path().file_name().unwrap_or_default().as_encoded_bytes()
+    }
+
+    /// The name under which, once loaded, it satisfies other files' needs.
+    pub fn soname(&self) -> &[u8] {
+        self.dynamic.soname.unwrap_or(self.file_name())
+    }
+
+    fn exports(&self) -> &Exports<'a> {
+        self.exports.get_or_init(|| {
+            let mut exports = Exports { by_name: HashMap::new(), others: Vec::new() };
+            for (index, symbol) in self.dynamic.symbols.iter().enumerate() {
+                if symbol.is_exported() {
+                    exports.others.extend(exports.by_name.insert(symbol.name, index));
+                }
+            }
+            exports
+        })
+    }
+
+    pub fn export(&self, name: &[u8]) -> Option<&Symbol<'a>> {
+        self.exports().by_name.get(name).map(|index| &self.dynamic.symbols[*index])
+    }
+
+    /// The definition here that `reference` would bind to.
+    pub fn lookup(&self, reference: &Symbol<'_>) -> Option<&Symbol<'a>> {
+        let first = self.export(reference.name)?;
+        let others = self.exports().others.iter().map(|index| &self.dynamic.symbols[*index]);
+        let mut all =
+            [first].into_iter().chain(others.filter(|other| other.name == reference.name));
+        all.find(|symbol| symbol.satisfies(reference))
+    }
+
+    pub fn required(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        self.dynamic.symbols.iter().filter(|symbol| symbol.is_required())
+    }
+
+    pub fn is_python_module(&self) -> bool {
+        self.dynamic
+            .symbols
+            .iter()
+            .any(|symbol| symbol.defined && symbol.name.starts_with(b"PyInit_"))
+    }
+
+    /// Whether it is one of the toolkit's link-time stand-ins, wherever it has been copied to.
+    pub fn is_stub(&self) -> bool {
+        let Some(library) = &self.library else { return false };
+        *self.is_stub.get_or_init(|| {
+            let path = self.location.path();
+            let real =
+                path.canonicalize().ok().filter(|_| matches!(self.location, Location::Disk(_)));
+            let folder = real.as_deref().unwrap_or(path).parent();
+            let small = Some(self.host.bytes()).filter(|bytes| bytes.len() < 4 << 20);
+            folder.is_some_and(|folder| folder.ends_with("stubs"))
+                || small.is_some_and(|bytes| {
+                    memchr::memmem::find(bytes, b"the stub version of").is_some()
+                })
+                || (library.is_libcuda() && self.init_returns_stub_error())
+        })
+    }
+
+    /// The stub's `cuInit` only returns 34, `CUDA_ERROR_STUB_LIBRARY`.
+    fn init_returns_stub_error(&self) -> bool {
+        const LOADS_34: [&[u8]; 2] = [b"\xb8\x22\0\0\0", b"\x40\x04\x80\x52"];
+        let init =
+            self.export(b"cuInit").filter(|s| s.kind == SymbolKind::Function && s.size <= 32);
+        let code = init.and_then(|init| self.host.contents(init)).unwrap_or_default();
+        LOADS_34.iter().any(|instruction| memchr::memmem::find(code, instruction).is_some())
+    }
+
+    /// Whether it is an earlier release than another copy of the same library: by the version in
+    /// the files' real names, or else because the other exports more.
+    pub fn is_older_than(&self, other: &Module<'_>) -> bool {
+        let (own, theirs) = (self.version(), other.version());
+        if own.len() > 2 && theirs.len() > 2 {
+            return own < theirs;
+        }
+        let (own, theirs) = (&self.exports().by_name, &other.exports().by_name);
+        own.len() < theirs.len() && own.keys().all(|name| theirs.contains_key(name))
+    }
+
+    fn version(&self) -> Vec<u32> {
+        let path = match &self.location {
+            Location::Disk(path) => path.canonicalize().unwrap_or_default(),
+            Location::Site(path) => path.clone(),
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let version = name.split_once(".so.").map_or("", |(_, version)| version);
+        version.split('.').map_while(|part| part.parse().ok()).collect()
+    }
+}

@@ -1,0 +1,26 @@
+//! Codes of `check`.
+
+codes! {
+    ABI_MISMATCH = "abi-mismatch",
+    BAD_BASELINE = "bad-baseline",
+    BUNDLED_DRIVER = "bundled-driver",
+    CROSSING_CACHE = "crossing-cache",
+    CROSSING_KERNEL = "crossing-kernel",
+    CROSSING_LAUNCHER = "crossing-launcher",
+    CROSSING_REGISTRATION = "crossing-registration",
+    CROSSING_VARIABLE = "crossing-variable",
+    DENIED_WARNINGS = "denied-warnings",
+    DEVICE_CODE_SIZE = "device-code-size",
+    DRIVER_TOO_OLD = "driver-too-old",
+    DUPLICATE_DEVICE_LINK = "duplicate-device-link",
+    MISSING_DEVICE_LINK = "missing-device-link",
+    MISSING_LIBRARY = "missing-library",
+    NEEDS_JIT = "needs-jit",
+    NO_KERNEL_IMAGE = "no-kernel-image",
+    OUTDATED_LIBRARY = "outdated-library",
+    PARTIAL_COVERAGE = "partial-coverage",
+    SHADOWED_LIBRARY = "shadowed-library",
+    STUB_LIBRARY = "stub-library",
+    UNKNOWN_VERDICT = "unknown-verdict",
+    WRONG_LIBRARY_VERSION = "wrong-library-version",
+}
