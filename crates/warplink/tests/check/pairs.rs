@@ -78,7 +78,7 @@ impl<'a> Row<'a> {
             built("object.o", command.arg(fixture(&format!("{source}.cu"))))
         };
         let main = Some(self.src.trim_end_matches("common")).filter(|main| !main.is_empty());
-        let defines = [format!("-DLIB={}", ["a", "b"][side]), format!("-DTAG={}", side + 1)];
+        let defines = [format!("-DLIB={}", ["a", "b"][side]), format!("-DLIB_NUMBER={}", side + 1)];
         let common = self.src.ends_with("common").then(|| compile("common", &[]));
         [compile(main.unwrap_or("mini"), &defines)].into_iter().chain(common).collect()
     }
