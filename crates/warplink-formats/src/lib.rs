@@ -3,8 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod archive;
+pub mod bitcode;
 mod error;
+pub mod ir;
 pub mod ptx;
+pub mod summary;
 pub mod text;
+pub mod types;
 
 pub use error::{Error, Result};

@@ -1,0 +1,145 @@
+//! A content-addressed store. It is disposable: every failure reads as a miss, so a full, read-only
+//! or damaged cache makes a job slower and nothing else.
+//!
+//! An entry is a checksum and a payload, published by renaming. Readers take no lock. A running
+//! total of sizes, under an OS lock, tells when to evict the least recently used entries.
+
+mod key;
+mod upkeep;
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+pub use key::{Key, KeyBuilder};
+pub use upkeep::{Usage, parse_size};
+
+/// Names the layout and the entry format; other versions' folders are never read.
+const VERSION: &str = "v1";
+/// How stale an entry's time of last use may get, to spare a write on each hit.
+const USE_RESOLUTION: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cache {
+    folder: PathBuf,
+    cap: u64,
+}
+
+impl Cache {
+    pub const DEFAULT_CAP: u64 = 2 << 30;
+
+    /// A cache in `folder` of at most `cap` bytes. Nothing is created until something is stored.
+    pub fn new(folder: PathBuf, cap: u64) -> Self {
+        Cache { folder, cap }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn cap(&self) -> u64 {
+        self.cap
+    }
+
+    fn store(&self) -> PathBuf {
+        self.folder.join(VERSION)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+        let mut file = File::open(self.store().join(key.to_string())).ok()?;
+        let (mut checksum, mut payload) = ([0; 32], Vec::new());
+        file.read_exact(&mut checksum).ok()?;
+        file.read_to_end(&mut payload).ok()?;
+        if key.checksum(&payload) != checksum {
+            return None;
+        }
+        let age =
+            file.metadata().and_then(|file| file.modified()).ok().and_then(|t| t.elapsed().ok());
+        if age.is_some_and(|age| age > USE_RESOLUTION) {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        Some(payload)
+    }
+
+    pub fn put(&self, key: &Key, payload: &[u8]) {
+        let _ = self.try_put(key, payload);
+    }
+
+    fn try_put(&self, key: &Key, payload: &[u8]) -> io::Result<()> {
+        let size = payload.len() as u64 + 32;
+        if size > self.cap {
+            return Ok(());
+        }
+        let mut folders = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        folders.recursive(true).create(self.store())?;
+        // Counted first, so that what a killed process leaves behind is in the total too.
+        self.reserve(size)?;
+        let mut file = tempfile::NamedTempFile::new_in(self.store())?;
+        file.write_all(&key.checksum(payload))?;
+        file.write_all(payload)?;
+        file.persist(self.store().join(key.to_string()))?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: u32) -> Key {
+        Key::builder("test").part(number.to_le_bytes()).finish()
+    }
+
+    #[test]
+    fn damaged_and_misplaced_entries_are_misses() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), Cache::DEFAULT_CAP);
+        cache.put(&key(1), b"payload");
+        assert_eq!(cache.get(&key(1)).unwrap(), b"payload");
+        let path = |number| cache.store().join(key(number).to_string());
+        fs::copy(path(1), path(2)).unwrap();
+        assert_eq!(cache.get(&key(2)), None);
+        let whole = fs::read(path(1)).unwrap();
+        for end in 0..whole.len() {
+            fs::write(path(1), &whole[..end]).unwrap();
+            assert_eq!(cache.get(&key(1)), None);
+        }
+        cache.put(&key(1), b"payload");
+        assert!(cache.get(&key(1)).is_some());
+    }
+
+    #[test]
+    fn stays_under_its_cap_and_keeps_the_newest() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), 10_000);
+        for number in 0..100 {
+            cache.put(&key(number), &[0; 968]);
+            assert!(cache.usage().bytes <= 10_000);
+        }
+        assert!(cache.get(&key(99)).is_some() && cache.get(&key(0)).is_none());
+    }
+
+    #[test]
+    fn cleaning_spares_files_that_are_not_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), Cache::DEFAULT_CAP);
+        cache.put(&key(1), b"payload");
+        let foreign = cache.store().join("notes.txt");
+        fs::write(&foreign, "mine").unwrap();
+        assert_eq!(cache.clean().unwrap().entries, 1);
+        assert!(foreign.exists() && cache.get(&key(1)).is_none());
+    }
+
+    #[test]
+    fn an_unusable_folder_is_no_cache() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let cache = Cache::new(file.path().join("below"), Cache::DEFAULT_CAP);
+        cache.put(&key(1), b"payload");
+        assert_eq!(cache.get(&key(1)), None);
+    }
+}

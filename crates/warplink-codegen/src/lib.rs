@@ -1,0 +1,40 @@
+//! Safe, owning wrappers for LLVM's C API and libNVVM, loaded at run time. There is no policy here,
+//! and raw pointers stay inside.
+//!
+//! Both libraries abort the process on some inputs, so use them in a process that may die.
+
+#![allow(unsafe_code)]
+
+/// Declares a table of C functions, and `load` to fill it from a library that is never unloaded.
+macro_rules! c_api {
+    ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        #[allow(non_snake_case)]
+        pub(crate) struct Api {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+        }
+
+        impl Api {
+            pub fn load(path: &std::path::Path) -> Result<Api, String> {
+                // SAFETY: the user chose this library to be run. Each signature is copied from its
+                // header, and the pointers stay valid because the library is leaked.
+                unsafe {
+                    let library = libloading::Library::new(path).map_err(|error| error.to_string())?;
+                    let library = Box::leak(Box::new(library));
+                    Ok(Api {
+                        $($name: *library
+                            .get(concat!(stringify!($name), "\0").as_bytes())
+                            .map_err(|_| concat!("it lacks the function ", stringify!($name)))?,)*
+                    })
+                }
+            }
+        }
+    };
+}
+
+pub mod llvm;
+pub mod nvvm;
+
+/// `text` for C, less any NUL in it.
+fn c_string(text: &str) -> std::ffi::CString {
+    std::ffi::CString::new(text.replace('\0', "")).unwrap_or_default()
+}

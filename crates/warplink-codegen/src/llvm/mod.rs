@@ -1,0 +1,152 @@
+//! LLVM. A [`Context`] owns modules, and a [`Module`] owns its values: the borrows say so.
+
+mod api;
+mod machine;
+mod module;
+mod summary;
+mod value;
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_int};
+use std::io::Write;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use warplink_target::Version;
+
+pub use machine::Machine;
+pub use module::Module;
+pub use summary::{ModuleSummary, operation};
+pub use value::{Linkage, Opcode, Value, ValueKind};
+
+use crate::c_string;
+use api::{Api, Ref, Text};
+
+pub const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
+static API: OnceLock<Api> = OnceLock::new();
+
+/// Every wrapper comes from an [`Llvm`], which proves that this is set.
+fn api() -> &'static Api {
+    API.get().expect("LLVM is loaded")
+}
+
+/// Proof that LLVM is loaded. A process has at most one.
+#[derive(Clone, Copy)]
+pub struct Llvm(());
+
+extern "C" fn die(reason: Text) {
+    // SAFETY: LLVM passes a C string.
+    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+    let _ = writeln!(std::io::stderr(), "LLVM ERROR: {reason}");
+    // `exit` would run LLVM's destructors under the other threads, and `abort` would dump core.
+    unsafe extern "C" {
+        safe fn _exit(status: c_int) -> !;
+    }
+    _exit(70)
+}
+
+impl Llvm {
+    /// Loads the library and sets its process-wide `options`, such as `-nvptx-fma-level=0`.
+    pub fn load(path: &Path, options: &[String]) -> Result<Llvm, String> {
+        API.set(Api::load(path)?).map_err(|_| "an LLVM is loaded already")?;
+        let api = api();
+        let words = ["warplink"].into_iter().chain(options.iter().map(String::as_str));
+        let words: Vec<_> = words.map(c_string).collect();
+        let pointers: Vec<Text> = words.iter().map(|word| word.as_ptr()).collect();
+        // SAFETY: this runs once, before any other use, and the arguments outlive the calls.
+        unsafe {
+            (api.LLVMInstallFatalErrorHandler)(die);
+            (api.LLVMInitializeNVPTXTargetInfo)();
+            (api.LLVMInitializeNVPTXTarget)();
+            (api.LLVMInitializeNVPTXTargetMC)();
+            (api.LLVMInitializeNVPTXAsmPrinter)();
+            (api.LLVMParseCommandLineOptions)(
+                pointers.len() as c_int,
+                pointers.as_ptr(),
+                c"".as_ptr(),
+            );
+        }
+        Ok(Llvm(()))
+    }
+
+    pub fn version(self) -> Version {
+        let (mut major, mut minor, mut patch) = (0, 0, 0);
+        // SAFETY: three live integers.
+        unsafe { (api().LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
+        Version::new(major, minor)
+    }
+
+    pub fn context(self) -> Context {
+        let errors = Box::new(RefCell::new(Vec::new()));
+        // SAFETY: the list is boxed, so its address holds until the context is dropped.
+        let raw = unsafe {
+            let raw = (api().LLVMContextCreate)();
+            (api().LLVMContextSetDiagnosticHandler)(
+                raw,
+                collect,
+                std::ptr::from_ref(&*errors) as Ref,
+            );
+            raw
+        };
+        Context { raw, errors }
+    }
+}
+
+type Errors = RefCell<Vec<String>>;
+
+extern "C" fn collect(diagnostic: Ref, errors: Ref) {
+    const ERROR: c_int = 0;
+    // SAFETY: `errors` is the list of the context that reports, on that context's thread.
+    unsafe {
+        if (api().LLVMGetDiagInfoSeverity)(diagnostic) == ERROR {
+            let message = take_message((api().LLVMGetDiagInfoDescription)(diagnostic));
+            (*errors.cast::<Errors>()).borrow_mut().push(message);
+        }
+    }
+}
+
+pub struct Context {
+    raw: Ref,
+    errors: Box<Errors>,
+}
+
+impl Context {
+    /// Fails with the errors that LLVM reported since the last check, if it `failed` or there are any.
+    fn check(&self, failed: bool) -> Result<(), String> {
+        let errors = self.errors.take();
+        if failed || !errors.is_empty() { Err(errors.join("\n")) } else { Ok(()) }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: every module borrows its context, so none is left.
+        unsafe { (api().LLVMContextDispose)(self.raw) }
+    }
+}
+
+/// Copies and frees a message.
+///
+/// # Safety
+///
+/// `message` must be null, or a C string that LLVM gave to the caller.
+unsafe fn take_message(message: Text) -> String {
+    if message.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        (api().LLVMDisposeMessage)(message);
+        text
+    }
+}
+
+/// # Safety
+///
+/// `start` must be null, or point to `length` bytes that live for `'a`.
+unsafe fn bytes<'a>(start: *const u8, length: usize) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, length) } }
+}

@@ -1,0 +1,215 @@
+//! The instructions of a function body.
+
+use super::lexer::{Lexer, Token, TokenKind, split_commas};
+use super::module::Module;
+use super::types::{seek_type, skip_type};
+use crate::summary::Operation;
+use crate::types::{Signature, Type};
+
+pub struct Instruction<'a> {
+    pub text: &'a str,
+    pub opcode: &'a str,
+    /// All that follows the opcode, attachments included.
+    pub operands: &'a str,
+}
+
+pub struct Call<'a> {
+    /// The symbol called, also through a constant cast.
+    pub callee: Option<Token<'a>>,
+    /// The text of inline assembly.
+    pub assembly: Option<Token<'a>>,
+    /// The result type, or the whole function type.
+    ty: &'a str,
+    /// Without the parentheses.
+    pub arguments: &'a str,
+}
+
+impl Call<'_> {
+    pub fn signature(&self, module: &Module<'_>) -> Option<Signature> {
+        // A spelled-out function type lacks `byval`, so it serves for variadic calls alone.
+        match module.parse_type(self.ty)?.signature {
+            Some(signature) if signature.variadic => Some(signature),
+            Some(Signature { result, .. }) => {
+                Some(Signature { result, ..module.signature("void", self.arguments)? })
+            }
+            None => module.signature(self.ty, self.arguments),
+        }
+    }
+}
+
+/// Whether an instruction or a label starts at `token`, which is in no bracket.
+fn starts_here(token: &Token<'_>, previous: &str, after: &Lexer<'_>) -> bool {
+    let is_label = || after.rest().starts_with(':');
+    match (token.kind, token.text) {
+        (TokenKind::Local, _) => after.peek_text() == "=",
+        (TokenKind::Word, "call") => !matches!(previous, "=" | "tail" | "musttail" | "notail"),
+        (
+            TokenKind::Word,
+            "store" | "br" | "ret" | "switch" | "unreachable" | "fence" | "resume" | "indirectbr"
+            | "invoke" | "callbr" | "tail" | "musttail" | "notail" | "atomicrmw" | "cmpxchg"
+            | "load" | "frem" | "uselistorder",
+        ) => previous != "=",
+        (TokenKind::Word, word) => word.starts_with("#dbg_") || is_label(),
+        (TokenKind::String, _) => is_label(),
+        _ => false,
+    }
+}
+
+pub fn instructions(body: &str) -> Vec<Instruction<'_>> {
+    let mut lexer = Lexer::new(body);
+    let (mut found, mut start, mut end, mut previous, mut depth) = (Vec::new(), None, 0, "", 0);
+    while let Some(token) = lexer.next() {
+        let is_label = token.text == ":" && depth == 0;
+        if is_label {
+            start = None;
+        } else if depth == 0 && (start.is_none() || starts_here(&token, previous, &lexer)) {
+            found.extend(start.and_then(|start| Instruction::parse(&body[start..end])));
+            start = Some(token.start);
+        }
+        depth += token.depth();
+        (end, previous) = (token.end(), token.text);
+    }
+    found.extend(start.and_then(|start| Instruction::parse(&body[start..end])));
+    found
+}
+
+const ORDERINGS: [&str; 6] = ["unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"];
+
+impl<'a> Instruction<'a> {
+    fn parse(text: &'a str) -> Option<Instruction<'a>> {
+        let mut lexer = Lexer::new(text);
+        let opcode = lexer.find(|token| {
+            token.kind == TokenKind::Word && !matches!(token.text, "tail" | "musttail" | "notail")
+        })?;
+        Some(Instruction { text, opcode: opcode.text, operands: lexer.rest() })
+    }
+
+    /// The value of an attachment such as `!dbg`, and the whole attachment with its comma.
+    pub fn attachment(&self, name: &str) -> Option<(&'a str, &'a str)> {
+        if !self.operands.contains(name) {
+            return None;
+        }
+        let (mut lexer, mut comma) = (Lexer::new(self.operands), 0);
+        loop {
+            match lexer.next()? {
+                token if token.text == name => break,
+                token => comma = token.start,
+            }
+        }
+        let start = lexer.peek()?.start;
+        if lexer.next()?.kind != TokenKind::Node {
+            lexer.group()?;
+        }
+        Some((&self.operands[start..lexer.offset()], &self.operands[comma..lexer.offset()]))
+    }
+
+    /// Whether this only tells a debugger where a variable or label is.
+    pub fn is_debug_record(&self) -> bool {
+        let callee = || self.call()?.callee;
+        self.opcode.starts_with("#dbg_")
+            || callee().is_some_and(|c| c.name().starts_with("llvm.dbg."))
+    }
+
+    pub fn call(&self) -> Option<Call<'a>> {
+        if !matches!(self.opcode, "call" | "invoke") {
+            return None;
+        }
+        let mut lexer = Lexer::new(self.operands);
+        seek_type(&mut lexer)?;
+        let ty = skip_type(&mut lexer)?;
+        let (mut callee, mut assembly) = (None, None);
+        let first = lexer.next()?;
+        match first.text {
+            "asm" => {
+                assembly = lexer.find(|token| token.kind == TokenKind::String);
+                lexer.nth(1);
+            }
+            "bitcast" | "addrspacecast" | "inttoptr" | "getelementptr" => {
+                let mut inside = Lexer::new(lexer.group()?);
+                callee = inside.find(|token| token.kind == TokenKind::Global);
+            }
+            _ => callee = Some(first).filter(|token| token.kind == TokenKind::Global),
+        }
+        Some(Call { callee, assembly, ty, arguments: lexer.group()? })
+    }
+
+    /// The operands of an arithmetic instruction or conversion: their type, their values, the type
+    /// after `to`, and the text from the opcode to the last of these.
+    pub fn arithmetic(&self) -> Option<(&'a str, Vec<&'a str>, Option<&'a str>, &'a str)> {
+        let mut lexer = Lexer::new(self.operands);
+        seek_type(&mut lexer)?;
+        let ty = skip_type(&mut lexer)?;
+        let mut values = split_commas(lexer.rest());
+        values.retain(|value| !value.starts_with('!'));
+        let last = *values.last()?;
+        let offset = |part: &str| part.as_ptr().addr() - self.text.as_ptr().addr();
+        let whole = &self.text[offset(self.opcode)..offset(last) + last.len()];
+        let mut lexer = Lexer::new(last);
+        while !matches!(lexer.peek_text(), "to" | "") {
+            lexer.skip_one()?;
+        }
+        let end = lexer.offset();
+        match lexer.eat("to") {
+            true => Some((ty, vec![&last[..end]], Some(lexer.rest().trim_start()), whole)),
+            false => Some((ty, values, None, whole)),
+        }
+    }
+
+    /// The strongest ordering that an atomic instruction names.
+    pub fn ordering(&self) -> Option<Token<'a>> {
+        let rank = |token: &Token<'_>| ORDERINGS.iter().position(|word| *word == token.text);
+        Lexer::new(self.operands).filter(|token| rank(token).is_some()).max_by_key(rank)
+    }
+
+    /// What this instruction does, when a GPU may lack it.
+    pub fn operation(&self, module: &Module<'_>) -> Option<Operation> {
+        match self.opcode {
+            "call" => {
+                let call = self.call()?;
+                let name = call.callee?.name();
+                let signature = name.starts_with("llvm.").then(|| call.signature(module))??;
+                Some(Operation { name: name.into_owned(), signature })
+            }
+            "fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "fcmp" | "fpext" | "fptrunc"
+            | "fptoui" | "fptosi" | "uitofp" | "sitofp" => self.arithmetic_operation(module),
+            "atomicrmw" | "cmpxchg" | "load" | "store" => {
+                let mut lexer = Lexer::new(self.operands);
+                if matches!(self.opcode, "load" | "store") && !lexer.eat("atomic") {
+                    return None;
+                }
+                let operands = split_commas(lexer.rest());
+                let mut value = Lexer::new(operands.get(usize::from(self.opcode.len() > 5))?);
+                seek_type(&mut value)?;
+                let name = format!("{} {}", self.opcode, self.ordering()?.text);
+                Some(Operation::new(name, module.ty(value.rest())?, Vec::new()))
+            }
+            "alloca" => {
+                let count = *split_commas(self.operands).get(1)?;
+                let is_dynamic = Lexer::new(count).last()?.kind == TokenKind::Local;
+                is_dynamic.then(|| Operation::new("alloca", Type::Void, Vec::new()))
+            }
+            "invoke" | "resume" | "indirectbr" | "callbr" => {
+                Some(Operation::new(self.opcode, Type::Void, Vec::new()))
+            }
+            _ => None,
+        }
+    }
+
+    fn arithmetic_operation(&self, module: &Module<'_>) -> Option<Operation> {
+        let (ty, values, to, _) = self.arithmetic()?;
+        let ty = module.ty(ty)?;
+        let operands = vec![ty.clone(); values.len()];
+        if self.opcode != "fcmp" {
+            let result = to.map_or(Some(ty), |to| module.ty(to))?;
+            return Operation::arithmetic(self.opcode, result, operands);
+        }
+        let mut flags = Lexer::new(self.operands);
+        seek_type(&mut flags)?;
+        let predicate = Lexer::new(&self.operands[..flags.offset()]).last()?.text;
+        let result = match ty {
+            Type::Vector(count, _) => Type::Vector(count, Box::new(Type::Int(1))),
+            _ => Type::Int(1),
+        };
+        Operation::arithmetic(&format!("fcmp {predicate}"), result, operands)
+    }
+}

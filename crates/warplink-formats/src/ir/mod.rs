@@ -1,0 +1,26 @@
+//! Textual LLVM IR, from libNVVM's LLVM 7 dialect to today's. It is read just far enough to
+//! summarize it, cut it into pieces and edit it in place; LLVM or libNVVM judges the rest.
+
+mod global;
+mod instruction;
+mod lexer;
+mod module;
+mod patch;
+mod summary;
+mod types;
+
+pub use global::{Function, Variable};
+pub use instruction::{Call, Instruction, instructions};
+pub use lexer::{Lexer, Token, TokenKind, quote, split_commas};
+pub use module::{Item, ItemKind, Module, Node};
+pub use patch::Patch;
+pub use summary::TextSummary;
+
+/// Whether the text starts as IR does.
+pub fn is_ir(text: &str) -> bool {
+    let mut lexer = Lexer::new(text);
+    match lexer.next() {
+        Some(first) => module::item_started_by(first, &lexer).is_some(),
+        None => text.trim_start().starts_with(';'),
+    }
+}

@@ -1,0 +1,230 @@
+//! What the resolver knows of an input, whatever its format.
+
+use serde::{Deserialize, Serialize};
+use warplink_target::{Arch, Version};
+
+use crate::types::{Signature, Type};
+
+/// One module. Bodies are read only when asked for, so cost follows the live code.
+pub trait Summary {
+    fn header(&self) -> &Header;
+    fn symbols(&self) -> &[Symbol];
+    /// The shape that this module gives a symbol, which it may only declare.
+    fn shape(&self, symbol: usize) -> Shape;
+    /// Everything that a definition refers to.
+    fn references(&self, symbol: usize) -> Vec<Reference>;
+    /// The source line of a definition, or of one of its references.
+    fn line(&self, symbol: usize, site: Option<Site>) -> Option<Line>;
+    /// What a function was compiled for, where the module records that.
+    fn built_for(&self, symbol: usize) -> BuiltFor;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    pub triple: String,
+    pub debug: DebugLevel,
+    /// Module-level inline assembly.
+    pub assembly: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DebugLevel {
+    #[default]
+    None,
+    Lines,
+    Full,
+}
+
+impl DebugLevel {
+    /// The level of a compile unit, from its text.
+    pub fn of_unit(text: &str) -> DebugLevel {
+        let kind = text.rsplit_once("emissionKind:").map_or("", |(_, rest)| rest.trim_start());
+        match kind.split([',', ')', ' ']).next() {
+            Some("FullDebug" | "1") => DebugLevel::Full,
+            Some("LineTablesOnly" | "DebugDirectivesOnly" | "2" | "3") => DebugLevel::Lines,
+            _ => DebugLevel::None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BuiltFor {
+    pub arch: Option<Arch>,
+    pub ptx: Option<Version>,
+}
+
+impl BuiltFor {
+    /// Reads LLVM's `target-cpu` and `target-features`, such as `sm_80` and `+ptx70,+sm_80`.
+    pub fn from_attributes(cpu: &str, features: &str) -> Self {
+        let numbers = features.split(',').filter_map(|f| f.strip_prefix("+ptx")?.parse().ok());
+        let ptx = numbers.max().map(|number: u32| Version::new(number / 10, number % 10));
+        BuiltFor { arch: cpu.parse().ok(), ptx }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Kernel,
+    Function,
+    Variable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Undefined,
+    /// Null unless something defines it.
+    Optional,
+    Local,
+    /// Local, with a name that means nothing.
+    Private,
+    Strong,
+    /// May be replaced by a definition that behaves differently.
+    Weak,
+    /// One of several equivalent definitions: ODR linkage, or a member of a COMDAT group.
+    Mergeable,
+    /// The largest definition is taken.
+    Common,
+    /// A copy of a definition that belongs elsewhere: `available_externally`.
+    Copy,
+}
+
+impl Binding {
+    pub fn is_local(self) -> bool {
+        matches!(self, Binding::Local | Binding::Private)
+    }
+
+    pub fn is_definition(self) -> bool {
+        !matches!(self, Binding::Undefined | Binding::Optional)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    pub name: String,
+    /// For an alias, the kind of what it names.
+    pub kind: Kind,
+    pub binding: Binding,
+    pub alias: bool,
+    pub hidden: bool,
+    pub constant: bool,
+    /// Only the content matters, not the address: `unnamed_addr`.
+    pub any_address: bool,
+    /// `linkonce`: the module does not ask for it to be kept.
+    pub discardable: bool,
+    /// Listed in `llvm.used` or `llvm.compiler.used`.
+    pub used: bool,
+    /// A list of functions to run when the module is loaded or unloaded.
+    pub constructors: bool,
+    pub thread_local: bool,
+}
+
+impl Symbol {
+    pub fn new(name: String, kind: Kind, binding: Binding) -> Self {
+        Symbol {
+            name,
+            kind,
+            binding,
+            alias: false,
+            hidden: false,
+            constant: false,
+            any_address: false,
+            discardable: false,
+            used: false,
+            constructors: false,
+            thread_local: false,
+        }
+    }
+
+    /// Whether a variable of this name, or in this section, lists constructors or destructors.
+    pub fn lists_constructors(name: &str, section: &str) -> bool {
+        let sections = [".init_array", ".preinit_array", ".fini_array", ".ctors", ".dtors"];
+        matches!(name, "llvm.global_ctors" | "llvm.global_dtors")
+            || sections.iter().any(|known| section.starts_with(known))
+    }
+
+    pub fn lists_used(name: &str) -> bool {
+        matches!(name, "llvm.used" | "llvm.compiler.used")
+    }
+}
+
+/// A name as text. Bytes that are not UTF-8 map to private-use characters, so that different names
+/// stay different.
+pub fn name_from_bytes(bytes: &[u8]) -> String {
+    let mut name = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        name.push_str(chunk.valid());
+        name.extend(chunk.invalid().iter().filter_map(|b| char::from_u32(0xf700 + u32::from(*b))));
+    }
+    name
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Function(Signature),
+    Variable { size: Option<u64>, space: u32 },
+    Unknown,
+}
+
+/// A position inside a definition, which only the reader that gave it can interpret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site(pub usize);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub to: Use,
+    pub site: Option<Site>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Use {
+    Call {
+        symbol: usize,
+        signature: Signature,
+    },
+    Address {
+        symbol: usize,
+    },
+    Operation(Operation),
+    /// A call of an `llvm.*` function that the reader knows to be no intrinsic.
+    UnknownIntrinsic(Operation),
+    /// Inline PTX.
+    Assembly(String),
+}
+
+/// An intrinsic, or an instruction that a GPU may lack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Operation {
+    /// As IR spells it: `llvm.sin.f32`, `frem`, `fcmp olt`, `atomicrmw seq_cst`.
+    pub name: String,
+    /// For an atomic, the result is the type in memory and there are no parameters.
+    pub signature: Signature,
+}
+
+impl Operation {
+    pub fn new(name: impl Into<String>, result: Type, parameters: Vec<Type>) -> Self {
+        Operation { name: name.into(), signature: Signature::new(result, parameters) }
+    }
+
+    /// The floating-point instruction or conversion `name`, unless every GPU has it for these types.
+    pub fn arithmetic(name: &str, result: Type, operands: Vec<Type>) -> Option<Self> {
+        let wide = |ty: &Type| match ty.scalar() {
+            Type::Int(bits) => *bits > 64,
+            Type::Float(float) => float.bits() > 64,
+            _ => false,
+        };
+        (name == "frem" || wide(&result) || operands.iter().any(wide))
+            .then(|| Operation::new(name, result, operands))
+    }
+
+    pub fn is_intrinsic(&self) -> bool {
+        self.name.starts_with("llvm.")
+    }
+}

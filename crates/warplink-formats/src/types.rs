@@ -1,0 +1,167 @@
+//! Types, as far as linking needs them: what a call passes and how large a variable is.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Float {
+    Half,
+    BFloat,
+    Single,
+    Double,
+    Quad,
+    X87,
+    DoubleDouble,
+}
+
+impl Float {
+    const ALL: [(Float, &'static str, u32); 7] = [
+        (Float::Half, "half", 16),
+        (Float::BFloat, "bfloat", 16),
+        (Float::Single, "float", 32),
+        (Float::Double, "double", 64),
+        (Float::Quad, "fp128", 128),
+        (Float::X87, "x86_fp80", 80),
+        (Float::DoubleDouble, "ppc_fp128", 128),
+    ];
+
+    pub fn from_keyword(word: &str) -> Option<Float> {
+        Self::ALL.iter().find(|entry| entry.1 == word).map(|entry| entry.0)
+    }
+
+    pub fn bits(self) -> u32 {
+        Self::ALL[self as usize].2
+    }
+}
+
+/// Structures are compared by layout, and pointers by address space alone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Type {
+    Void,
+    Int(u32),
+    Float(Float),
+    Pointer(u32),
+    Vector(u32, Box<Type>),
+    Array(u64, Box<Type>),
+    Struct {
+        fields: Vec<Type>,
+        packed: bool,
+    },
+    /// A parameter of this many bytes that is copied to the callee.
+    ByValue(u64),
+    /// Anything with no size: an opaque structure, a function, metadata.
+    Opaque,
+}
+
+impl Type {
+    /// A vector's element, or the type itself.
+    pub fn scalar(&self) -> &Type {
+        if let Type::Vector(_, element) = self { element } else { self }
+    }
+
+    /// Bytes taken in memory on nvptx64.
+    pub fn size(&self) -> Option<u64> {
+        self.layout().map(|(size, _)| size)
+    }
+
+    fn layout(&self) -> Option<(u64, u64)> {
+        let natural = |bits: u64, most: u64| {
+            let align = bits.div_ceil(8).checked_next_power_of_two()?.min(most);
+            Some((bits.div_ceil(8).checked_next_multiple_of(align)?, align))
+        };
+        match self {
+            Type::Int(bits) => natural(u64::from(*bits), 32),
+            Type::Float(float) => natural(u64::from(float.bits()), 16),
+            Type::Pointer(_) => Some((8, 8)),
+            Type::Vector(count, element) => {
+                let bits = match **element {
+                    Type::Int(bits) => u64::from(bits),
+                    _ => element.size()?.checked_mul(8)?,
+                };
+                natural(bits.checked_mul(u64::from(*count))?, u64::MAX)
+            }
+            Type::Array(count, element) => {
+                let (size, align) = element.layout()?;
+                Some((size.checked_mul(*count)?, align))
+            }
+            Type::Struct { fields, packed } => {
+                let (mut end, mut most) = (0u64, 1);
+                for field in fields {
+                    let (size, align) = field.layout()?;
+                    let align = if *packed { 1 } else { align };
+                    end = end.checked_next_multiple_of(align)?.checked_add(size)?;
+                    most = most.max(align);
+                }
+                Some((end.checked_next_multiple_of(most)?, most))
+            }
+            Type::Void | Type::ByValue(_) | Type::Opaque => None,
+        }
+    }
+}
+
+fn list(types: &[Type]) -> String {
+    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// LLVM's spelling.
+impl Display for Type {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Type::Void => f.write_str("void"),
+            Type::Int(bits) => write!(f, "i{bits}"),
+            Type::Float(float) => f.write_str(Float::ALL[*float as usize].1),
+            Type::Pointer(0) => f.write_str("ptr"),
+            Type::Pointer(space) => write!(f, "ptr addrspace({space})"),
+            Type::Vector(count, element) => write!(f, "<{count} x {element}>"),
+            Type::Array(count, element) => write!(f, "[{count} x {element}]"),
+            Type::Struct { fields, packed: false } => write!(f, "{{ {} }}", list(fields)),
+            Type::Struct { fields, packed: true } => write!(f, "<{{ {} }}>", list(fields)),
+            Type::ByValue(size) => write!(f, "byval([{size} x i8])"),
+            Type::Opaque => f.write_str("opaque"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Signature {
+    pub result: Type,
+    pub parameters: Vec<Type>,
+    pub variadic: bool,
+}
+
+impl Signature {
+    pub fn new(result: Type, parameters: Vec<Type>) -> Self {
+        Signature { result, parameters, variadic: false }
+    }
+
+    /// The result, then the parameters.
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        std::iter::once(&self.result).chain(&self.parameters)
+    }
+}
+
+impl Display for Signature {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let more = match (self.variadic, self.parameters.is_empty()) {
+            (false, _) => "",
+            (true, true) => "...",
+            (true, false) => ", ...",
+        };
+        write!(f, "({}{more}) -> {}", list(&self.parameters), self.result)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_include_padding() {
+        let fields = vec![Type::Int(8), Type::Float(Float::Double), Type::Int(1)];
+        assert_eq!(Type::Struct { fields: fields.clone(), packed: false }.size(), Some(24));
+        assert_eq!(Type::Struct { fields, packed: true }.size(), Some(10));
+        assert_eq!(Type::Vector(3, Box::new(Type::Int(32))).size(), Some(16));
+        assert_eq!(Type::Array(u64::MAX, Box::new(Type::Int(32))).size(), None);
+    }
+}

@@ -1,0 +1,147 @@
+//! Finding a CUDA toolkit. All its parts come from one root, so that their versions agree.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+use warplink_target::Version;
+
+use crate::{Search, entries, env, executable, on_path};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cuda {
+    pub root: PathBuf,
+    pub ptxas: Option<PathBuf>,
+    pub nvlink: Option<PathBuf>,
+    pub libnvvm: Option<PathBuf>,
+    pub libdevice: Option<PathBuf>,
+}
+
+impl Cuda {
+    /// The toolkit at `root`, in NVIDIA's, pip's, conda's or Debian's layout.
+    fn at(root: &Path) -> Option<Cuda> {
+        let find = |folders: &[&str], prefix: &str, wanted: &dyn Fn(&str) -> bool| {
+            let files = folders.iter().flat_map(|folder| entries(&root.join(folder), prefix));
+            let named =
+                |file: &PathBuf| wanted(&file.file_name().unwrap_or_default().to_string_lossy());
+            files.filter(named).find(|file| file.is_file())
+        };
+        let program = |name: &str| {
+            let folders = ["bin", "Library/bin", "lib/nvidia-cuda-toolkit/bin"];
+            folders
+                .iter()
+                .map(|bin| root.join(bin).join(executable(name)))
+                .find(|file| file.is_file())
+        };
+        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+        let dll_folders =
+            ["nvvm/bin/x64", "nvvm/bin", "bin/x86_64", "Library/nvvm/bin/x64", "Library/nvvm/bin"];
+        let libdevice_folders =
+            ["nvvm/libdevice", "Library/nvvm/libdevice", "lib/nvidia-cuda-toolkit/libdevice"];
+        let cuda = Cuda {
+            root: root.to_owned(),
+            ptxas: program("ptxas"),
+            nvlink: program("nvlink"),
+            libnvvm: match cfg!(windows) {
+                true => find(&dll_folders, "nvvm64", &|name| name.ends_with(".dll")),
+                false => find(&["nvvm/lib64", "lib", &multiarch], "libnvvm.so", &|_| true),
+            },
+            libdevice: find(&libdevice_folders, "libdevice.", &|name| name.ends_with(".bc")),
+        };
+        (cuda.ptxas.is_some() || cuda.libdevice.is_some()).then_some(cuda)
+    }
+
+    /// The toolkit at `root`, or in the wheels of the Python environment there.
+    fn under(root: &Path) -> Option<Cuda> {
+        let pythons =
+            || entries(&root.join("lib"), "python3").into_iter().chain([root.join("Lib")]);
+        let sites = || {
+            pythons().flat_map(|python| ["site-packages", "dist-packages"].map(|s| python.join(s)))
+        };
+        Cuda::at(root).or_else(|| {
+            // `nvidia/cu13` for CUDA 13, and `nvidia/cuda_nvcc` for 12.
+            let sites = [root.to_owned()].into_iter().chain(sites());
+            sites
+                .flat_map(|site| entries(&site.join("nvidia"), "cu"))
+                .find_map(|root| Cuda::at(&root))
+        })
+    }
+}
+
+/// Looks at `CUDA_HOME` and `CUDA_PATH`, the active environment, `PATH`, and the usual folders.
+pub fn find_cuda() -> Search<Cuda> {
+    let mut search = Search::new();
+    for variable in [env::CUDA_HOME, env::CUDA_PATH] {
+        if let Some(root) = variable.path() {
+            return match Cuda::under(&root) {
+                Some(cuda) => search.end(Some(cuda), format!("{} names it", variable.0)),
+                None => {
+                    let reason =
+                        format!("{} is `{}`, which holds no toolkit", variable.0, root.display());
+                    search.end(None, reason)
+                }
+            };
+        }
+    }
+    let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
+    let real_prefix = |name: &str| prefix(on_path(name)?.canonicalize().ok()?);
+    let mut candidates = vec![
+        (env::VIRTUAL_ENV.path(), "the active Python environment"),
+        (env::CONDA_PREFIX.path(), "the active conda environment"),
+        (real_prefix("nvcc"), "the home of the nvcc on PATH"),
+        (real_prefix("ptxas"), "the home of the ptxas on PATH"),
+        (
+            std::env::current_exe().ok().and_then(prefix),
+            "the environment that Warplink is installed in",
+        ),
+        (on_path("python3").and_then(prefix), "the home of the python3 on PATH"),
+        (env::HOME.path().map(|home| home.join(".local")), "pip's folder for the user"),
+    ];
+    let mut usual = vec![PathBuf::from("/usr/local/cuda")];
+    usual.extend(entries(Path::new("/usr/local"), "cuda-"));
+    usual.extend(["/opt/cuda", "/usr", "/usr/local"].map(PathBuf::from));
+    candidates.extend(usual.into_iter().map(|root| (Some(root), "a usual place")));
+    for (root, what) in candidates {
+        let Some(root) = root else { continue };
+        match Cuda::under(&root) {
+            Some(cuda) => return search.end(Some(cuda), format!("it is in {what}")),
+            None => search.passed_over.push(format!("{} ({what}): no toolkit", root.display())),
+        }
+    }
+    search
+}
+
+/// The CUDA release of a ptxas.
+pub fn ptxas_version(ptxas: &Path) -> Option<Version> {
+    let output = Command::new(ptxas).arg("--version").stdin(Stdio::null()).output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    text.split_once("release ")?.1.split(',').next()?.parse().ok()
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_every_part_in_each_layout() {
+        let multiarch = format!("lib/{}-linux-gnu/libnvvm.so.4", std::env::consts::ARCH);
+        let layouts = [
+            ("", "nvvm/lib64/libnvvm.so", "nvvm/libdevice"),
+            ("lib/python3.12/site-packages/nvidia/cu13/", "lib/libnvvm.so.4", "nvvm/libdevice"),
+            ("nvidia/cuda_nvcc/", "nvvm/lib64/libnvvm.so", "nvvm/libdevice"),
+            ("", &multiarch, "lib/nvidia-cuda-toolkit/libdevice"),
+        ];
+        for (inner, libnvvm, libdevice) in layouts {
+            let top = tempfile::tempdir().unwrap();
+            let root = top.path().join(inner);
+            let files = ["bin/ptxas", libnvvm, &format!("{libdevice}/libdevice.10.bc")]
+                .map(|f| root.join(f));
+            for file in &files {
+                std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+                std::fs::write(file, "").unwrap();
+            }
+            let cuda = Cuda::under(top.path()).unwrap();
+            assert_eq!([cuda.ptxas, cuda.libnvvm, cuda.libdevice], files.map(Some));
+        }
+    }
+}
