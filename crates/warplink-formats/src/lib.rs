@@ -3,11 +3,15 @@
 #![forbid(unsafe_code)]
 
 pub mod archive;
+pub mod bitcode;
 pub mod cubin;
 mod error;
 pub mod fatbin;
 pub mod host;
+pub mod ir;
 pub mod ptx;
+pub mod summary;
 pub mod text;
+pub mod types;
 
 pub use error::{Error, Result};

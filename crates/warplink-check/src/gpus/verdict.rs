@@ -7,6 +7,7 @@ use serde::Serialize;
 use warplink_formats::fatbin::{Compression, Kind};
 use warplink_formats::host::Role;
 use warplink_target::{ArchSuffix, Driver, Gpu, Version};
+use warplink_toolchain::env;
 
 use crate::inventory::{Image, Inventory, Unit};
 
@@ -28,8 +29,8 @@ pub struct Jit {
 impl Jit {
     /// The switches as they are set for this process.
     pub fn from_environment() -> Jit {
-        let is_set = |name| std::env::var_os(name).is_some_and(|value| value == "1");
-        Jit { disabled: is_set("CUDA_DISABLE_PTX_JIT"), forced: is_set("CUDA_FORCE_PTX_JIT") }
+        let is_set = |variable: env::Variable| variable.get().is_some_and(|value| value == "1");
+        Jit { disabled: is_set(env::CUDA_DISABLE_PTX_JIT), forced: is_set(env::CUDA_FORCE_PTX_JIT) }
     }
 }
 

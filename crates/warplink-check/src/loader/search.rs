@@ -4,6 +4,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use warplink_formats::host::{self, Form, Machine, System};
+use warplink_toolchain::env;
 
 use super::{Id, Module, World};
 use crate::input::Location;
@@ -43,8 +44,7 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn new(given: Option<Vec<PathBuf>>) -> Surroundings {
-        let variable = std::env::var_os(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" });
-        let variable = variable.filter(|value| !value.is_empty());
+        let variable = if cfg!(windows) { env::PATH } else { env::LD_LIBRARY_PATH }.get();
         let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
         let cache = host::loader_cache(&cache).into_iter();
         Surroundings {
@@ -150,7 +150,7 @@ impl World<'_> {
             // Windows looks beside the file that was opened, never beside each dependency.
             let (root, at) = &chain[0];
             folders.push((origin(&self.modules[*root], at), Via::Origin));
-            let windows = std::env::var_os("SystemRoot").filter(|_| local).map(PathBuf::from);
+            let windows = env::SYSTEM_ROOT.path().filter(|_| local);
             let system: Vec<_> =
                 windows.iter().flat_map(|w| [w.join("System32"), w.clone()]).collect();
             folders.extend(system.iter().map(on_disk(Via::System)));

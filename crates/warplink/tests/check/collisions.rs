@@ -29,42 +29,43 @@ fn sweep(wanted: impl Fn(&Row<'_>) -> bool, on_gpu: bool) -> usize {
     let next = || queue.lock().unwrap().pop();
     let count =
         |what: String, runs: usize| *counts.lock().unwrap().entry(what).or_insert(0) += runs;
+    let judge = |row: Row<'_>, runs: Vec<String>| {
+        let sandbox = row.build();
+        let files = match row.load {
+            "start" => "main".into(),
+            load => format!("liba.so libb.so --load {load}"),
+        };
+        let findings =
+            sandbox.json(&format!("warplink check {files} --gpu H100 --driver 13.0")).findings();
+        // That PTX has to be compiled, or that the runtime is old, explains no failure.
+        let is_cause =
+            |finding: &&String| finding.starts_with("error") || finding.contains("crossing");
+        let causes: Vec<&String> = findings.iter().filter(is_cause).collect();
+        let worst = causes.first().map_or("nothing", |finding| finding.split('[').next().unwrap());
+        for failures in &runs {
+            expect(&row, failures, &causes);
+            count(
+                format!(
+                    "{} runs: {worst}",
+                    if failures.is_empty() { "passing" } else { "failing" }
+                ),
+                1,
+            );
+        }
+        if on_gpu && !row.archs.contains(&"80") && runs.iter().any(|run| !run.is_empty()) {
+            let failed = !row.failures(&sandbox).is_empty();
+            sandbox.run("warplink isolate liba.so -o liba.so");
+            sandbox.run("warplink isolate libb.so -o libb.so");
+            let cured = row.failures(&sandbox);
+            assert!(cured.is_empty(), "{row:?} still fails after isolate: {cured:?}");
+            count(format!("pairs that ran correctly after isolate, having failed: {failed}"), 1);
+        }
+    };
+    // One wrong row does not hide the others.
     let work = || {
         while let Some((row, runs)) = next() {
-            let sandbox = row.build();
-            let files = match row.load {
-                "start" => "main".into(),
-                load => format!("liba.so libb.so --load {load}"),
-            };
-            let findings = sandbox
-                .json(&format!("warplink check {files} --gpu H100 --driver 13.0"))
-                .findings();
-            // That PTX has to be compiled, or that the runtime is old, explains no failure.
-            let is_cause =
-                |finding: &&String| finding.starts_with("error") || finding.contains("crossing");
-            let causes: Vec<&String> = findings.iter().filter(is_cause).collect();
-            let worst =
-                causes.first().map_or("nothing", |finding| finding.split('[').next().unwrap());
-            for failures in &runs {
-                expect(&row, failures, &causes);
-                count(
-                    format!(
-                        "{} runs: {worst}",
-                        if failures.is_empty() { "passing" } else { "failing" }
-                    ),
-                    1,
-                );
-            }
-            if on_gpu && !row.archs.contains(&"80") && runs.iter().any(|run| !run.is_empty()) {
-                let failed = !row.failures(&sandbox).is_empty();
-                sandbox.run("warplink isolate liba.so -o liba.so");
-                sandbox.run("warplink isolate libb.so -o libb.so");
-                let cured = row.failures(&sandbox);
-                assert!(cured.is_empty(), "{row:?} still fails after isolate: {cured:?}");
-                count(
-                    format!("pairs that ran correctly after isolate, having failed: {failed}"),
-                    1,
-                );
+            if std::panic::catch_unwind(|| judge(row, runs)).is_err() {
+                count("wrong".into(), 1);
             }
         }
     };
@@ -72,6 +73,7 @@ fn sweep(wanted: impl Fn(&Row<'_>) -> bool, on_gpu: bool) -> usize {
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     let counts = counts.into_inner().unwrap();
     counts.iter().for_each(|(what, count)| println!("{count:4} {what}"));
+    assert!(!counts.contains_key("wrong"));
     counts.iter().filter(|(what, _)| what.contains("runs")).map(|(_, count)| count).sum()
 }
 
