@@ -64,8 +64,8 @@ pub fn examples(symbols: &[impl AsRef<[u8]>], option: &str) -> String {
     let shown = symbols.iter().take(EXAMPLES).map(|symbol| format!("`{}`", readable(symbol)));
     let mut lines: Vec<String> = shown.collect();
     lines.dedup();
-    match symbols.len().saturating_sub(EXAMPLES) {
-        0 => {}
+    match symbols.len() - lines.len() {
+        _ if symbols.len() <= EXAMPLES => {}
         more if option.is_empty() => lines.push(format!("and {more} more")),
         more => lines.push(format!("and {more} more, which `{option}` lists")),
     }

@@ -13,7 +13,7 @@ use warplink_formats::host::Role;
 use warplink_formats::ptx;
 use warplink_target::Arch;
 
-use crate::input::{Contents, Format, Group, Inputs, Scratches, Source, damaged};
+use crate::input::{Contents, Format, Group, Inputs, Scratches, Source, damaged, ptx_text};
 use crate::output;
 
 #[derive(Clone, Debug, Default)]
@@ -267,7 +267,7 @@ impl Inspector<'_> {
             }
             let text;
             if entry.kind == Kind::Ptx {
-                text = Group::ptx_text(bytes);
+                text = ptx_text(bytes);
                 bytes = text.trim_end_matches('\0').as_bytes();
             }
             let path = folder.join(format!("{stem}.{}.{extension}", entry.arch));
@@ -286,7 +286,7 @@ impl Inspector<'_> {
             shown.then(|| Kernel { symbol: symbol.into(), name: name.into(), ..Kernel::default() })
         };
         let mut kernels: Vec<Kernel> = if kind == Kind::Ptx {
-            let text = Group::ptx_text(bytes);
+            let text = ptx_text(bytes);
             ptx::Module::parse(&text)?.kernels().filter_map(|kernel| named(kernel.name)).collect()
         } else {
             let kernels = Cubin::parse(bytes)?.kernels()?.into_iter();

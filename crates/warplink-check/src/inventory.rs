@@ -12,7 +12,7 @@ use warplink_formats::host::Role;
 use warplink_formats::ptx;
 use warplink_target::{Arch, Driver, Version};
 
-use crate::input::{Group, Scratches, damaged};
+use crate::input::{Group, Scratches, damaged, ptx_text};
 
 /// Stands for the kernels of a fatbin in which no image can be read, such as one of LTO-IR.
 const UNREADABLE: &str = "(code whose kernels cannot be listed)";
@@ -27,6 +27,8 @@ pub struct Image {
     pub ptx: Version,
     /// The major version of the CUDA that made it.
     pub cuda: Option<u32>,
+    /// Whether it is relocatable, or uses symbols that neither it nor the driver defines.
+    pub unlinked: bool,
     source_arch: u32,
     /// Sorted indices into [`Inventory::names`]; `None` when the image was not read.
     pub kernels: Option<Vec<u32>>,
@@ -110,17 +112,13 @@ impl Inventory {
             && relocatable.all(|other| Some(other) == first);
 
         let names = Mutex::new(Names::default());
+        let first_object = groups.iter().position(|group| group.role == Role::Relocatable);
         let unit = |(index, group): (usize, &Group<'_>)| {
-            // One object's PTX is read all the same, for its version.
-            let skip = skip_relocatable
-                && group.role == Role::Relocatable
-                && groups[..index].last().is_some_and(|last| last.role == Role::Relocatable);
             let blocks: Vec<_> = group.blocks().collect();
             let read = |block: &&[Entry<'_>]| {
-                let skip = skip
-                    || (skip_relocatable
-                        && group.role == Role::Relocatable
-                        && block[0].kind != Kind::Ptx);
+                // One object's PTX is read all the same, for its version.
+                let is_sample = Some(index) == first_object && block[0].kind == Kind::Ptx;
+                let skip = skip_relocatable && group.role == Role::Relocatable && !is_sample;
                 read_block(group, block, skip, scratches, &names)
             };
             let images: Vec<_> = blocks.par_iter().map(read).collect();
@@ -144,6 +142,10 @@ impl Inventory {
                 for list in lists.chain([&mut unit.kernels]) {
                     list.iter_mut().for_each(|kernel| *kernel = numbers[*kernel as usize]);
                     list.sort_unstable();
+                }
+                // An object's code is meant to be linked, which is no doubt about it.
+                if unit.role == Role::Relocatable {
+                    unit.images.iter_mut().for_each(|image| image.unlinked = false);
                 }
                 units.push(Unit { role: Role::Embedded, ..unit });
             }
@@ -198,6 +200,7 @@ fn read_block(
         concatenated: entry.is_concatenated(),
         ptx: entry.version,
         cuda: None,
+        unlinked: false,
         source_arch: entry.arch.number(),
         kernels: None,
     };
@@ -229,9 +232,10 @@ fn read_image(
 ) -> warplink_formats::Result<()> {
     let text;
     let (kernels, variables) = if image.kind == Kind::Ptx {
-        text = Group::ptx_text(bytes);
+        text = ptx_text(bytes);
         let module = ptx::Module::parse(&text)?;
         image.ptx = module.version;
+        image.unlinked = module.items.iter().any(is_import);
         image.cuda = Driver::for_ptx(module.version).cuda().map(|cuda| cuda.major);
         let variables =
             module.items.iter().filter(|i| i.kind == ptx::Kind::Variable && i.is_definition());
@@ -240,6 +244,7 @@ fn read_image(
         let cubin = Cubin::parse(bytes)?;
         image.cuda = cubin.toolkit.map(|toolkit| toolkit.major);
         image.source_arch = cubin.source_arch();
+        image.unlinked = cubin.relocatable;
         (cubin.kernel_names()?, cubin.variable_names()?)
     };
     let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
@@ -249,6 +254,13 @@ fn read_image(
     numbers.sort_unstable();
     image.kernels = Some(numbers);
     Ok(())
+}
+
+/// `.extern .shared` is how PTX spells dynamic shared memory.
+fn is_import(item: &ptx::Item<'_>) -> bool {
+    let from_driver = matches!(item.name, "vprintf" | "malloc" | "free" | "__assertfail")
+        || item.name.starts_with("__cuda_syscall");
+    item.linkage == ptx::Linkage::Extern && !item.text.starts_with(".shared") && !from_driver
 }
 
 /// libcudadevrt's helpers, which come for every architecture and would hide that a file's own

@@ -59,6 +59,7 @@ const FIRST_PTX: &[(&[u32], Version)] = &[
     (&[120], Version::new(8, 7)),
     (&[103, 121], Version::new(8, 8)),
     (&[88, 110], Version::new(9, 0)),
+    (&[107], Version::new(9, 4)),
 ];
 
 impl Arch {

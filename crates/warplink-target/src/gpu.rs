@@ -32,6 +32,7 @@ const PRODUCTS: &[(u32, &str)] = &[
     (90, "H100, H200, GH200, H800, H20"),
     (100, "B200, GB200, B100"),
     (103, "B300, GB300"),
+    (107, "Rubin"),
     (110, "Jetson Thor, Thor"),
     (120, "RTX 5090, RTX PRO 6000, RTX 5080, RTX 5070, RTX 5060, RTX 5050, RTX PRO"),
     (121, "DGX Spark, GB10"),
@@ -66,9 +67,13 @@ impl Gpu {
         Arch::new(self.number, ArchSuffix::None)
     }
 
-    /// The first driver whose PTX can name this GPU; `None` when that is not known.
+    /// The first driver for this GPU, which is the first whose PTX can name it; `None` when that is not known.
     pub fn first_driver(self) -> Option<Driver> {
-        self.arch().first_ptx().map(Driver::for_ptx)
+        match self.number {
+            // Their PTX version is CUDA 12.7's, which had a driver and no toolkit.
+            100 | 101 => Some(Driver::for_cuda(Version::new(12, 8))),
+            _ => self.arch().first_ptx().map(Driver::for_ptx),
+        }
     }
 
     /// The last driver for a GPU whose support has ended ("CUDA Toolkit, Driver, and Architecture

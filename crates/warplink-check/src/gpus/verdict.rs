@@ -52,6 +52,7 @@ pub enum Doubt {
     NewerThanKnown,
     LinkTimeOptimization,
     PartialLink,
+    Unlinked,
     UnknownImage,
 }
 
@@ -154,6 +155,9 @@ impl Display for Doubt {
             Doubt::NewerThanKnown => "no driver that is known to read the image supports it",
             Doubt::LinkTimeOptimization => "only LTO-IR fits, so it depends on the device link",
             Doubt::PartialLink => "the driver has to link it, and some of the objects do not fit",
+            Doubt::Unlinked => {
+                "it is relocatable or has undefined symbols, so it loads only if linked first"
+            }
             Doubt::UnknownImage => "the fatbin has an image of an unknown kind",
         })
     }
@@ -273,6 +277,9 @@ impl Machine {
             _ if !supported => fails(Failure::UnsupportedGpu),
             (_, Some((image, true))) => {
                 let mut choice = self.load(image);
+                if image.unlinked && matches!(unit.role, Role::Loose | Role::Embedded) {
+                    choice.verdict = choice.verdict.max(Verdict::Unknown(Doubt::Unlinked));
+                }
                 let floor = runtime.map(Driver::for_major).max(self.gpu.first_driver());
                 choice.needs = choice.needs.map(|needs| floor.map_or(needs, |f| f.max(needs)));
                 choice

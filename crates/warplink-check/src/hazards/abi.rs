@@ -16,8 +16,7 @@ pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
     let mut undefined: HashMap<_, Vec<(Id, &[u8])>> = HashMap::new();
     let mut done = HashSet::new();
     for scope in &process.scopes {
-        let inputs = scope.bound.iter().filter(|id| world.modules[**id].source.is_some());
-        for &user in inputs.filter(|id| done.insert(**id)) {
+        for &user in scope.bound.iter().filter(|id| done.insert(**id)) {
             // The scope nearly always has it, and is much shorter than the whole process.
             let providers =
                 || scope.order.iter().chain(&process.loaded).map(|id| &world.modules[*id]);

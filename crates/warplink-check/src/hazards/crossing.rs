@@ -20,11 +20,12 @@ struct Crossing {
 
 pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
     let mut findings = Vec::new();
+    if !process.loaded.iter().any(|id| world.modules[*id].host.has_device_sections()) {
+        return findings;
+    }
     for ((loser, winner), crossing) in crossings(world, process) {
-        if world.modules[loser].source.is_some() || world.modules[winner].source.is_some() {
-            let pair = Pair { world, loser, winner, given: crossing.given };
-            findings.extend(pair.findings(&crossing.symbols));
-        }
+        let pair = Pair { world, loser, winner, given: crossing.given };
+        findings.extend(pair.findings(&crossing.symbols));
     }
     findings
 }
@@ -204,7 +205,7 @@ impl<'a, 'w> Pair<'a, 'w> {
         diagnostic = diagnostic
             .at(winner.place.clone().label("its definitions win"))
             .at(loser.place.clone().label("its own are passed over"))
-            .note(examples(&names, ""));
+            .note(examples(&names, "warplink isolate --dry-run"));
         if !self.given {
             diagnostic =
                 diagnostic.note("this holds if they are loaded into one process in that order");

@@ -86,7 +86,7 @@ fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fi
     let is_copy = |other: &Id| {
         let module = &world.modules[*other];
         *other != id
-            && module.soname() == chosen.soname()
+            && module.answers_to(chosen.soname())
             && world.fit_together(*other, id)
             && !module.is_stub()
     };

@@ -11,7 +11,7 @@ use warplink_formats::host::{self, Form, Host, Role, System};
 use warplink_formats::{Error, archive, ptx, text};
 use warplink_target::Version;
 
-use super::Source;
+use super::{Source, has_extension};
 
 /// What kind of file something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,14 +79,10 @@ impl Group<'_> {
     pub fn blocks(&self) -> impl Iterator<Item = &[Entry<'_>]> {
         self.entries.chunk_by(|one, other| std::ptr::eq(one.stored, other.stored))
     }
-
-    /// PTX as text, even if a comment or a path in it is not UTF-8.
-    pub fn ptx_text(image: &[u8]) -> Cow<'_, str> {
-        ptx_text(image)
-    }
 }
 
-fn ptx_text(image: &[u8]) -> Cow<'_, str> {
+/// PTX as text, even if a comment or a path in it is not UTF-8.
+pub fn ptx_text(image: &[u8]) -> Cow<'_, str> {
     text::decode(image).unwrap_or_else(|_| String::from_utf8_lossy(image))
 }
 
@@ -106,6 +102,10 @@ impl<'a> Contents<'a> {
     pub fn of(source: &Source, bytes: &'a [u8]) -> Result<Option<Self>, Diagnostic> {
         match Format::of(bytes, &source.name) {
             Some(format) => Contents::read(format, &source.place, bytes).map(Some),
+            // Such as a pointer that Git LFS left in place of the image.
+            None if has_extension(source.name.as_ref(), &["cubin", "fatbin"]) => {
+                Err(damaged(&source.place, &"it is not the image that its name says"))
+            }
             None if source.container.is_some() => Ok(None),
             None => Err(unsupported(&source.place, bytes)),
         }
@@ -153,8 +153,10 @@ impl<'a> Contents<'a> {
             }
             Format::Cubin => {
                 let cubin = Cubin::parse(bytes)?;
-                let role = if cubin.relocatable { Role::Relocatable } else { Role::Loose };
-                add(role, vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)]);
+                add(
+                    Role::Loose,
+                    vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)],
+                );
             }
             Format::Fatbin => {
                 fatbin::sequence(bytes)?.into_iter().for_each(|f| add(Role::Loose, f.entries));

@@ -14,7 +14,7 @@ use memmap2::Mmap;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_formats::archive;
 
-pub use contents::{Contents, Format, Group, damaged};
+pub use contents::{Contents, Format, Group, damaged, ptx_text};
 pub use mapping::map;
 pub use scratch::Scratches;
 use wheel::Wheel;

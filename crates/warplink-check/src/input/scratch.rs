@@ -1,6 +1,8 @@
 //! Room to decompress images in, within a fixed amount of heap.
 
 use std::io::{self, Read};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::MmapMut;
@@ -9,7 +11,7 @@ use warplink_formats::fatbin::{Compression, Entry};
 
 use super::{damaged, mapping, no_room, temporary_file};
 
-/// For all threads together. An image larger than a thread's share goes into a temporary file.
+/// For all threads together. An image that does not fit in what is left goes into a temporary file.
 const HEAP_BUDGET: usize = 128 << 20;
 
 #[derive(Default)]
@@ -19,9 +21,11 @@ struct Scratch {
 }
 
 impl Scratch {
-    fn room(&mut self, size: usize) -> Result<&mut [u8], Diagnostic> {
-        if size <= HEAP_BUDGET / rayon::current_num_threads() {
-            if self.heap.len() < size {
+    fn room(&mut self, size: usize, used: &AtomicUsize) -> Result<&mut [u8], Diagnostic> {
+        let more = size.saturating_sub(self.heap.len());
+        let grown = |used: usize| used.checked_add(more).filter(|total| *total <= HEAP_BUDGET);
+        if used.fetch_update(Relaxed, Relaxed, grown).is_ok() {
+            if more > 0 {
                 // Freed first: growing it would hold both for a moment, and copy what is not needed.
                 self.heap = Vec::new();
                 self.heap = vec![0; size];
@@ -45,7 +49,10 @@ impl Scratch {
 
 /// Buffers that threads borrow in turn.
 #[derive(Default)]
-pub struct Scratches(Mutex<Vec<Scratch>>);
+pub struct Scratches {
+    idle: Mutex<Vec<Scratch>>,
+    heap_used: AtomicUsize,
+}
 
 impl Scratches {
     /// Decompresses the block that `entry` is in and lends it to `read`.
@@ -59,11 +66,12 @@ impl Scratches {
             return read(entry.stored);
         }
         entry.check_size().map_err(|error| damaged(place, &error))?;
-        let pool = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let mut scratch = pool().pop().unwrap_or_default();
-        let block = scratch.room(entry.block_size as usize)?;
-        entry.decompress_into(block).map_err(|error| damaged(place, &error))?;
-        let result = read(block);
+        let result = scratch.room(entry.block_size as usize, &self.heap_used).and_then(|block| {
+            entry.decompress_into(block).map_err(|error| damaged(place, &error))?;
+            read(block)
+        });
         pool().push(scratch);
         result
     }

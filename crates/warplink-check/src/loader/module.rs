@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use warplink_diagnostic::{Diagnostic, Place};
-use warplink_formats::host::{Dynamic, Host, Symbol, SymbolKind};
+use warplink_formats::host::{Dynamic, Host, Symbol, SymbolKind, System};
 
 use super::CudaLibrary;
 use crate::input::{Location, Source, damaged};
@@ -72,6 +72,12 @@ impl<'a> Module<'a> {
     /// The name under which, once loaded, it satisfies other files' needs.
     pub fn soname(&self) -> &[u8] {
         self.dynamic.soname.unwrap_or(self.file_name())
+    }
+
+    /// Windows ignores case.
+    pub fn answers_to(&self, name: &[u8]) -> bool {
+        self.soname() == name
+            || (self.host.system == System::Windows && self.soname().eq_ignore_ascii_case(name))
     }
 
     fn exports(&self) -> &Exports<'a> {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warplink_formats::host::System;
+use warplink_formats::host::Form;
 
 use super::search::Link;
 use super::{CudaLibrary, Id, Load, Via, World};
@@ -76,7 +76,7 @@ impl Process {
     /// Loads a file and, breadth first, all that it needs.
     pub(super) fn open(&mut self, world: &mut World<'_>, root: Root) {
         let start = (root.id, world.modules[root.id].location.clone());
-        if world.modules[root.id].host.form == warplink_formats::host::Form::Program {
+        if world.modules[root.id].host.form == Form::Program {
             self.program = Some(start.clone());
         }
         let first_new = self.loaded.len();
@@ -139,13 +139,8 @@ impl Process {
             }
         }
 
-        let windows = world.modules[user].host.system == System::Windows;
         let answers = |id: &Id| {
-            let module = &world.modules[*id];
-            let same = |own: &[u8]| {
-                own == name.as_bytes() || (windows && own.eq_ignore_ascii_case(name.as_bytes()))
-            };
-            world.fit_together(*id, user) && same(module.soname())
+            world.fit_together(*id, user) && world.modules[*id].answers_to(name.as_bytes())
         };
         // What a guessed order happened to load first must not decide anything.
         let is_certain = world.modules[root.id].is_named();

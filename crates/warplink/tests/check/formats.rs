@@ -6,7 +6,7 @@ use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::{self, Compression, Fatbin, Image, Kind};
 use warplink_testkit::need;
 
-use crate::support::{assemble, tool};
+use crate::support::{Sandbox, assemble, tool};
 
 const ARCHS: [&str; 7] = ["75", "90", "90a", "100", "100a", "100f", "120"];
 
@@ -82,4 +82,54 @@ fn compressed_images_come_back_whole() {
         assert!(entry.contents().unwrap() == cubin);
         assert!((0..bytes.len()).all(|size| Fatbin::parse(&bytes[..size]).is_err()));
     }
+}
+
+/// The pinned fatbinary is older than `--concat`, so the layout that CUDA 13.5 writes is made here.
+#[test]
+fn concatenated_images_are_taken_apart() {
+    let (home, sandbox) = (need!(Cuda13), Sandbox::new());
+    let words =
+        |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+    let (mut table, mut block) = (Vec::new(), Vec::new());
+    for arch in [80, 90] {
+        assemble(&home, sandbox.root(), &arch.to_string());
+        let cubin = sandbox.read(&format!("{arch}.cubin"));
+        let (offset, size) = (block.len() as u64, cubin.len() as u64);
+        table.extend(words(&[
+            offset << 32 | 0x101_0002,
+            size,
+            0,
+            arch << 32 | 0x1_0008,
+            4 << 32 | 64,
+            0x11,
+            0,
+            0,
+        ]));
+        table.extend(b"k.cu\0\0\0\0");
+        block.extend(cubin);
+    }
+    let (header, size) = (72 + table.len() as u64, block.len() as u64);
+    let start = [
+        0x10_0001_ba55_ed50,
+        header + size,
+        header << 32 | 0x101_0100,
+        size,
+        64 << 32,
+        1,
+        0,
+        0x11,
+        0,
+        0,
+        (header - 64) << 32 | 2,
+    ];
+    sandbox.write("packed", [words(&start), table, block].concat());
+
+    let bytes = sandbox.read("packed");
+    let entries = Fatbin::parse(&bytes).unwrap().entries;
+    assert!(entries.len() == 2 && entries[1].contents().unwrap() == sandbox.read("90.cubin"));
+    let check =
+        |driver| sandbox.json(&format!("warplink check packed --gpu H100 --driver {driver}"));
+    check("580").expect(&["error[no-kernel-image]"], &["--concat"]);
+    check("595").expect(&["warning[unknown-verdict]"], &[]);
+    check("615").expect(&[], &[]);
 }

@@ -4,6 +4,12 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod collisions;
+mod foreign;
 mod formats;
+mod gpus;
+mod inspect;
+mod isolate;
+mod libraries;
+mod links;
 mod pairs;
 mod support;

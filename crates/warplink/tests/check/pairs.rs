@@ -92,18 +92,19 @@ impl<'a> Row<'a> {
             _ => (Tool::Cuda13.home().join("lib"), "libcudart.so.13"),
         };
         let mut command = self.nvcc(side);
-        command.arg("-shared").args(self.objects(side)).arg("-L").arg(&folder);
+        command.arg("-shared").args(self.objects(side));
         if self.cudart != "static" {
-            command.args([
-                "-cudart",
-                "none",
-                &format!("-l:{runtime}"),
-                "-Xlinker",
-                "-rpath",
-                "-Xlinker",
-            ]);
-            command.arg(folder);
+            // nvcc asks for `libcudart.so`, which the wheels lack.
+            let links = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(runtime);
+            fs::create_dir_all(&links).unwrap();
+            let _ = std::os::unix::fs::symlink(folder.join(runtime), links.join("libcudart.so"));
+            command
+                .args(["-cudart", "shared", "-L"])
+                .arg(links)
+                .args(["-Xlinker", "-rpath", "-Xlinker"])
+                .arg(&folder);
         }
+        command.arg("-L").arg(folder);
         command
     }
 

@@ -120,6 +120,16 @@ impl Sandbox {
         fs::copy(self.root().join(from), self.path(name)).unwrap();
     }
 
+    /// Packs files of the sandbox into a wheel.
+    pub fn wheel(&self, name: &str, members: &[&str]) {
+        let mut wheel = zip::ZipWriter::new(fs::File::create(self.path(name)).unwrap());
+        for member in members {
+            wheel.start_file(*member, zip::write::SimpleFileOptions::default()).unwrap();
+            wheel.write_all(&self.read(member)).unwrap();
+        }
+        wheel.finish().unwrap();
+    }
+
     /// A command in the sandbox, split at spaces. Leading `NAME=value` words set variables.
     pub fn command(&self, line: &str) -> Command {
         let words: Vec<&str> = line.split_whitespace().collect();
