@@ -10,7 +10,7 @@ use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::{Compression, Entry, Kind};
 use warplink_formats::host::Role;
 use warplink_formats::ptx;
-use warplink_target::{Arch, Driver, Version};
+use warplink_target::{Arch, ArchSuffix, Driver, Version};
 
 use crate::input::{Group, Scratches, damaged, ptx_text};
 
@@ -32,6 +32,15 @@ pub struct Image {
     source_arch: u32,
     /// Sorted indices into [`Inventory::names`]; `None` when the image was not read.
     pub kernels: Option<Vec<u32>>,
+}
+
+impl Image {
+    /// A fatbin's header may lack the `a` or `f` that the image itself has.
+    fn narrow_to(&mut self, own: Arch) {
+        if own.number() == self.arch.number() && self.arch.suffix() == ArchSuffix::None {
+            self.arch = own;
+        }
+    }
 }
 
 /// A fatbin, or an image alone.
@@ -235,6 +244,7 @@ fn read_image(
         text = ptx_text(bytes);
         let module = ptx::Module::parse(&text)?;
         image.ptx = module.version;
+        image.narrow_to(module.arch);
         image.unlinked = module.items.iter().any(is_import);
         image.cuda = Driver::for_ptx(module.version).cuda().map(|cuda| cuda.major);
         let variables =
@@ -244,6 +254,7 @@ fn read_image(
         let cubin = Cubin::parse(bytes)?;
         image.cuda = cubin.toolkit.map(|toolkit| toolkit.major);
         image.source_arch = cubin.source_arch();
+        image.narrow_to(cubin.arch);
         image.unlinked = cubin.relocatable;
         (cubin.kernel_names()?, cubin.variable_names()?)
     };

@@ -1,6 +1,6 @@
 //! Which of a library's host symbols are tied to its own device code.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -9,6 +9,9 @@ use warplink_formats::host::{
 };
 
 use crate::inventory::Registered;
+
+/// Well under the size of the code of `libcudart_static.a`, which is one object.
+const SMALLEST_RUNTIME: u64 = 128 << 10;
 
 /// Why a symbol must not bind to another library's definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -118,15 +121,24 @@ impl Reach {
         let is_runtime = |name: &[u8]| name.starts_with(b"__cuda") || name.starts_with(b"cuda");
         let runtime: HashMap<u64, &[u8]> =
             calls.names.iter().copied().filter(|(_, name)| is_runtime(name)).collect();
-        let exported: HashMap<u64, &[u8]> = dynamic
+        let exported: BTreeMap<u64, &[u8]> = dynamic
             .symbols
             .iter()
             .filter(|s| s.is_exported())
             .map(|s| (s.address, s.name))
             .collect();
-        // In a stripped library with a static runtime, any nameless function may be the runtime's.
+        // A stripped library does not name a static runtime's functions. They lie together, though,
+        // so any nameless function in a long stretch with no exports is taken for one.
         let mut names = runtime.values().copied().chain(dynamic.symbols.iter().map(|s| s.name));
         let is_guess = !names.any(|name| name == b"__cudaRegisterFatBinary");
+
+        let may_be_runtime = |address: u64| {
+            let span = calls.span();
+            let before = exported.range(..address).next_back().map_or(0, |(start, _)| *start);
+            let after = exported.range(address..).next().map_or(u64::MAX, |(start, _)| *start);
+            is_guess
+                && after.min(span.end).saturating_sub(before.max(span.start)) >= SMALLEST_RUNTIME
+        };
 
         let (mut launching, mut stateful) = (Vec::new(), Vec::new());
         let mut callers: HashMap<u64, Vec<u64>> = HashMap::new();
@@ -151,7 +163,7 @@ impl Reach {
                         (Some(symbol.name), is_own.then_some(symbol.address))
                     }
                 };
-                if name.map_or(is_guess, takes_device_entity) {
+                if name.map_or_else(|| callee.is_some_and(may_be_runtime), takes_device_entity) {
                     launching.push(caller);
                 } else if let Some(callee) = callee {
                     callers.entry(callee).or_default().push(caller);

@@ -73,6 +73,11 @@ impl<'a> Calls<'a> {
         Ok(Some(Calls { machine: host.machine, code, variables, starts, slots, names }))
     }
 
+    /// From the first function's start to the last one's.
+    pub fn span(&self) -> Range<u64> {
+        self.starts.first().copied().unwrap_or(0)..self.starts.last().copied().unwrap_or(0)
+    }
+
     /// The code from `address` to the end of its section, and whether that is a linkage table.
     fn code_at(&self, address: u64) -> Option<(&'a [u8], bool)> {
         self.code.iter().find_map(|(start, bytes, is_table)| {

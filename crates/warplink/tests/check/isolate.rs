@@ -71,7 +71,8 @@ fn singletons_stay_shared() {
         "count.cu",
         r#"#include "probe.h"
         inline int &in_header() { static int count; return count; }
-        int &in_source() { static int count; return count; }
+        static int first() { return getchar() == 1; }
+        int &in_source() { static int count = first(); return count; }
         template <class T> struct Holder { static int count; };
         template <class T> int Holder<T>::count;
         template <class T> __global__ void k() {}
@@ -84,11 +85,16 @@ fn singletons_stay_shared() {
     sandbox.run("gcc main.c -ldl -o main");
     for (name, number) in [("a", 1), ("b", 2)] {
         let flags = format!("-shared -Xcompiler -fPIC -DLIB={name} -DLIB_NUMBER={number}");
-        tool(&home, sandbox.root(), &format!("nvcc {flags} count.cu -o lib{name}.so"));
-        sandbox.run(&format!("warplink isolate lib{name}.so -o lib{name}.so"));
+        tool(&home, sandbox.root(), &format!("nvcc {flags} count.cu -o {name}.so"));
     }
-    assert_eq!(sandbox.run("./main global ./liba.so ./libb.so"), "111 222 ");
-    assert!(!really_crossing(&sandbox).iter().any(|name| name.contains("launcher")));
+    for copy in ["objcopy", "objcopy --strip-all"] {
+        for name in ["a", "b"] {
+            sandbox.run(&format!("{copy} {name}.so lib{name}.so"));
+            sandbox.run(&format!("warplink isolate lib{name}.so -o lib{name}.so"));
+        }
+        assert_eq!(sandbox.run("./main global ./liba.so ./libb.so"), "111 222 ", "{copy}");
+        assert!(!really_crossing(&sandbox).iter().any(|name| name.contains("launcher")));
+    }
 }
 
 #[test]
