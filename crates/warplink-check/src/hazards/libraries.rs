@@ -154,8 +154,10 @@ fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fi
     } else {
         "install a newer release"
     };
-    // Python may load another copy by hand before the loader looks for one.
-    let certain = !names.is_empty() && !matches!(need.found, Some((_, Found::OffPath)));
+    // A Python package whose rpath does not lead to its copy may load that one by hand first.
+    let by_hand = need.root.python
+        && hidden.is_some_and(|copy| need.on_path.iter().all(|(other, _)| *other != copy));
+    let certain = !names.is_empty() && !by_hand && !matches!(need.found, Some((_, Found::OffPath)));
     Some(Finding::new(diagnostic.help(help), &[&need.name], names.len()).certain(certain))
 }
 

@@ -170,6 +170,17 @@ fn two_packages_with_their_own_copies() {
     in_order("one", "two").expect(&["error[shadowed-library]"], &["cudaNewer"]);
     in_order("two", "one").expect(&[], &[]);
 
+    // With no rpath the loader would take the old copy, but the package may load its own by hand.
+    user(
+        &sandbox,
+        "site-packages/two/_C.so",
+        "PyInit__C",
+        "cudaNewer",
+        &format!("site-packages/two/{RUNTIME}"),
+    );
+    let by_hand = sandbox.json("warplink check site-packages/two -L site-packages/one");
+    by_hand.expect(&["warning[shadowed-library]"], &["cudaNewer"]);
+
     library(&sandbox, "libcudart.so.76", &["cudaMalloc"], 0, "");
     user(&sandbox, "old.so", "old", "cudaMalloc", "libcudart.so.76 -Wl,-rpath,$ORIGIN");
     let mixed = sandbox.json("warplink check old.so site-packages/one/_C.so");
