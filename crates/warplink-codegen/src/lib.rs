@@ -34,6 +34,16 @@ macro_rules! c_api {
 pub mod llvm;
 pub mod nvvm;
 
+/// Ends the process now. `exit` would run the libraries' destructors under threads that still use
+/// them, and `abort` would dump core.
+pub fn exit_at_once(status: i32) -> ! {
+    // SAFETY: every C runtime has this function, and it has no precondition.
+    unsafe extern "C" {
+        safe fn _exit(status: std::ffi::c_int) -> !;
+    }
+    _exit(status)
+}
+
 /// `text` for C, less any NUL in it.
 fn c_string(text: &str) -> std::ffi::CString {
     std::ffi::CString::new(text.replace('\0', "")).unwrap_or_default()

@@ -114,7 +114,7 @@ impl Diagnostic {
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
-        self.notes.push(note.into());
+        self.notes.extend(Some(note.into()).filter(|note| !note.is_empty()));
         self
     }
 

@@ -4,11 +4,11 @@
 
 pub mod archive;
 pub mod bitcode;
-pub mod ir;
 pub mod cubin;
 mod error;
 pub mod fatbin;
 pub mod host;
+pub mod ir;
 pub mod ptx;
 pub mod summary;
 pub mod text;

@@ -189,6 +189,15 @@ impl<'a> Module<'a> {
     }
 }
 
+/// The items of PTX that has no header, such as module-level inline assembly.
+pub fn items(text: &str) -> Result<Vec<Item<'_>>> {
+    let (mut tokens, mut items) = (Tokens::new(text), Vec::new());
+    while let Some(first) = tokens.next() {
+        items.push(item(text, first, &mut tokens)?);
+    }
+    Ok(items)
+}
+
 fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Result<Item<'a>> {
     let unfinished = || Error::in_text(text, first.start, "the PTX ends inside this item");
     let linkage = match &text[first.clone()] {

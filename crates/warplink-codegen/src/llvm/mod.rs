@@ -39,11 +39,7 @@ extern "C" fn die(reason: Text) {
     // SAFETY: LLVM passes a C string.
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
     let _ = writeln!(std::io::stderr(), "LLVM ERROR: {reason}");
-    // `exit` would run LLVM's destructors under the other threads, and `abort` would dump core.
-    unsafe extern "C" {
-        safe fn _exit(status: c_int) -> !;
-    }
-    _exit(70)
+    crate::exit_at_once(70)
 }
 
 impl Llvm {

@@ -175,6 +175,13 @@ impl<'m> Value<'m> {
         ask!(LLVMReplaceAllUsesWith(self, raw));
     }
 
+    pub fn replace_uses_with_null(self) {
+        let ty = ask!(LLVMTypeOf(self));
+        // SAFETY: a value's type.
+        let null = unsafe { (api().LLVMConstNull)(ty) };
+        ask!(LLVMReplaceAllUsesWith(self, null));
+    }
+
     pub fn source_line(self) -> Option<Line> {
         let has_line = matches!(
             self.kind(),

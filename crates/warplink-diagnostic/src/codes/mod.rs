@@ -16,10 +16,12 @@ macro_rules! codes {
 }
 
 mod general;
+mod link;
 
 pub use general::*;
+pub use link::*;
 
-const AREAS: &[&[Code]] = &[general::ALL];
+const AREAS: &[&[Code]] = &[general::ALL, link::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

@@ -145,6 +145,11 @@ impl<'a> Variable<'a> {
         Some(Variable { name, link_words, qualifiers, keyword, space, ty, value, clauses })
     }
 
+    /// The rest of `text`, from which this was parsed.
+    pub fn after_link_words(&self, text: &'a str) -> &'a str {
+        &text[self.qualifiers.as_ptr().addr() - text.as_ptr().addr()..]
+    }
+
     pub fn is_alias(&self) -> bool {
         self.keyword == "alias"
     }

@@ -126,6 +126,21 @@ impl<'a> Lexer<'a> {
         Lexer { text, at: 0 }
     }
 
+    /// The `@name` tokens of `text`, each with whether a `(` follows. Far quicker than reading every
+    /// token.
+    pub fn globals(text: &'a str) -> impl Iterator<Item = (Token<'a>, bool)> {
+        let mut lexer = Lexer::new(text);
+        std::iter::from_fn(move || {
+            loop {
+                lexer.at += memchr::memchr3(b'@', b'"', b';', lexer.rest().as_bytes())?;
+                let token = lexer.next()?;
+                if token.kind == TokenKind::Global {
+                    return Some((token, lexer.rest().starts_with('(')));
+                }
+            }
+        })
+    }
+
     pub fn peek(&self) -> Option<Token<'a>> {
         self.clone().next()
     }

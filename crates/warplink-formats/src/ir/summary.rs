@@ -53,6 +53,10 @@ impl<'a> TextSummary<'a> {
         &self.module
     }
 
+    pub fn symbol_count(&self) -> usize {
+        self.symbols.len()
+    }
+
     pub fn item(&self, symbol: usize) -> &Item<'a> {
         &self.module.items[self.items[symbol]]
     }

@@ -1,18 +1,35 @@
 //! The command line: one file for each command.
 
+mod arguments;
+mod cache;
+mod doctor;
 mod explain;
+mod link;
+mod link_report;
 mod report;
+mod rustc;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use warplink::Diagnostics;
+use warplink::{Diagnostic, Diagnostics};
+use warplink_diagnostic::codes;
 
 use report::{MessageFormat, Report};
 
+const EXAMPLES: &str = "\
+Examples:
+  warplink link kernel.ll helpers.rlib --arch sm_90 -o kernel.ptx
+  warplink explain undefined-symbol
+
+As rustc's linker, in .cargo/config.toml:
+  [target.nvptx64-nvidia-cuda]
+  linker = \"warplink\"";
+
 /// A linker for CUDA device code.
 #[derive(Parser)]
-#[command(name = "warplink", version)]
+#[command(name = "warplink", version, args_override_self = true, after_help = EXAMPLES)]
 struct Cli {
     /// Print for people, or one JSON object a line on stdout
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
@@ -23,6 +40,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Link Rust and LLVM IR into PTX, a cubin or a fatbin
+    Link(Box<link::Args>),
+    /// Run the link in a repro archive again
+    Replay(link::Replay),
+    /// Show which tools were chosen, and why
+    Doctor,
+    /// Show or empty the cache
+    #[command(subcommand)]
+    Cache(cache::Action),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
     /// Print a completion script for a shell
@@ -30,14 +56,44 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let format = arguments::message_format(&words);
+    let cli = match parse(words) {
+        Ok(cli) => cli,
+        Err(problem) => return Report::new(format).finish(Err(problem.into())),
+    };
     let report = Report::new(cli.message_format);
     let outcome = run(cli.command, &report);
     report.finish(outcome)
 }
 
+fn parse(words: Vec<OsString>) -> Result<Cli, Diagnostic> {
+    let mut words = arguments::expand(words)?;
+    if rustc::is_calling(&words) {
+        words = rustc::translate(words)?;
+    }
+    let is_json = arguments::message_format(&words) == MessageFormat::Json;
+    Cli::try_parse_from(std::iter::once("warplink".into()).chain(arguments::join_booleans(words)))
+        .map_err(|error| {
+            if !is_json || !error.use_stderr() {
+                error.exit();
+            }
+            let text = error.to_string();
+            let message =
+                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Diagnostic::error(
+                codes::USAGE,
+                message.split_whitespace().collect::<Vec<_>>().join(" "),
+            )
+        })
+}
+
 fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
     match command {
+        Command::Link(args) => link::run(&args, report),
+        Command::Replay(args) => link::replay(&args, report),
+        Command::Doctor => doctor::run(report),
+        Command::Cache(action) => cache::run(action, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Completions { shell } => {
             let mut script = Vec::new();

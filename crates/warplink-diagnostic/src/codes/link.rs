@@ -1,0 +1,27 @@
+//! Codes that a link gives.
+
+codes! {
+    ASSEMBLER_FAILED = "assembler-failed",
+    ASSEMBLER_WARNING = "assembler-warning",
+    BACKEND_FAILED = "backend-failed",
+    CONSTRUCTOR = "constructor",
+    CYCLIC_INITIALIZER = "cyclic-initializer",
+    DUPLICATE_SYMBOL = "duplicate-symbol",
+    INVALID_IR = "invalid-ir",
+    IR_FROM_LLVM = "ir-from-llvm",
+    KERNEL_CALLED = "kernel-called",
+    MISSING_EXPORT = "missing-export",
+    MISSING_TOOL = "missing-tool",
+    NEWER_BITCODE = "newer-bitcode",
+    NO_KERNELS = "no-kernels",
+    NOT_A_KERNEL = "not-a-kernel",
+    NVVM_UNREADABLE = "nvvm-unreadable",
+    RENAMED_SYMBOL = "renamed-symbol",
+    SIGNATURE_MISMATCH = "signature-mismatch",
+    UNDEFINED_SYMBOL = "undefined-symbol",
+    UNSUPPORTED_ARCH = "unsupported-arch",
+    UNSUPPORTED_OPERATION = "unsupported-operation",
+    VARIABLE_MISMATCH = "variable-mismatch",
+    VERIFY_FAILED = "verify-failed",
+    WRONG_TARGET = "wrong-target",
+}

@@ -1,0 +1,248 @@
+//! Assemble: PTX to cubins with ptxas, and for an incremental link nvlink.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use warplink_cache::Key;
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes, demangle};
+use warplink_formats::ptx;
+use warplink_target::{Arch, Version};
+use warplink_toolchain::{fingerprint, ptxas_version};
+
+use crate::session::Session;
+use crate::timing::{CountedCache, Timing};
+use crate::tools::cuda_part;
+use crate::worker::Image;
+use crate::{LinkRequest, jobs};
+
+/// ptxas writes this count into the cubin, so it must not follow `-j`.
+const PTXAS_THREADS: &str = "4";
+/// Below this much PTX, ptxas's threads cost more than they gain.
+const WORTH_THREADS: usize = 100 << 10;
+
+pub enum Failure {
+    /// Inline assembly needs this PTX version.
+    NeedsPtx(Version, Diagnostic),
+    Other(Diagnostic),
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(problem: Diagnostic) -> Self {
+        Failure::Other(problem)
+    }
+}
+
+pub struct Assembler<'a> {
+    session: &'a Session,
+    request: &'a LinkRequest,
+    cache: CountedCache<'a>,
+}
+
+/// What a tool wrote, and what it printed.
+struct Made {
+    bytes: Vec<u8>,
+    log: String,
+}
+
+impl<'a> Assembler<'a> {
+    pub fn new(session: &'a Session, request: &'a LinkRequest) -> Self {
+        Assembler { session, request, cache: CountedCache::new(session.cache.as_ref()) }
+    }
+
+    pub fn report(&self, timing: &mut Timing) {
+        self.cache.report(timing);
+    }
+
+    /// A cubin for each image.
+    pub fn run(
+        &self,
+        images: &[&Image],
+        warnings: &mut Diagnostics,
+    ) -> Result<Vec<Vec<u8>>, Failure> {
+        let mut modules: Vec<(usize, &[u8])> = Vec::new();
+        for (index, image) in images.iter().enumerate() {
+            modules.extend(image.parts.iter().map(|part| (index, part.as_bytes())));
+            modules.extend(image.parts.is_empty().then_some((index, &image.code[..])));
+        }
+        let meter = self.session.meter("assembling");
+        meter.plan(modules.len());
+        let made = jobs::map(
+            self.session.jobs,
+            &modules,
+            |module| module.1.len(),
+            |(index, text)| {
+                let made =
+                    self.ptxas(text, images[*index].target.arch, !images[*index].parts.is_empty());
+                meter.advance();
+                made
+            },
+        );
+        let mut objects: Vec<(&Image, Vec<Made>)> =
+            images.iter().map(|image| (*image, Vec::new())).collect();
+        for ((index, _), made) in modules.iter().zip(made) {
+            let made = made?;
+            warnings.extend(tool_warnings(&made.log));
+            objects[*index].1.push(made);
+        }
+        let joined = jobs::map(
+            self.session.jobs,
+            &objects,
+            |_| 0,
+            |(image, objects)| match image.parts.is_empty() {
+                true => Ok(Made { bytes: objects[0].bytes.clone(), log: String::new() }),
+                false => self.nvlink(objects, image.target.arch),
+            },
+        );
+        let finish = |made: Result<Made, Failure>| {
+            made.map(|made| {
+                warnings.extend(tool_warnings(&made.log));
+                made.bytes
+            })
+        };
+        joined.into_iter().map(finish).collect()
+    }
+
+    fn ptxas(&self, text: &[u8], arch: Arch, is_part: bool) -> Result<Made, Failure> {
+        let ptxas = cuda_part(self.session.cuda(), "ptxas", |cuda| &cuda.ptxas)?;
+        let source = String::from_utf8_lossy(text);
+        let mut options = vec![format!("-arch={arch}")];
+        options.extend((is_part || self.request.relocatable).then(|| "-c".into()));
+        if source
+            .lines()
+            .find(|line| line.starts_with(".target"))
+            .is_some_and(|line| line.contains("debug"))
+        {
+            options.push("-g".into());
+        } else if source.contains(".file") {
+            options.push("-lineinfo".into());
+        }
+        let run = |options: &[String]| self.tool(ptxas, options, "ptx", &[text]);
+        let threaded = [&options[..], &["--split-compile".into(), PTXAS_THREADS.into()]].concat();
+        let made = match (!is_part && text.len() > WORTH_THREADS).then(|| run(&threaded)) {
+            // Early releases of CUDA 12 lack the option.
+            Some(Err(Ok(log))) if log.contains("split-compile") => run(&options),
+            Some(made) => made,
+            None => run(&options),
+        };
+        made.map_err(|failure| {
+            failure.map_or_else(Failure::Other, |log| rejected(ptxas, arch, &source, &log))
+        })
+    }
+
+    fn nvlink(&self, objects: &[Made], arch: Arch) -> Result<Made, Failure> {
+        let nvlink = cuda_part(self.session.cuda(), "nvlink", |cuda| &cuda.nvlink)?;
+        let inputs: Vec<&[u8]> = objects.iter().map(|object| &object.bytes[..]).collect();
+        let refused = |log: String| {
+            Diagnostic::error(
+                codes::ASSEMBLER_FAILED,
+                format!("nvlink could not join the units for {arch}"),
+            )
+            .note(readable(&log))
+            .help("link without `--incremental`")
+        };
+        let made = self.tool(nvlink, &[format!("-arch={arch}")], "cubin", &inputs);
+        made.map_err(|failure| failure.map_or_else(|problem| problem, refused).into())
+    }
+
+    /// Runs a tool in a folder of its own, so that no path gets into its output. The inner result
+    /// of a failure is the log, if the tool ran at all.
+    fn tool(
+        &self,
+        tool: &Path,
+        options: &[String],
+        extension: &str,
+        inputs: &[&[u8]],
+    ) -> Result<Made, Result<String, Diagnostic>> {
+        let key = Key::builder("tool").part(fingerprint(tool)).part(options.join(" "));
+        let key = inputs.iter().fold(key, |key, input| key.part(input)).finish();
+        let entry = self.cache.get_or(&key, || {
+            let attempt = || {
+                let folder = tempfile::Builder::new().prefix("warplink").tempdir()?;
+                let mut command = Command::new(std::path::absolute(tool)?);
+                command
+                    .args(options)
+                    .args(["-o", "out.cubin"])
+                    .current_dir(&folder)
+                    .stdin(Stdio::null());
+                for (index, input) in inputs.iter().enumerate() {
+                    let name = format!("{index}.{extension}");
+                    std::fs::write(folder.path().join(&name), input)?;
+                    command.arg(name);
+                }
+                let output = command.output()?;
+                let log = String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
+                    .replace('\0', "");
+                Ok(match output.status.success() {
+                    true => Ok([
+                        log.as_bytes(),
+                        b"\0",
+                        &std::fs::read(folder.path().join("out.cubin"))?,
+                    ]
+                    .concat()),
+                    false if log.is_empty() => Err(format!("it ended with {}", output.status)),
+                    false => Err(log),
+                })
+            };
+            attempt().map_err(|error| Err(Diagnostic::io("run", tool, &error)))?.map_err(Ok)
+        })?;
+        let (log, bytes) = entry.split_at(entry.iter().position(|byte| *byte == 0).unwrap_or(0));
+        Ok(Made {
+            bytes: bytes.get(1..).unwrap_or_default().to_vec(),
+            log: String::from_utf8_lossy(log).into(),
+        })
+    }
+}
+
+/// The first lines of a tool's log, with quoted names demangled.
+fn readable(log: &str) -> String {
+    let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
+    log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn tool_warnings(log: &str) -> impl Iterator<Item = Diagnostic> {
+    let messages = log
+        .lines()
+        .filter_map(|line| Some(line.split_once("warning")?.1.trim_start_matches([' ', ':'])));
+    messages.map(|message| Diagnostic::warning(codes::ASSEMBLER_WARNING, readable(message)))
+}
+
+/// Says that a toolkit lacks an architecture, and how to choose another.
+pub fn lacks_arch(ptxas: &Path, arch: Arch) -> Diagnostic {
+    let toolkit = ptxas_version(ptxas)
+        .map_or("this CUDA toolkit".into(), |version| format!("CUDA {version}"));
+    Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("{toolkit} cannot assemble code for {arch}"))
+        .note(format!("using {}", ptxas.display()))
+        .help("choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc")
+}
+
+fn rejected(ptxas: &Path, arch: Arch, source: &str, log: &str) -> Failure {
+    if log.contains("is not defined for option") {
+        return lacks_arch(ptxas, arch).into();
+    }
+    let mut problem =
+        Diagnostic::error(codes::ASSEMBLER_FAILED, format!("ptxas rejected the code for {arch}"))
+            .note(readable(log));
+    let line = log
+        .split_once(", line ")
+        .and_then(|(_, rest)| rest.split(';').next()?.parse::<usize>().ok());
+    if let Some(line) = line.and_then(|number| source.lines().nth(number.checked_sub(1)?)) {
+        let items = ptx::Module::parse(source).map(|module| module.items).unwrap_or_default();
+        let holder =
+            items.iter().find(|item| item.text.as_bytes().as_ptr_range().contains(&line.as_ptr()));
+        let within =
+            holder.map(|item| format!(" in `{}`", demangle(item.name))).unwrap_or_default();
+        problem = problem.note(format!("the line{within}: {}", line.trim()));
+    }
+    problem = problem.help(match log.contains("Unsupported .version") {
+        true => "this ptxas is older than the PTX that the code needs: set CUDA_HOME to a newer toolkit",
+        false => "check inline assembly and the target architecture; `--emit ptx` shows what ptxas was given",
+    });
+    let versions = log
+        .split("requires PTX ISA .version ")
+        .skip(1)
+        .filter_map(|rest| rest.split(' ').next()?.parse().ok());
+    match versions.max() {
+        Some(version) => Failure::NeedsPtx(version, problem),
+        None => problem.into(),
+    }
+}

@@ -1,0 +1,150 @@
+//! The phases that run in the worker: from the input files to PTX for each architecture.
+
+use std::collections::BTreeMap;
+
+use warplink_diagnostic::{Diagnostic, Diagnostics};
+use warplink_formats::summary::{DebugLevel, Operation};
+use warplink_target::Arch;
+
+use crate::backend::{Back, Compiler};
+use crate::legalize::{self, Originals};
+use crate::load::{self, Content, File, Objects, Origin};
+use crate::merge::{Workbench, merge};
+use crate::resolve::{Program, resolve};
+use crate::split::Split;
+use crate::symbols::{LiveSymbol, live_symbols};
+use crate::timing::Stopwatch;
+use crate::tools::{load_llvm, load_nvvm};
+use crate::worker::{Compiled, Event, Job, send};
+use crate::{Backend, Emit, Input, LinkRequest, OptLevel, generate, nvvm, output};
+
+/// The operations that optimization brought into a unit, by the name of its first root.
+pub type Late = BTreeMap<String, Vec<Operation>>;
+
+pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
+    let mut stopwatch = Stopwatch::start();
+    let request = &effective(&job.request);
+    let files = open_files(job)?;
+    let sources = load::sources(&files)?;
+    stopwatch.lap("load");
+
+    // libNVVM's newer dialect is close enough to LLVM's that bitcode can go through as text.
+    let has_bitcode = sources
+        .iter()
+        .any(|s| matches!(s.content, Content::Bitcode(_)) && s.origin != Origin::Libdevice);
+    let is_modern = !request.targets.is_empty()
+        && request.targets.iter().all(|target| nvvm::reads_modern_ir(target.arch));
+    let needs_llvm = request.backend == Backend::Llvm || (has_bitcode && is_modern);
+    let llvm = needs_llvm.then(|| load_llvm(&generate::options(request))).transpose()?;
+    let back = match &llvm {
+        Some(llvm) if request.backend == Backend::Llvm => Back::Llvm(llvm),
+        _ => {
+            let (nvvm, path) = load_nvvm(&job.cuda)?;
+            let libdevice = sources.iter().find_map(|source| match source.content {
+                Content::Bitcode(bytes) if source.origin == Origin::Libdevice => Some(bytes),
+                _ => None,
+            });
+            Back::Nvvm { nvvm, path, libdevice }
+        }
+    };
+    stopwatch.lap("tools");
+
+    let mut late = Late::new();
+    loop {
+        let context = llvm.as_ref().map(|llvm| llvm.llvm.context());
+        let mut objects = Objects::new(
+            &sources,
+            llvm.as_ref().zip(context.as_ref()),
+            request.backend == Backend::Nvvm,
+        );
+        let program =
+            resolve(&mut objects, request, &late.values().flatten().cloned().collect::<Vec<_>>())?;
+        let symbols = live_symbols(&objects, &program);
+        let originals = originals(&objects, &program, &symbols);
+        stopwatch.lap("resolve");
+
+        let layout = llvm
+            .as_ref()
+            .map(|llvm| Ok::<_, String>(llvm.llvm.machine(Arch::SM_75, None, 0)?.data_layout()));
+        let layout = layout.and_then(Result::ok).unwrap_or_default();
+        let prune_panics = request.opt_level != OptLevel::O0 && program.debug != DebugLevel::Full;
+        let workbench = context.as_ref().map(|context| Workbench {
+            context,
+            data_layout: &layout,
+            prune_panics,
+        });
+        let merged = merge(objects, &program, workbench)?;
+        send(&Event::Merged);
+        save_temp(request, "1-resolved.ll", || merged.as_bytes())?;
+        stopwatch.lap("merge");
+
+        let legal = legalize::legalize(merged, &program, &originals, request)?;
+        save_temp(request, "2-legalized.ll", || legal.as_bytes())?;
+        stopwatch.lap("legalize");
+
+        let module = legalize::parse(&legal)?;
+        let split =
+            Split::new(&module, &program, stays_whole(request, &program), request.relocatable);
+        stopwatch.lap("split");
+
+        let compiler = Compiler::new(job, request, &back, &program, &split, &symbols)?;
+        if let Some(images) = compiler.run(&mut late, &mut stopwatch)? {
+            let Program { warnings, imports, .. } = program;
+            return Ok(Compiled { images, symbols, imports, warnings, timings: stopwatch.laps });
+        }
+    }
+}
+
+/// Only LLVM shows its optimized IR.
+fn effective(request: &LinkRequest) -> LinkRequest {
+    LinkRequest {
+        backend: if request.emit == Emit::LlvmIr { Backend::Llvm } else { request.backend },
+        ..request.clone()
+    }
+}
+
+fn open_files(job: &Job) -> Result<Vec<File>, Diagnostics> {
+    let mut inputs = job.request.inputs.clone();
+    let is_libdevice = |input: &Input| {
+        input.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libdevice.1"))
+    };
+    if !inputs.iter().any(is_libdevice) {
+        inputs.extend(
+            job.cuda.found.as_ref().and_then(|cuda| cuda.libdevice.clone()).map(Input::new),
+        );
+    }
+    load::open(&inputs)
+}
+
+fn originals(objects: &Objects<'_>, program: &Program, symbols: &[LiveSymbol]) -> Originals {
+    let renamed =
+        symbols.iter().filter(|symbol| symbol.name != symbol.original && !symbol.is_anonymous());
+    Originals {
+        has_aliases: program
+            .definitions
+            .iter()
+            .any(|definition| objects.symbol(definition.id).alias),
+        renamed: renamed.map(|symbol| symbol.name.clone()).collect(),
+    }
+}
+
+/// DWARF cannot be joined as text, nor can assembly that Warplink does not interpret be divided.
+pub fn stays_whole(request: &LinkRequest, program: &Program) -> bool {
+    request.unsplit
+        || request.relocatable
+        || request.backend == Backend::Nvvm
+        || request.emit == Emit::LlvmIr
+        || program.debug == DebugLevel::Full
+        || program.has_assembly
+        || program.definitions.iter().all(|definition| definition.root.is_none())
+}
+
+pub fn save_temp<B: AsRef<[u8]>>(
+    request: &LinkRequest,
+    name: &str,
+    content: impl FnOnce() -> B,
+) -> Result<(), Diagnostic> {
+    let Some(folder) = &request.save_temps else { return Ok(()) };
+    std::fs::create_dir_all(folder).map_err(|error| Diagnostic::io("create", folder, &error))?;
+    output::write(&folder.join(name), content().as_ref())
+}

@@ -1,0 +1,180 @@
+//! Optimize and generate: one unit through LLVM.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use warplink_codegen::llvm::{self, Context, Linkage, Llvm, Machine, Module};
+use warplink_diagnostic::Diagnostic;
+use warplink_formats::summary::Operation;
+use warplink_target::{Arch, Version};
+
+use crate::legalize::{self, operations};
+use crate::lower::{self, Lowering, NoInputs};
+use crate::resolve::Program;
+use crate::{Emit, LinkRequest, OptLevel};
+
+/// What became of a unit. This is what the cache holds.
+#[derive(Serialize, Deserialize)]
+pub enum Generated {
+    Code(Vec<u8>),
+    /// Optimization brought in these operations, whose shims the unit did not hold.
+    Needs(Vec<Operation>),
+}
+
+impl Generated {
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Generated::Code(code) => [b"C", &code[..]].concat(),
+            Generated::Needs(_) => serde_json::to_vec(self).unwrap_or_default(),
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Generated> {
+        match bytes {
+            [b'C', code @ ..] => Some(Generated::Code(code.to_vec())),
+            _ => serde_json::from_slice(bytes).ok(),
+        }
+    }
+}
+
+/// LLVM's process-wide options for a request.
+pub fn options(request: &LinkRequest) -> Vec<String> {
+    let precision = request.precision;
+    let settings = [
+        // With no level given, LLVM fuses only what the IR marks `contract`.
+        (precision.fma, "-nvptx-fma-level=2"),
+        (precision.approximate_division, "-nvptx-prec-divf32=1"),
+        (precision.approximate_sqrt, "-nvptx-prec-sqrtf32=0"),
+    ];
+    let mut options: Vec<String> =
+        settings.iter().filter(|setting| setting.0).map(|setting| setting.1.into()).collect();
+    options
+        .extend(std::env::var("WL_OPTS").unwrap_or_default().split_whitespace().map(String::from));
+    options
+}
+
+pub fn function_attributes(request: &LinkRequest) -> &'static str {
+    if request.precision.ftz {
+        "\"denormal-fp-math-f32\"=\"preserve-sign,preserve-sign\""
+    } else {
+        ""
+    }
+}
+
+fn pipeline(level: OptLevel) -> String {
+    if let Ok(p) = std::env::var("WL_PIPE") {
+        return p;
+    }
+    format!("default<{level:?}>,elim-avail-extern,globaldce")
+}
+
+pub struct Generator<'g> {
+    pub llvm: Llvm,
+    pub arch: Arch,
+    pub ptx: Version,
+    pub program: &'g Program,
+    pub request: &'g LinkRequest,
+}
+
+/// Why a unit could not be compiled.
+pub enum Failure {
+    /// The back end's own words. Which function it objects to is yet to be found.
+    Backend(String),
+    Explained(Diagnostic),
+}
+
+impl Generator<'_> {
+    /// Everything beside the unit's text and the tools that affects the result.
+    pub fn settings(&self) -> String {
+        let Self { arch, ptx, request, .. } = self;
+        format!(
+            "{arch} {ptx} {:?} {:?} {}",
+            request.emit == Emit::LlvmIr,
+            options(request),
+            pipeline(request.opt_level)
+        )
+    }
+
+    /// `late` names the shims that the unit holds for operations that optimization brings in.
+    pub fn run(
+        &self,
+        text: &str,
+        late: &[String],
+        save: &dyn Fn(&str, &dyn Fn() -> String),
+    ) -> Result<Generated, Failure> {
+        let level = match self.request.opt_level {
+            OptLevel::O0 => 0,
+            OptLevel::O1 => 1,
+            OptLevel::O3 => 3,
+            _ => 2,
+        };
+        let machine =
+            self.llvm.machine(self.arch, Some(self.ptx), level).map_err(Failure::Backend)?;
+        let (context, second_context) = (self.llvm.context(), std::cell::OnceCell::new());
+        let mut module = read(&context, text)?;
+        machine
+            .run_passes(
+                &mut module,
+                &pipeline(self.request.opt_level),
+                std::env::var("WL_VEC").is_ok(),
+            )
+            .map_err(Failure::Backend)?;
+        let brought_in = self.unsupported(&module);
+        let is_held = |operation: &Operation| {
+            self.program.replacements.get(operation).is_some_and(|with| late.contains(&with.shim))
+        };
+        if !brought_in.iter().all(is_held) {
+            return Ok(Generated::Needs(brought_in.into_iter().collect()));
+        }
+        if !late.is_empty() {
+            module = self.lower_late(
+                second_context.get_or_init(|| self.llvm.context()),
+                &machine,
+                &module,
+                late,
+            )?;
+        }
+        save("optimized.ll", &|| module.print());
+        Ok(Generated::Code(match self.request.emit {
+            Emit::LlvmIr => module.print().into_bytes(),
+            _ => machine.emit_ptx(module).map_err(Failure::Backend)?.into_bytes(),
+        }))
+    }
+
+    fn unsupported(&self, module: &Module<'_>) -> BTreeSet<Operation> {
+        let mut all: BTreeSet<Operation> =
+            module.functions().flat_map(|f| f.instructions()).filter_map(llvm::operation).collect();
+        all.retain(|operation| {
+            !matches!(lower::lower(operation, self.request, &mut NoInputs), Lowering::Native)
+        });
+        all
+    }
+
+    fn lower_late<'c>(
+        &self,
+        context: &'c Context,
+        machine: &Machine,
+        optimized: &Module<'_>,
+        late: &[String],
+    ) -> Result<Module<'c>, Failure> {
+        let text = legalize::edit(optimized.print(), |module, patch| {
+            operations::replace_late(module, patch, self.program, late)
+        });
+        let mut module = read(context, &text.map_err(Failure::Explained)?)?;
+        module
+            .functions()
+            .filter(|function| late.contains(&function.name()))
+            .for_each(|shim| shim.relink(Linkage::Internal));
+        // Nothing here may form such an operation again.
+        machine
+            .run_passes(&mut module, "always-inline,globaldce", false)
+            .map_err(Failure::Backend)?;
+        Ok(module)
+    }
+}
+
+fn read<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, Failure> {
+    let module = context.parse(text).map_err(Failure::Backend)?;
+    module.verify().map_err(Failure::Backend)?;
+    Ok(module)
+}

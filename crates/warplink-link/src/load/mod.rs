@@ -1,0 +1,290 @@
+//! Load: maps the input files and tells their modules apart. Nothing is parsed yet.
+
+mod objects;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::Read;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
+use warplink_formats::{archive, bitcode, cubin, fatbin, ir, ptx, text};
+
+pub use objects::{Objects, Reader};
+
+use crate::Input;
+
+pub enum Bytes {
+    Mapped(Mmap),
+    Read(Vec<u8>),
+}
+
+impl Bytes {
+    pub fn open(path: &Path) -> Result<Bytes, Diagnostic> {
+        let open = || {
+            let mut file = std::fs::File::open(path)?;
+            if file.metadata()?.is_file() {
+                // SAFETY: another process may change the file, as with any linker. What is read is
+                // checked as untrusted, and a fault on a cut file ends the worker alone.
+                #[allow(unsafe_code)]
+                if let Ok(map) = unsafe { Mmap::map(&file) } {
+                    return Ok(Bytes::Mapped(map));
+                }
+            }
+            // A pipe. The limit is for devices that never end.
+            let mut bytes = Vec::new();
+            match (&mut file).take(1 << 30).read_to_end(&mut bytes)? < 1 << 30 {
+                true => Ok(Bytes::Read(bytes)),
+                false => Err(std::io::ErrorKind::FileTooLarge.into()),
+            }
+        };
+        open().map_err(|error| Diagnostic::io("read", path, &error))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Bytes::Mapped(map) => map,
+            Bytes::Read(bytes) => bytes,
+        }
+    }
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub whole_archive: bool,
+    pub bytes: Bytes,
+    /// The members of a thin archive, by name.
+    outside: HashMap<String, Bytes>,
+}
+
+impl File {
+    pub fn open(input: &Input) -> Result<File, Diagnostic> {
+        let (path, bytes) = (input.path.clone(), Bytes::open(&input.path)?);
+        let mut outside = HashMap::new();
+        if bytes.starts_with(b"!<thin>") {
+            for member in archive::members(&bytes).unwrap_or_default() {
+                outside
+                    .insert(member.name.clone(), Bytes::open(&path.with_file_name(member.name))?);
+            }
+        }
+        Ok(File { path, whole_archive: input.whole_archive, bytes, outside })
+    }
+
+    /// The members that may hold code, each with its bytes.
+    pub fn members(&self) -> Result<Vec<(archive::Member<'_>, &[u8])>, Diagnostic> {
+        let members =
+            archive::members(&self.bytes).map_err(|e| damaged(Place::file(&self.path), &e))?;
+        let is_metadata = |name: &str| {
+            let old_rustc = name == "rust.metadata.bin"
+                || name.ends_with(".bc.z")
+                || name.ends_with(".bytecode.encoded");
+            name.ends_with(".rmeta")
+                || name.ends_with(".rmeta-link")
+                || name.ends_with(".dwo")
+                || old_rustc
+        };
+        let code = members.into_iter().filter(|member| !is_metadata(&member.name));
+        let with_bytes = code.filter_map(|member| {
+            let bytes =
+                member.data.or_else(|| self.outside.get(&member.name).map(|bytes| &**bytes))?;
+            Some((member, bytes))
+        });
+        Ok(with_bytes.collect())
+    }
+
+    /// Stops at the first fault, so that one report stands for a whole archive of host code.
+    pub fn sources(&self) -> Result<Vec<Source<'_>>, Diagnostic> {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let source = |place: Place, bytes, indexed| {
+            let origin = Origin::of(&name, place.member.as_deref());
+            let lazy = origin != Origin::User || (place.member.is_some() && !self.whole_archive);
+            Ok(Source { content: content(bytes, &place)?, place, origin, lazy, indexed })
+        };
+        let place = Place::file(&self.path);
+        if !archive::is_archive(&self.bytes) {
+            return Ok(vec![source(place, &self.bytes, Vec::new())?]);
+        }
+        let members = self.members()?.into_iter();
+        members
+            .map(|(member, bytes)| source(place.clone().member(member.name), bytes, member.indexed))
+            .collect()
+    }
+}
+
+/// Opens each input once, however often it is named.
+pub fn open(inputs: &[Input]) -> Result<Vec<File>, Diagnostics> {
+    let (mut files, mut seen, mut problems) =
+        (Vec::<File>::new(), HashMap::<_, usize>::new(), Diagnostics::default());
+    for input in inputs {
+        let identity = input.path.canonicalize().unwrap_or_else(|_| input.path.clone());
+        match seen.get(&identity) {
+            Some(&index) => files[index].whole_archive |= input.whole_archive,
+            None => match File::open(input) {
+                Ok(file) => {
+                    seen.insert(identity, files.len());
+                    files.push(file);
+                }
+                Err(problem) => problems.push(problem),
+            },
+        }
+    }
+    problems.checkpoint().map(|()| files)
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content<'a> {
+    Bitcode(&'a [u8]),
+    Text(Cow<'a, str>),
+}
+
+/// Whose code a module is, in order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    User,
+    /// Rust's `core` and `alloc`.
+    Standard,
+    /// compiler_builtins: any user's definition replaces these, and those below.
+    Builtins,
+    Libdevice,
+    /// Written by Warplink for an operation that the GPU lacks.
+    Generated,
+}
+
+impl Origin {
+    pub fn is_runtime(self) -> bool {
+        self >= Origin::Builtins
+    }
+
+    /// Judges by the names that rustc and NVIDIA give their files.
+    fn of(file: &str, member: Option<&str>) -> Origin {
+        let is_crate = |wanted: &str| {
+            let mut parts = file.split('.').chain(member.unwrap_or("").split('.'));
+            parts.any(|part| {
+                let (name, hash) = part.split_once('-').unwrap_or((part, ""));
+                let is_hashed =
+                    hash.len() >= 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+                name.strip_prefix("lib").unwrap_or(name) == wanted
+                    && (is_hashed || wanted.contains('_'))
+            })
+        };
+        if is_crate("compiler_builtins") {
+            Origin::Builtins
+        } else if is_crate("core") || is_crate("alloc") {
+            Origin::Standard
+        } else if file.starts_with("libdevice.1") || file.starts_with("libdevice.compute_") {
+            Origin::Libdevice
+        } else {
+            Origin::User
+        }
+    }
+}
+
+/// One module of the inputs.
+pub struct Source<'a> {
+    pub place: Place,
+    pub content: Content<'a>,
+    pub origin: Origin,
+    /// Part of the link only if it defines something that is needed.
+    pub lazy: bool,
+    /// What the archive's index says that it defines.
+    pub indexed: Vec<&'a [u8]>,
+}
+
+/// The modules of all files, in an order that does not depend on the command line's.
+pub fn sources(files: &[File]) -> Result<Vec<Source<'_>>, Diagnostics> {
+    let (mut sources, mut problems) = (Vec::new(), Diagnostics::default());
+    for file in files {
+        match file.sources() {
+            Ok(more) => sources.extend(more),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    problems.checkpoint()?;
+    let key = |source: &Source<'_>| {
+        let file = Path::new(&source.place.file).file_name().map(ToOwned::to_owned);
+        (source.origin, source.lazy, file, source.place.member.clone())
+    };
+    sources.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| a.content.cmp(&b.content)));
+    Ok(sources)
+}
+
+/// How a headline names an input.
+pub fn title(place: &Place) -> String {
+    match &place.member {
+        Some(member) => format!("`{member}` in `{}`", place.file),
+        None => format!("`{}`", place.file),
+    }
+}
+
+pub fn damaged(place: Place, error: &warplink_formats::Error) -> Diagnostic {
+    let line = error.line.map(|line| SourceLine::new(&place.file, line));
+    Diagnostic::error(
+        codes::DAMAGED_INPUT,
+        format!("cannot read {}: {}", title(&place), error.message),
+    )
+    .at(place.source(line))
+    .help("build the file again; whatever wrote or copied it may have been interrupted")
+}
+
+pub fn wrong_target(place: &Place, what: &str) -> Diagnostic {
+    Diagnostic::error(
+        codes::WRONG_TARGET,
+        format!("{} is {what}, not code for a 64-bit CUDA device", title(place)),
+    )
+    .at(place.clone())
+    .help("compile it for nvptx64-nvidia-cuda, or leave it out of the device link")
+}
+
+/// IR with no triple is taken to be for the GPU.
+pub fn check_triple(place: &Place, triple: &str) -> Result<(), Diagnostic> {
+    match triple.is_empty() || triple.starts_with("nvptx64") || triple == "nvptx-unknown-unknown" {
+        true => Ok(()),
+        false => Err(wrong_target(place, &format!("IR for {triple}"))),
+    }
+}
+
+fn content<'a>(bytes: &'a [u8], place: &Place) -> Result<Content<'a>, Diagnostic> {
+    let unsupported = |what: &str| {
+        Diagnostic::error(codes::UNSUPPORTED_INPUT, format!("{} is {what}", title(place)))
+            .at(place.clone())
+            .help("`warplink link` reads LLVM IR as text or bitcode, and archives and rlibs of it")
+    };
+    let cut = |message: &str| damaged(place.clone(), &warplink_formats::Error::new(message));
+    match bytes {
+        [] => Err(cut("the file is empty")),
+        _ if bitcode::is_bitcode(bytes) => {
+            let identity =
+                bitcode::identify(bytes).map_err(|error| damaged(place.clone(), &error))?;
+            check_triple(place, &identity.triple).map(|()| Content::Bitcode(bytes))
+        }
+        _ if [&b"BC\xc0\xde"[..], b"!<arch>\n"].iter().any(|magic| magic.starts_with(bytes)) => {
+            Err(cut("the file is truncated"))
+        }
+        _ if cubin::is_cubin(bytes) => Err(unsupported("a cubin")),
+        _ if fatbin::is_fatbin(bytes) => Err(unsupported("a fatbin")),
+        _ if archive::is_archive(bytes) => Err(unsupported("an archive inside an archive")),
+        [0x7f, b'E', b'L', b'F', ..] => Err(wrong_target(place, "host code (ELF)")),
+        [0x64, 0x86 | 0xaa, ..] | [b'M', b'Z', ..] | [0, 0, 0xff, 0xff, ..] => {
+            Err(wrong_target(place, "host code (COFF)"))
+        }
+        [0xcf, 0xfa, 0xed, 0xfe, ..] => Err(wrong_target(place, "host code (Mach-O)")),
+        [0, b'a', b's', b'm', ..] => Err(wrong_target(place, "WebAssembly")),
+        _ if crate::repro::is_repro(bytes) => {
+            Err(unsupported("a repro archive").help("`warplink replay` runs it"))
+        }
+        _ => match text::decode(bytes) {
+            Ok(text) if ir::is_ir(&text) => Ok(Content::Text(text)),
+            Ok(text) if ptx::is_ptx(&text) => Err(unsupported("PTX")),
+            Err(error) if ir::is_ir(&String::from_utf8_lossy(bytes)) => {
+                Err(damaged(place.clone(), &error))
+            }
+            _ => Err(unsupported("neither LLVM IR nor an archive")),
+        },
+    }
+}

@@ -1,0 +1,156 @@
+//! The modules of a link, each read when the resolver first needs it.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use warplink_codegen::llvm::{Context, ModuleSummary};
+use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes};
+use warplink_formats::bitcode::{self, Library};
+use warplink_formats::ir::TextSummary;
+use warplink_formats::summary::{Site, Summary};
+
+use super::{Content, Origin, Source, check_triple, damaged, title};
+use crate::tools::LoadedLlvm;
+use crate::worker::{Event, send};
+
+pub enum Reader<'a> {
+    Llvm(ModuleSummary<'a>),
+    Text(TextSummary<'a>),
+    /// libdevice, when libNVVM links it by itself.
+    Library(Library),
+}
+
+pub struct Object<'a> {
+    pub source: &'a Source<'a>,
+    pub reader: Option<Reader<'a>>,
+}
+
+pub struct Objects<'a> {
+    pub all: Vec<Object<'a>>,
+    /// With no LLVM, text is read by Warplink's own reader.
+    llvm: Option<(&'a LoadedLlvm, &'a Context)>,
+    /// libNVVM links libdevice.
+    libdevice_is_opaque: bool,
+    announced: Cell<Option<usize>>,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(
+        sources: &'a [Source<'a>],
+        llvm: Option<(&'a LoadedLlvm, &'a Context)>,
+        libdevice_is_opaque: bool,
+    ) -> Self {
+        let all = sources.iter().map(|source| Object { source, reader: None }).collect();
+        Objects { all, llvm, libdevice_is_opaque, announced: Cell::new(None) }
+    }
+
+    /// Adds a module of Warplink's own IR, and gives its index.
+    pub fn generate(&mut self, text: String) -> usize {
+        // These are few and small, and the worker ends with the link.
+        let source = Box::leak(Box::new(Source {
+            place: Place::file("<warplink>"),
+            content: Content::Text(text.into()),
+            origin: Origin::Generated,
+            lazy: true,
+            indexed: Vec::new(),
+        }));
+        self.all.push(Object { source, reader: None });
+        self.all.len() - 1
+    }
+
+    /// Tells the parent which input to blame if LLVM now takes the worker down.
+    pub fn announce(&self, object: usize) {
+        if self.announced.replace(Some(object)) != Some(object) {
+            send(&Event::Reading(self.all[object].source.place.clone()));
+        }
+    }
+
+    pub fn read(&mut self, object: usize) -> Result<(), Diagnostic> {
+        self.announce(object);
+        let Source { place, content, origin, .. } = self.all[object].source;
+        let cut = |error| damaged(place.clone(), &error);
+        let reader = match (content, self.llvm) {
+            (Content::Bitcode(bytes), _)
+                if *origin == Origin::Libdevice && self.libdevice_is_opaque =>
+            {
+                Reader::Library(Library::read(bytes).map_err(cut)?)
+            }
+            (Content::Bitcode(bytes), Some((llvm, context))) => {
+                check_age(place, bytes, llvm)?;
+                let module = context.lazy_module(bytes);
+                Reader::Llvm(ModuleSummary::new(
+                    module.map_err(|e| cut(warplink_formats::Error::new(e)))?,
+                ))
+            }
+            (Content::Bitcode(_), None) => {
+                return Err(crate::nvvm::unreadable("it is bitcode").at(place.clone()));
+            }
+            (Content::Text(text), Some((llvm, context))) if *origin != Origin::Generated => {
+                let module = context.parse(text).map_err(|log| invalid(place, text, &log, llvm))?;
+                module.verify().map_err(|log| invalid(place, text, &log, llvm))?;
+                Reader::Llvm(ModuleSummary::new(module))
+            }
+            (Content::Text(text), _) => Reader::Text(TextSummary::read(text).map_err(cut)?),
+        };
+        self.all[object].reader = Some(reader);
+        check_triple(place, &self.summary(object).header().triple)
+    }
+
+    /// # Panics
+    ///
+    /// Unless the object has been read.
+    pub fn summary(&self, object: usize) -> &dyn Summary {
+        match self.all[object].reader.as_ref().expect("symbols come from objects that were read") {
+            Reader::Llvm(summary) => summary,
+            Reader::Text(summary) => summary,
+            Reader::Library(summary) => summary,
+        }
+    }
+
+    pub fn origin(&self, object: usize) -> Origin {
+        self.all[object].source.origin
+    }
+
+    /// Where a definition is, or one of its references.
+    pub fn place(&self, object: usize, symbol: usize, site: Option<Site>) -> Place {
+        let line =
+            self.summary(object).line(symbol, site).map(|at| SourceLine::new(at.file, at.line));
+        self.all[object].source.place.clone().source(line)
+    }
+}
+
+fn check_age(place: &Place, bytes: &[u8], llvm: &LoadedLlvm) -> Result<(), Diagnostic> {
+    let identity = bitcode::identify(bytes).unwrap_or_default();
+    let Some(major) = identity.llvm_major().filter(|major| *major > llvm.version.major) else {
+        return Ok(());
+    };
+    let headline = format!(
+        "{} is bitcode from LLVM {major}, newer than the LLVM {} in use",
+        title(place),
+        llvm.version
+    );
+    Err(Diagnostic::error(codes::NEWER_BITCODE, headline)
+        .at(place.clone().label(format!("written by {}", identity.producer)))
+        .note(format!("using {}: {}", Path::display(&llvm.path), llvm.reason))
+        .help(format!("set WARPLINK_LLVM to LLVM {major} or later, such as the sysroot of the rustc that wrote it")))
+}
+
+/// LLVM's complaint about textual IR.
+fn invalid(place: &Place, text: &str, log: &str, llvm: &LoadedLlvm) -> Diagnostic {
+    if let Err(error) = warplink_formats::ir::Module::parse(text)
+        && error.message.contains("ends inside")
+    {
+        return damaged(place.clone(), &error);
+    }
+    let (first, detail) = log.split_once('\n').unwrap_or((log, ""));
+    let (position, message) = first.split_once(" error: ").unwrap_or(("", first));
+    let line = position.split(':').find_map(|number| number.parse().ok());
+    let detail: Vec<&str> = detail.lines().filter(|line| line.len() < 200).take(6).collect();
+    Diagnostic::error(codes::INVALID_IR, format!("{} is not valid IR: {message}", title(place)))
+        .at(place.clone().source(line.map(|line| SourceLine::new(&place.file, line))))
+        .note(detail.join("\n"))
+        .help(format!(
+            "LLVM {} read it; a cut file, or IR from a newer LLVM, also ends here",
+            llvm.version
+        ))
+}

@@ -1,0 +1,120 @@
+//! Repro archives: a tar file of a link's request and inputs. `docs/linking.md` has the format.
+
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_formats::archive;
+
+use crate::load::{File, damaged};
+use crate::{LinkRequest, output};
+
+const MANIFEST: &str = "warplink-repro.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u32,
+    /// The version that wrote it, for the reader of a bug report.
+    warplink: String,
+    /// Its inputs are paths in the archive.
+    request: LinkRequest,
+}
+
+pub(crate) fn is_repro(bytes: &[u8]) -> bool {
+    bytes.starts_with(MANIFEST.as_bytes())
+}
+
+/// An archive without Rust's metadata, which is most of an rlib, and with a thin one's members in it.
+fn self_contained(file: &File) -> Option<Vec<u8>> {
+    let mut bytes = b"!<arch>\n".to_vec();
+    for (member, data) in archive::is_archive(&file.bytes).then(|| file.members())?.ok()? {
+        let (name, size) = (format!("#1/{}", member.name.len()), member.name.len() + data.len());
+        writeln!(bytes, "{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`", 0, 644).ok()?;
+        bytes.extend([member.name.as_bytes(), data, &b"\n"[..size % 2]].concat());
+    }
+    Some(bytes)
+}
+
+/// Writes an archive that replays `request` on another machine. No tool or library goes into it.
+pub fn write_repro(request: &LinkRequest, path: &Path) -> Result<(), Diagnostic> {
+    let files: Vec<File> = request.inputs.iter().map(File::open).collect::<Result<_, _>>()?;
+    let mut request = LinkRequest { save_temps: None, ..request.clone() };
+    let mut numbers = std::collections::HashMap::new();
+    let mut entries = Vec::new();
+    for (input, file) in request.inputs.iter_mut().zip(&files) {
+        let count = numbers.len();
+        let number = *numbers
+            .entry(file.path.canonicalize().unwrap_or_else(|_| file.path.clone()))
+            .or_insert(count);
+        // The file keeps its name, which tells a runtime library and breaks ties.
+        let name = file.path.file_name().unwrap_or("input".as_ref()).to_string_lossy();
+        input.path = PathBuf::from(format!("inputs/{number}/{name}"));
+        entries.extend((number == count).then(|| (input.path.clone(), file)));
+    }
+    let manifest = Manifest { format: FORMAT, warplink: env!("CARGO_PKG_VERSION").into(), request };
+    output::write_with(path, |out| {
+        let mut tar = tar::Builder::new(io::BufWriter::new(out));
+        let mut add = |name: &Path, bytes: &[u8]| {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            tar.append_data(&mut header, name, bytes)
+        };
+        add(MANIFEST.as_ref(), &serde_json::to_vec_pretty(&manifest)?)?;
+        for (name, file) in entries {
+            add(&name, self_contained(file).as_deref().unwrap_or(&file.bytes))?;
+        }
+        tar.into_inner()?.flush()
+    })
+}
+
+/// Unpacks a repro archive into `folder`, and gives the request that it holds.
+pub fn unpack_repro(path: &Path, folder: &Path) -> Result<LinkRequest, Diagnostic> {
+    let bad = |message: String| damaged(Place::file(path), &warplink_formats::Error::new(message));
+    let file = std::fs::File::open(path).map_err(|error| Diagnostic::io("read", path, &error))?;
+    let is_inside =
+        |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
+    let mut manifest = Vec::new();
+    let unpack = || {
+        for entry in tar::Archive::new(io::BufReader::new(file)).entries()? {
+            let mut entry = entry?;
+            let (name, size) = (entry.path()?.into_owned(), entry.size());
+            if name == Path::new(MANIFEST) {
+                entry.read_to_end(&mut manifest)?;
+            } else if entry.header().entry_type().is_file() && is_inside(&name) {
+                let target = folder.join(name);
+                std::fs::create_dir_all(target.parent().unwrap_or(folder))?;
+                if io::copy(&mut entry, &mut std::fs::File::create(target)?)? < size {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
+        }
+        Ok(())
+    };
+    unpack()
+        .map_err(|error: io::Error| bad(format!("it is not a whole repro archive ({error})")))?;
+    let format = serde_json::from_slice::<serde_json::Value>(&manifest)
+        .ok()
+        .and_then(|json| json["format"].as_u64());
+    if let Some(newer) = format.filter(|format| *format > u64::from(FORMAT)) {
+        let headline = format!(
+            "`{}` is a repro archive of format {newer}, and this Warplink reads up to {FORMAT}",
+            path.display()
+        );
+        return Err(Diagnostic::error(codes::UNSUPPORTED_INPUT, headline)
+            .at(Place::file(path))
+            .help("update Warplink"));
+    }
+    let manifest: Manifest = serde_json::from_slice(&manifest)
+        .map_err(|error| bad(format!("it has no valid {MANIFEST} ({error})")))?;
+    let mut request = LinkRequest { save_temps: None, ..manifest.request };
+    for input in &mut request.inputs {
+        if !is_inside(&input.path) {
+            return Err(bad(format!("it names `{}`, which is outside it", input.path.display())));
+        }
+        input.path = folder.join(&input.path);
+    }
+    Ok(request)
+}

@@ -1,0 +1,232 @@
+//! What must hold of the live program.
+
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::summary::{Binding, Kind, Shape};
+use warplink_formats::types::{Signature, Type};
+use warplink_target::Target as GpuTarget;
+
+use super::table::Table;
+use super::walk::{Target, Walk};
+use super::{SymbolId, Trail, User, errors, known, shown};
+use crate::load::Objects;
+use crate::{Backend, lower};
+
+fn space_name(space: u32) -> String {
+    match space {
+        // A variable with no address space is put in global memory.
+        0 | 1 => "global memory".into(),
+        3 => "shared memory".into(),
+        4 => "constant memory".into(),
+        5 => "local memory".into(),
+        _ => format!("address space {space}"),
+    }
+}
+
+/// Whether a use of the symbol `id`, a call if it has a signature, suits what it is bound to.
+pub fn agreement(
+    trail: &Trail<'_, '_>,
+    id: SymbolId,
+    call: Option<&Signature>,
+    target: Target,
+    user: User,
+) -> Option<Diagnostic> {
+    let symbol = trail.objects.symbol(id);
+    let definition = match target {
+        Target::Definition(index) => index,
+        Target::Import => return system_call(trail, &symbol.name, call?, user),
+        Target::Null | Target::Undefined => return None,
+    };
+    let winner = &trail.definitions[definition];
+    let shape_of = |id: SymbolId| trail.objects.summary(id.object).shape(id.symbol);
+    let problem = |code, headline: &str, used: String, defined: String| {
+        Diagnostic::error(code, format!("{} {headline}", shown(&symbol.name)))
+            .at(trail.use_place(user).label(used))
+            .at(trail.place(definition).label(defined))
+            .note(trail.reached_from(user.definition, Some(&symbol.name)))
+    };
+    let mismatch = |code, headline: &str, used: String, defined: String| {
+        let problem =
+            problem(code, headline, format!("used as {used}"), format!("defined as {defined}"));
+        Some(problem.help("make the declaration agree with the definition"))
+    };
+    let kinds = |used: &str, defined: &str| {
+        mismatch(
+            codes::SIGNATURE_MISMATCH,
+            &format!("is used as {used} but is {defined}"),
+            used.into(),
+            defined.into(),
+        )
+    };
+    match (call, shape_of(id), shape_of(winner.id)) {
+        (Some(_), ..) if winner.kind == Kind::Kernel => Some(
+            problem(
+                codes::KERNEL_CALLED,
+                "is a kernel, but is called as a device function",
+                "called here".into(),
+                "the kernel".into(),
+            )
+            .help(
+                "move the kernel's body into a device function and call that, or rename the kernel",
+            ),
+        ),
+        (Some(used), _, Shape::Function(defined)) if *used != defined => mismatch(
+            codes::SIGNATURE_MISMATCH,
+            "is called with another signature than its definition has",
+            used.to_string(),
+            defined.to_string(),
+        ),
+        (Some(_), _, Shape::Variable { .. }) | (_, Shape::Function(_), Shape::Variable { .. }) => {
+            kinds("a function", "a variable")
+        }
+        (_, Shape::Variable { .. }, Shape::Function(_)) => kinds("a variable", "a function"),
+        (
+            _,
+            Shape::Variable { size, space },
+            Shape::Variable { size: real_size, space: real_space },
+        ) => {
+            if space_name(space) != space_name(real_space) {
+                let [used, defined] =
+                    [space, real_space].map(|space| format!("a variable in {}", space_name(space)));
+                return mismatch(
+                    codes::VARIABLE_MISMATCH,
+                    "is declared in another address space than it is defined in",
+                    used,
+                    defined,
+                );
+            }
+            // A size of zero is C's `extern T name[]`.
+            let (size, real_size) = (size.filter(|size| *size > 0)?, real_size?);
+            let fits = size == real_size || (symbol.binding == Binding::Common && size < real_size);
+            let [used, defined] = [size, real_size].map(|size| format!("{size} bytes"));
+            mismatch(
+                codes::VARIABLE_MISMATCH,
+                "is declared with another size than its definition has",
+                used,
+                defined,
+            )
+            .filter(|_| !fits)
+        }
+        _ => None,
+    }
+}
+
+fn system_call(
+    trail: &Trail<'_, '_>,
+    name: &str,
+    call: &Signature,
+    user: User,
+) -> Option<Diagnostic> {
+    let expected = known::system_call(name)?;
+    let sizes: Vec<u64> = call.types().map(|ty| ty.size().unwrap_or(0)).collect();
+    let has_floats = call.types().any(|ty| matches!(ty, Type::Float(_)));
+    (sizes != expected || has_floats || call.variadic).then(|| {
+        let headline = format!("`{name}` is called with another signature than the driver's has");
+        Diagnostic::error(codes::SIGNATURE_MISMATCH, headline)
+            .at(trail.use_place(user).label(format!("used as {call}")))
+            .note(trail.reached_from(user.definition, Some(name)))
+            .help(format!(
+                "the driver's takes parameters of {:?} bytes and returns {}",
+                &expected[1..],
+                expected[0]
+            ))
+    })
+}
+
+/// Whether an export that is a device function was meant to be a kernel.
+pub fn export<'a>(
+    objects: &mut Objects<'a>,
+    table: &mut Table<'a>,
+    id: SymbolId,
+) -> Option<Diagnostic> {
+    let name =
+        Some(objects.symbol(id)).filter(|symbol| symbol.kind == Kind::Function)?.name.clone();
+    let others = table.definitions(objects, &name);
+    let shape = |id: SymbolId| objects.summary(id.object).shape(id.symbol);
+    let problem = Diagnostic::error(
+        codes::NOT_A_KERNEL,
+        format!("the export {} has stopped being a kernel", shown(&name)),
+    )
+    .at(objects.place(id.object, id.symbol, None).label("a device function here"));
+    if table.kernel_names.contains(&name) {
+        return Some(
+            problem
+                .note("another module declares it as a kernel")
+                .help("give every declaration the same ABI"),
+        );
+    }
+    // When rustc calls `memcmp` by itself, it gives a kernel of that name the C calling convention.
+    let returns_nothing =
+        |shape| matches!(shape, Shape::Function(signature) if signature.result == Type::Void);
+    let mut routines = others.iter().filter(|other| objects.origin(other.object).is_runtime());
+    let routine_has_result = matches!(name.as_str(), "memcmp" | "bcmp")
+        || routines.any(|other| !returns_nothing(shape(*other)));
+    let is_like_the_routine = matches!(shape(id), Shape::Function(s) if s.parameters.len() == 3 && name.starts_with("mem") && name != "memcmp");
+    (returns_nothing(shape(id)) && routine_has_result && !is_like_the_routine).then(|| {
+        problem
+            .note(format!("the compiler calls the library routine `{name}` in the same module, and took the kernel for it"))
+            .help("rename the kernel: the compiler has already optimized those calls for the wrong function")
+    })
+}
+
+pub fn undefined(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
+    let trail = Trail::new(objects, &walk.definitions);
+    let all = walk.undefined.iter().enumerate();
+    // Looking for near matches reads every name, which is too slow to do thousands of times.
+    all.map(|(index, (name, users))| {
+        errors::undefined(&trail, &walk.table, name, users, index < 20)
+    })
+    .collect()
+}
+
+/// PTX must declare a variable before another's initializer names it.
+pub fn cyclic_initializers(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
+    let is_variable = |index: &usize| walk.definitions[*index].kind == Kind::Variable;
+    let (mut found, mut seen) = (Vec::new(), vec![false; walk.definitions.len()]);
+    let mut on_path = seen.clone();
+    for start in (0..seen.len()).filter(is_variable) {
+        let mut path: Vec<(usize, usize)> = Vec::new();
+        let mut next = Some(start);
+        loop {
+            match next.filter(is_variable) {
+                Some(index) if on_path[index] => {
+                    let cycle: Vec<usize> =
+                        path.iter().map(|step| step.0).skip_while(|step| *step != index).collect();
+                    found.push(errors::cycle(&Trail::new(objects, &walk.definitions), &cycle));
+                }
+                Some(index) if !seen[index] => {
+                    (seen[index], on_path[index]) = (true, true);
+                    path.push((index, 0));
+                }
+                _ => {}
+            }
+            let Some((index, edge)) = path.last_mut() else { break };
+            next = walk.edges[*index].get(*edge).copied();
+            *edge += 1;
+            if next.is_none() {
+                on_path[*index] = false;
+                path.pop();
+            }
+        }
+    }
+    found.dedup();
+    found
+}
+
+pub fn operations(
+    objects: &Objects<'_>,
+    walk: &Walk<'_>,
+    targets: &[GpuTarget],
+    backend: Backend,
+) -> Vec<Diagnostic> {
+    let trail = Trail::new(objects, &walk.definitions);
+    let lacking = walk.operations.keys().filter_map(|operation| {
+        let why =
+            targets.iter().find_map(|target| lower::lacks(target.arch, backend, operation))?;
+        Some((operation.clone(), why))
+    });
+    let all = walk.impossible.iter().cloned().chain(lacking);
+    all.map(|(operation, why)| {
+        errors::impossible(&trail, &operation, walk.operations[&operation], &why)
+    })
+    .collect()
+}

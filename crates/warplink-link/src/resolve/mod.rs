@@ -1,0 +1,195 @@
+//! Resolve: finds what is live, binds each name to one definition, and yields the edits that make
+//! the modules one program. It works on summaries alone.
+
+mod check;
+mod errors;
+mod known;
+mod names;
+mod table;
+mod walk;
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+use warplink_diagnostic::{Diagnostic, Diagnostics};
+use warplink_formats::summary::{Binding, DebugLevel, Kind, Operation, Site, Symbol};
+use warplink_target::{Arch, Target, Version};
+
+pub use errors::{Trail, shown};
+pub use known::is_from_driver;
+pub use names::{ANONYMOUS, legal_spelling};
+
+use crate::load::{Objects, Origin};
+use crate::{DebugInfo, LinkRequest, lower};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SymbolId {
+    pub object: usize,
+    pub symbol: usize,
+}
+
+impl Objects<'_> {
+    pub fn symbol(&self, id: SymbolId) -> &Symbol {
+        &self.summary(id.object).symbols()[id.symbol]
+    }
+}
+
+/// Why a definition is kept when nothing refers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Root {
+    Kernel,
+    Export,
+    /// Externally visible, so the host or a later link may look for it.
+    Visible,
+    /// Listed in `llvm.used`.
+    Used,
+}
+
+/// A position in a live definition.
+#[derive(Clone, Copy, Debug)]
+pub struct User {
+    pub definition: usize,
+    pub site: Option<Site>,
+}
+
+/// A live definition.
+pub struct Definition {
+    pub id: SymbolId,
+    /// Legal in PTX, and unique in the program.
+    pub name: String,
+    pub kind: Kind,
+    pub binding: Binding,
+    pub root: Option<Root>,
+    /// The first reference found, which is on a shortest path from a root.
+    pub user: Option<User>,
+}
+
+impl Definition {
+    /// Whether it can be found by name from outside.
+    pub fn is_visible(&self) -> bool {
+        self.root.is_some_and(|root| root == Root::Kernel || !self.binding.is_local())
+    }
+}
+
+/// What becomes of a symbol of a module. Symbols with no edit are dropped.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    #[default]
+    Drop,
+    /// Keep the definition, under this name.
+    Define(String),
+    /// Refer to this name, which another module, the driver or a later link defines.
+    Import(String),
+    /// An optional symbol that nothing defines.
+    Null,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub action: Action,
+    /// Where calls go instead: a kernel may have the name of a routine that its module calls.
+    pub calls: Option<String>,
+}
+
+/// A shim that stands in for an operation.
+pub struct Replacement {
+    pub shim: String,
+    /// Functions that keep the operation, because the shim reaches them.
+    pub except_in: Vec<String>,
+}
+
+pub struct Program {
+    pub definitions: Vec<Definition>,
+    pub by_name: HashMap<String, usize>,
+    /// By object, then by symbol.
+    pub edits: BTreeMap<usize, BTreeMap<usize, Edit>>,
+    /// Names that stay undefined on purpose.
+    pub imports: Vec<String>,
+    pub replacements: HashMap<Operation, Replacement>,
+    /// Every operation in live code, with its first use.
+    pub operations: BTreeMap<Operation, Option<User>>,
+    pub targets: Vec<Target>,
+    /// The oldest PTX version that the inputs ask for and their code needs.
+    pub ptx_version: Option<Version>,
+    pub debug: DebugLevel,
+    pub has_assembly: bool,
+    pub warnings: Diagnostics,
+}
+
+impl Program {
+    pub fn definition(&self, name: &str) -> Option<&Definition> {
+        self.by_name.get(name).map(|index| &self.definitions[*index])
+    }
+}
+
+/// `late` lists operations that optimization brought in, on an earlier try.
+pub fn resolve(
+    objects: &mut Objects<'_>,
+    request: &LinkRequest,
+    late: &[Operation],
+) -> Result<Program, Diagnostics> {
+    let mut walk = walk::walk(objects, request, late)?;
+    let mut problems = std::mem::take(&mut walk.problems);
+    problems.extend(check::undefined(objects, &walk));
+    problems.extend(check::cyclic_initializers(objects, &walk));
+    let targets = targets(objects, request, &walk.definitions);
+    problems.extend(check::operations(objects, &walk, &targets, request.backend));
+    problems.checkpoint()?;
+
+    let debug = debug_level(objects, request.debug_info, &walk.definitions);
+    let asked = walk.definitions.iter().filter(|definition| definition.root.is_some());
+    let asked = asked.map(|root| objects.summary(root.id.object).built_for(root.id.symbol).ptx);
+    let needed = walk.operations.keys().map(lower::ptx_for_operation);
+    let ptx_version =
+        asked.chain(needed).chain([request.ptx_version, walk.assembly_needs]).max().flatten();
+    let named = names::assign(objects, walk, &mut problems);
+    problems.checkpoint()?;
+    Ok(Program { targets, ptx_version, debug, warnings: problems, ..named })
+}
+
+fn targets(
+    objects: &Objects<'_>,
+    request: &LinkRequest,
+    definitions: &[Definition],
+) -> Vec<Target> {
+    if !request.targets.is_empty() {
+        return request.targets.clone();
+    }
+    // Code for the newest architecture named may use what the older ones lack.
+    let own = definitions
+        .iter()
+        .filter(|definition| objects.origin(definition.id.object) == Origin::User);
+    let own = own.filter_map(|definition| {
+        objects.summary(definition.id.object).built_for(definition.id.symbol).arch
+    });
+    // sm_30 is what rustc writes when nobody chose.
+    let newest =
+        own.filter(|arch| arch.number() > 30).max_by_key(|arch| (arch.number(), arch.first_ptx()));
+    vec![newest.or(request.fallback_arch).unwrap_or(Arch::SM_75).into()]
+}
+
+fn debug_level(objects: &Objects<'_>, wanted: DebugInfo, definitions: &[Definition]) -> DebugLevel {
+    let carried = |counts: &dyn Fn(Origin) -> bool| {
+        let objects_seen = definitions.iter().map(|definition| definition.id.object);
+        let levels = objects_seen.filter(|object| counts(objects.origin(*object)));
+        levels.map(|object| objects.summary(object).header().debug).max().unwrap_or_default()
+    };
+    let has_line =
+        |root: &Definition| objects.summary(root.id.object).line(root.id.symbol, None).is_some();
+    match wanted {
+        DebugInfo::Strip => DebugLevel::None,
+        DebugInfo::Kernels if !definitions.iter().any(|d| d.root.is_some() && has_line(d)) => {
+            DebugLevel::None
+        }
+        DebugInfo::Inputs | DebugInfo::Kernels => carried(&|origin| origin == Origin::User),
+        DebugInfo::Lines => carried(&|_| true).min(DebugLevel::Lines),
+        DebugInfo::Full => carried(&|_| true),
+    }
+}
+
+/// Marks a problem as one that the user's input should not have been able to cause.
+pub fn internal(problem: Diagnostic) -> Diagnostic {
+    problem.help("this is a fault in Warplink or in the back end; add `--repro FILE` and report it with that archive")
+}

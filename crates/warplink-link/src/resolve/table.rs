@@ -1,0 +1,152 @@
+//! The symbol table: every definition of a name, and the choice among them.
+
+use std::collections::{HashMap, HashSet};
+
+use warplink_diagnostic::Diagnostics;
+use warplink_formats::ptx;
+use warplink_formats::summary::{Binding, Kind, Shape};
+
+use super::{SymbolId, errors, known};
+use crate::load::{Objects, Origin};
+use crate::lower;
+
+/// What a name means. A kernel may share the name of a runtime-library routine.
+#[derive(Clone, Copy, Default)]
+pub struct Choice {
+    pub kernel: Option<SymbolId>,
+    pub other: Option<SymbolId>,
+}
+
+#[derive(Default)]
+pub struct Table<'a> {
+    defined: HashMap<String, Vec<SymbolId>>,
+    /// Members that have not been read, by the names that the archives' indexes give for them.
+    indexed: HashMap<&'a [u8], Vec<usize>>,
+    /// Libraries that are read on the first name with this prefix.
+    by_prefix: Vec<(&'static str, usize)>,
+    chosen: HashMap<String, Choice>,
+    /// Names that some module calls a kernel, be it in a declaration.
+    pub kernel_names: HashSet<String>,
+    /// Names that module-level assembly defines.
+    pub in_assembly: HashSet<String>,
+    /// Faults that end the link: inputs that cannot be read.
+    pub unreadable: Diagnostics,
+    pub duplicates: Diagnostics,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(objects: &mut Objects<'a>) -> Self {
+        let mut table = Table::default();
+        for object in 0..objects.all.len() {
+            let source = objects.all[object].source;
+            if source.origin == Origin::Libdevice {
+                table.by_prefix.push(("__nv_", object));
+            } else if source.lazy && !source.indexed.is_empty() {
+                source
+                    .indexed
+                    .iter()
+                    .for_each(|name| table.indexed.entry(name).or_default().push(object));
+            } else {
+                table.read(objects, object);
+            }
+        }
+        table.by_prefix.push((lower::RUNTIME_PREFIX, objects.generate(lower::RUNTIME.into())));
+        table
+    }
+
+    /// Reads an object and enters its definitions. Says whether it can be used.
+    pub fn read(&mut self, objects: &mut Objects<'a>, object: usize) -> bool {
+        if objects.all[object].reader.is_some() {
+            return true;
+        }
+        if let Err(problem) = objects.read(object) {
+            self.unreadable.push(problem);
+            return false;
+        }
+        let summary = objects.summary(object);
+        for (index, symbol) in summary.symbols().iter().enumerate() {
+            if symbol.binding.is_local() {
+                continue;
+            }
+            if symbol.kind == Kind::Kernel {
+                self.kernel_names.insert(symbol.name.clone());
+            }
+            if symbol.binding.is_definition() && symbol.binding != Binding::Copy {
+                self.defined
+                    .entry(symbol.name.clone())
+                    .or_default()
+                    .push(SymbolId { object, symbol: index });
+            }
+        }
+        let assembly = ptx::items(&summary.header().assembly).unwrap_or_default();
+        self.in_assembly.extend(
+            assembly.iter().filter(|item| item.is_definition()).map(|item| item.name.to_owned()),
+        );
+        true
+    }
+
+    /// Every definition of `name`, in members that nothing has extracted too.
+    pub fn definitions(&mut self, objects: &mut Objects<'a>, name: &str) -> Vec<SymbolId> {
+        let mut unread = self.indexed.get(name.as_bytes()).cloned().unwrap_or_default();
+        unread.extend(
+            self.by_prefix
+                .iter()
+                .filter(|(prefix, _)| name.starts_with(prefix))
+                .map(|entry| entry.1),
+        );
+        for object in unread {
+            self.read(objects, object);
+        }
+        self.defined.get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn choose(&mut self, objects: &mut Objects<'a>, name: &str) -> Choice {
+        if let Some(choice) = self.chosen.get(name) {
+            return *choice;
+        }
+        let all = self.definitions(objects, name);
+        let is_kernel = |id: &SymbolId| objects.symbol(*id).kind == Kind::Kernel;
+        let is_routine =
+            known::is_routine(name) || all.iter().any(|id| objects.origin(id.object).is_runtime());
+        let choice = if is_routine {
+            let (kernels, others) = all.into_iter().partition(is_kernel);
+            Choice { kernel: self.best(objects, kernels), other: self.best(objects, others) }
+        } else {
+            let best = self.best(objects, all);
+            Choice { kernel: best.filter(is_kernel), other: best.filter(|id| !is_kernel(id)) }
+        };
+        self.chosen.insert(name.to_owned(), choice);
+        choice
+    }
+
+    fn best(&mut self, objects: &Objects<'a>, mut candidates: Vec<SymbolId>) -> Option<SymbolId> {
+        let is_runtime = |id: &SymbolId| objects.origin(id.object).is_runtime();
+        let is_strong = |id: &SymbolId| objects.symbol(*id).binding == Binding::Strong;
+        let common_size = |id: &SymbolId| match objects.symbol(*id).binding {
+            Binding::Common => match objects.summary(id.object).shape(id.symbol) {
+                Shape::Variable { size, .. } => size,
+                _ => None,
+            },
+            _ => None,
+        };
+        // Objects are in canonical order, so the last criterion keeps a COMDAT group together.
+        candidates.sort_by_key(|id| {
+            (is_runtime(id), !is_strong(id), std::cmp::Reverse(common_size(id)), *id)
+        });
+        let strong: Vec<SymbolId> =
+            candidates.iter().copied().filter(|id| is_strong(id) && !is_runtime(id)).collect();
+        if strong.len() > 1 {
+            self.duplicates.push(errors::duplicate(objects, &strong));
+        }
+        candidates.first().copied()
+    }
+
+    /// Every name that an input defines, with an object that does.
+    pub fn names(&self) -> impl Iterator<Item = (&str, usize)> {
+        let indexed = self
+            .indexed
+            .iter()
+            .filter_map(|(name, objects)| Some((str::from_utf8(name).ok()?, objects[0])));
+        self.defined.iter().map(|(name, ids)| (name.as_str(), ids[0].object)).chain(indexed)
+    }
+}

@@ -1,0 +1,353 @@
+//! The walk from the roots over everything that they reach.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use warplink_diagnostic::Diagnostics;
+use warplink_formats::summary::{Binding, Kind, Operation, Reference, Shape, Use};
+use warplink_formats::types::Signature;
+use warplink_target::Version;
+
+use super::table::Table;
+use super::{Definition, Root, SymbolId, Trail, User, check, errors, known};
+use crate::LinkRequest;
+use crate::load::{Objects, Origin};
+use crate::lower::{self, Lowering, Provider};
+
+/// What a module's symbol stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Definition(usize),
+    /// Defined by the driver, module-level assembly or a later link.
+    Import,
+    Null,
+    Undefined,
+}
+
+pub struct Walk<'a> {
+    pub table: Table<'a>,
+    pub definitions: Vec<Definition>,
+    /// The definitions that each one refers to.
+    pub edges: Vec<Vec<usize>>,
+    /// By symbol, and whether it is being called.
+    pub bound: BTreeMap<(SymbolId, bool), Target>,
+    pub operations: BTreeMap<Operation, Option<User>>,
+    pub shims: HashMap<Operation, usize>,
+    /// Operations that nothing can stand in for, and why.
+    pub impossible: Vec<(Operation, String)>,
+    pub undefined: BTreeMap<String, Vec<(User, bool)>>,
+    pub assembly_needs: Option<Version>,
+    pub included: Vec<usize>,
+    pub problems: Diagnostics,
+}
+
+struct Walker<'w, 'a> {
+    walk: Walk<'a>,
+    objects: &'w mut Objects<'a>,
+    request: &'w LinkRequest,
+    live: HashMap<SymbolId, usize>,
+    is_included: HashSet<usize>,
+    checked: HashSet<(SymbolId, Option<Signature>)>,
+}
+
+pub fn walk<'a>(
+    objects: &mut Objects<'a>,
+    request: &LinkRequest,
+    late: &[Operation],
+) -> Result<Walk<'a>, Diagnostics> {
+    let mut table = Table::new(objects);
+    table.unreadable.checkpoint()?;
+    let (definitions, edges, bound, operations, shims, impossible, undefined, included, problems) =
+        Default::default();
+    let walk = Walk {
+        table,
+        definitions,
+        edges,
+        bound,
+        operations,
+        shims,
+        impossible,
+        undefined,
+        assembly_needs: None,
+        included,
+        problems,
+    };
+    let (live, is_included, checked) = Default::default();
+    let mut walker = Walker { walk, objects, request, live, is_included, checked };
+    walker.run(late);
+    let mut walk = walker.walk;
+    std::mem::take(&mut walk.table.unreadable).deduplicated().checkpoint()?;
+    let duplicates = std::mem::take(&mut walk.table.duplicates);
+    walk.problems =
+        duplicates.into_iter().chain(walk.problems).collect::<Diagnostics>().deduplicated();
+    Ok(walk)
+}
+
+impl Walker<'_, '_> {
+    fn run(&mut self, late: &[Operation]) {
+        for object in 0..self.objects.all.len() {
+            if !self.objects.all[object].source.lazy {
+                self.include(object);
+            }
+        }
+        let (mut rooted, mut scanned) = (0, 0);
+        let mut exports: Vec<&String> = self.request.exports.iter().flatten().collect();
+        exports.sort();
+        exports.into_iter().for_each(|name| self.export(name));
+        late.iter().for_each(|operation| self.operation(operation.clone(), None));
+        loop {
+            if let Some(&object) = self.walk.included.get(rooted) {
+                self.add_roots(object);
+                rooted += 1;
+            } else if scanned < self.walk.definitions.len() {
+                self.scan(scanned);
+                scanned += 1;
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn include(&mut self, object: usize) {
+        if self.is_included.insert(object) {
+            self.walk.included.push(object);
+        }
+    }
+
+    fn mark(&mut self, id: SymbolId, user: Option<User>) -> usize {
+        if let Some(index) = self.live.get(&id) {
+            return *index;
+        }
+        let (symbol, index) = (self.objects.symbol(id), self.walk.definitions.len());
+        let (name, kind, binding) = (symbol.name.clone(), symbol.kind, symbol.binding);
+        // The host may write to a variable that it can find, so that must not be folded away.
+        let root = (kind == Kind::Variable && self.stays_visible(id)).then_some(Root::Visible);
+        self.walk.definitions.push(Definition { id, name, kind, binding, root, user });
+        self.walk.edges.push(Vec::new());
+        self.live.insert(id, index);
+        self.include(id.object);
+        index
+    }
+
+    fn root(&mut self, id: SymbolId, why: Root) {
+        let index = self.mark(id, None);
+        let definition = &mut self.walk.definitions[index];
+        definition.root = match definition.root {
+            _ if definition.kind == Kind::Kernel => Some(Root::Kernel),
+            Some(Root::Export) => Some(Root::Export),
+            _ => Some(why),
+        };
+    }
+
+    fn stays_visible(&self, id: SymbolId) -> bool {
+        let symbol = self.objects.symbol(id);
+        let is_public = !symbol.binding.is_local() && symbol.binding != Binding::Copy;
+        let is_shared = || {
+            matches!(
+                self.objects.summary(id.object).shape(id.symbol),
+                Shape::Variable { space: 3 | 5, .. }
+            )
+        };
+        // rustc shares literals between its codegen units as hidden constants.
+        let is_literal = symbol.hidden && symbol.constant;
+        is_public
+            && self.objects.origin(id.object) == Origin::User
+            && (self.request.relocatable
+                || (self.request.exports.is_none()
+                    && symbol.kind == Kind::Variable
+                    && !is_literal
+                    && !is_shared()))
+    }
+
+    fn export(&mut self, name: &str) {
+        let choice = self.walk.table.choose(self.objects, name);
+        match choice.kernel.or(choice.other) {
+            Some(id) => {
+                if let Some(problem) = check::export(self.objects, &mut self.walk.table, id) {
+                    self.walk.problems.push(problem);
+                }
+                self.root(id, Root::Export);
+            }
+            None if self.walk.table.in_assembly.contains(name) => {}
+            None => self.walk.problems.push(errors::missing_export(
+                self.objects,
+                &self.walk.table,
+                name,
+            )),
+        }
+    }
+
+    fn add_roots(&mut self, object: usize) {
+        if self.objects.origin(object).is_runtime() {
+            return;
+        }
+        for index in 0..self.objects.summary(object).symbols().len() {
+            let id = SymbolId { object, symbol: index };
+            let symbol = self.objects.symbol(id);
+            let why = match symbol {
+                _ if !symbol.binding.is_definition() || symbol.binding == Binding::Copy => continue,
+                _ if symbol.constructors => {
+                    self.walk.problems.extend(errors::constructors(self.objects, id));
+                    continue;
+                }
+                _ if symbol.kind == Kind::Kernel => Root::Kernel,
+                _ if symbol.used => Root::Used,
+                _ if (self.request.relocatable || !symbol.discardable)
+                    && self.stays_visible(id) =>
+                {
+                    Root::Visible
+                }
+                _ => continue,
+            };
+            if symbol.binding.is_local() {
+                self.root(id, why);
+                continue;
+            }
+            let name = symbol.name.clone();
+            let choice = self.walk.table.choose(self.objects, &name);
+            match (why, choice.kernel, choice.other) {
+                (Root::Kernel, None, Some(_))
+                    if self.objects.symbol(id).binding == Binding::Strong => {}
+                (Root::Kernel, None, Some(winner)) => {
+                    self.walk.problems.push(errors::kernel_replaced(self.objects, id, winner));
+                }
+                (Root::Kernel, Some(winner), _) | (_, _, Some(winner)) | (_, Some(winner), _) => {
+                    self.root(winner, why)
+                }
+                (_, None, None) => {}
+            }
+        }
+    }
+
+    fn scan(&mut self, definition: usize) {
+        let id = self.walk.definitions[definition].id;
+        if self.objects.symbol(id).thread_local {
+            let trail = Trail::new(self.objects, &self.walk.definitions);
+            self.walk.problems.push(errors::thread_local(&trail, definition));
+        }
+        self.objects.announce(id.object);
+        let summary = self.objects.summary(id.object);
+        for Reference { to, site } in summary.references(id.symbol) {
+            let user = User { definition, site };
+            match to {
+                Use::Call { symbol, signature } => {
+                    self.refer(SymbolId { symbol, ..id }, Some(signature), user)
+                }
+                Use::Address { symbol } => self.refer(SymbolId { symbol, ..id }, None, user),
+                Use::Operation(operation) => self.operation(operation, Some(user)),
+                Use::UnknownIntrinsic(operation) => {
+                    let is_new = !self.walk.operations.contains_key(&operation);
+                    self.operation(operation.clone(), Some(user));
+                    if is_new
+                        && !self.walk.shims.contains_key(&operation)
+                        && self.request.backend == crate::Backend::Llvm
+                    {
+                        let why = "this LLVM has no such intrinsic; if it is one of NVIDIA's, try `--backend nvvm`";
+                        self.walk.impossible.push((operation, why.into()));
+                    }
+                }
+                Use::Assembly(text) => {
+                    self.walk.assembly_needs =
+                        self.walk.assembly_needs.max(lower::ptx_for_assembly(&text));
+                }
+            }
+        }
+    }
+
+    /// A use of the symbol `id`: a call when it has a `signature`.
+    fn refer(&mut self, id: SymbolId, signature: Option<Signature>, user: User) {
+        let is_call = signature.is_some();
+        let target = match self.walk.bound.get(&(id, is_call)) {
+            Some(target) => *target,
+            None => self.bind(id, is_call, user),
+        };
+        self.walk.bound.insert((id, is_call), target);
+        match target {
+            Target::Definition(index) => self.walk.edges[user.definition].push(index),
+            Target::Undefined => {
+                self.walk
+                    .undefined
+                    .entry(self.objects.symbol(id).name.clone())
+                    .or_default()
+                    .push((user, is_call));
+            }
+            Target::Import | Target::Null => {}
+        }
+        if self.checked.insert((id, signature.clone())) {
+            let trail = Trail::new(self.objects, &self.walk.definitions);
+            self.walk.problems.extend(check::agreement(
+                &trail,
+                id,
+                signature.as_ref(),
+                target,
+                user,
+            ));
+        }
+    }
+
+    fn bind(&mut self, id: SymbolId, is_call: bool, user: User) -> Target {
+        let symbol = self.objects.symbol(id).clone();
+        if symbol.binding.is_local() {
+            return Target::Definition(self.mark(id, Some(user)));
+        }
+        let choice = self.walk.table.choose(self.objects, &symbol.name);
+        let winner = match symbol.kind == Kind::Kernel && !is_call {
+            true => choice.kernel.or(choice.other),
+            false => choice.other.or(choice.kernel),
+        };
+        // Every copy is equivalent to the definition that is missing, unless it can be written.
+        let is_usable_copy =
+            symbol.binding == Binding::Copy && (symbol.kind != Kind::Variable || symbol.constant);
+        if let Some(winner) = winner.or(is_usable_copy.then_some(id)) {
+            return Target::Definition(self.mark(winner, Some(user)));
+        }
+        let shape = self.objects.summary(id.object).shape(id.symbol);
+        let is_dynamic_shared = matches!(shape, Shape::Variable { space: 3, size: None | Some(0) });
+        let is_supplied = symbol.kind == Kind::Function
+            && (known::is_from_driver(&symbol.name) || known::is_reflection(&symbol.name));
+        // A later link cannot supply libdevice, which is IR.
+        let may_come_later = self.request.relocatable
+            && !symbol.name.starts_with("__nv_")
+            && self.objects.origin(id.object) != Origin::Generated;
+        if is_supplied
+            || is_dynamic_shared
+            || may_come_later
+            || self.walk.table.in_assembly.contains(&symbol.name)
+        {
+            Target::Import
+        } else if symbol.binding == Binding::Optional {
+            Target::Null
+        } else {
+            Target::Undefined
+        }
+    }
+
+    fn operation(&mut self, operation: Operation, user: Option<User>) {
+        if !self.walk.operations.contains_key(&operation) {
+            self.walk.operations.insert(operation.clone(), user);
+            let request = self.request;
+            match lower::lower(&operation, request, self) {
+                Lowering::Native => {}
+                Lowering::Impossible(why) => self.walk.impossible.push((operation.clone(), why)),
+                Lowering::Shim(text) => {
+                    let object = self.objects.generate(text);
+                    if self.walk.table.read(self.objects, object) {
+                        let shim = self.mark(SymbolId { object, symbol: 0 }, user);
+                        self.walk.shims.insert(operation.clone(), shim);
+                    }
+                }
+            }
+        }
+        if let Some((shim, user)) = self.walk.shims.get(&operation).zip(user) {
+            self.walk.edges[user.definition].push(*shim);
+        }
+    }
+}
+
+impl Provider for Walker<'_, '_> {
+    fn origin_of(&mut self, function: &str) -> Option<Origin> {
+        // Asking must not report duplicates, since the name may stay dead.
+        let all = self.walk.table.definitions(self.objects, function).into_iter();
+        let functions = all.filter(|id| self.objects.symbol(*id).kind == Kind::Function);
+        functions.map(|id| self.objects.origin(id.object)).min()
+    }
+}

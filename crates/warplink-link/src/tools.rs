@@ -1,0 +1,71 @@
+//! Loading the tools that were found, or saying why they are missing.
+
+use std::path::{Path, PathBuf};
+
+use warplink_codegen::llvm::Llvm;
+use warplink_codegen::nvvm::Nvvm;
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_target::Version;
+use warplink_toolchain::{Cuda, OLDEST_LLVM, Search, find_llvm};
+
+const LLVM_HELP: &str =
+    "install Rust with rustup, whose LLVM is used, or set WARPLINK_LLVM to an LLVM shared library";
+pub const CUDA_HELP: &str = "set CUDA_HOME, or run `pip install 'cuda-toolkit[nvcc,nvvm]'`; `warplink doctor` shows where Warplink looked";
+
+pub struct LoadedLlvm {
+    pub llvm: Llvm,
+    pub version: Version,
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+/// Loads LLVM into this process, which must be a worker.
+pub fn load_llvm(options: &[String]) -> Result<LoadedLlvm, Diagnostic> {
+    let Search { found, reason, passed_over } = find_llvm();
+    let missing =
+        |headline: String| Diagnostic::error(codes::MISSING_TOOL, headline).help(LLVM_HELP);
+    let Some(path) = found else {
+        return Err(passed_over
+            .into_iter()
+            .fold(missing(format!("LLVM is needed, but {reason}")), Diagnostic::note));
+    };
+    let llvm = Llvm::load(&path, options).map_err(|error| {
+        missing(format!("cannot use `{}` as LLVM: {error}", path.display()))
+            .note(format!("it was chosen because {reason}"))
+            .note(format!("LLVM {OLDEST_LLVM} or later, built with the NVPTX target, is needed"))
+    })?;
+    Ok(LoadedLlvm { llvm, version: llvm.version(), path, reason })
+}
+
+/// A part of the toolkit.
+pub fn cuda_part<'a>(
+    search: &'a Search<Cuda>,
+    name: &str,
+    part: fn(&Cuda) -> &Option<PathBuf>,
+) -> Result<&'a Path, Diagnostic> {
+    if let Some(path) = search.found.as_ref().and_then(|cuda| part(cuda).as_deref()) {
+        return Ok(path);
+    }
+    let why = match &search.found {
+        Some(cuda) => format!("the toolkit in `{}` has none", cuda.root.display()),
+        None => search.reason.clone(),
+    };
+    Err(Diagnostic::error(
+        codes::MISSING_TOOL,
+        format!("the CUDA toolkit's {name} is needed, but {why}"),
+    )
+    .help(CUDA_HELP))
+}
+
+/// Loads libNVVM into this process, which must be a worker.
+pub fn load_nvvm(search: &Search<Cuda>) -> Result<(Nvvm, &Path), Diagnostic> {
+    let path = cuda_part(search, "libNVVM", |cuda| &cuda.libnvvm)?;
+    let unusable = |error| {
+        Diagnostic::error(
+            codes::MISSING_TOOL,
+            format!("cannot use `{}` as libNVVM: {error}", path.display()),
+        )
+        .help(CUDA_HELP)
+    };
+    Ok((Nvvm::load(path).map_err(unusable)?, path))
+}

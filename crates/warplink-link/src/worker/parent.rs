@@ -1,0 +1,113 @@
+//! Running a worker, and keeping track of what it was doing in case it dies.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Command, ExitStatus, Stdio};
+
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_target::Version;
+
+use super::{Compiled, Described, Event, MARKER, OWN_EXECUTABLE, Suspect, Task};
+use crate::jobs;
+use crate::session::{Meter, Session};
+
+/// What a worker said before it ended.
+#[derive(Default)]
+pub struct Run {
+    pub outcome: Option<Result<Box<Compiled>, Diagnostics>>,
+    pub described: Option<Described>,
+    pub reading: Option<Place>,
+    /// The definitions of each unit that the back end had started and not finished.
+    pub compiling: BTreeMap<usize, Vec<String>>,
+    pub ptx: Option<Version>,
+    pub suspect: Option<Suspect>,
+    pub log: String,
+    pub status: ExitStatus,
+}
+
+pub(super) fn run(session: &Session, task: &Task, meter: &Meter<'_>) -> Result<Run, Diagnostic> {
+    let program = session
+        .worker
+        .clone()
+        .or_else(|| OWN_EXECUTABLE.get().cloned())
+        .or_else(|| warplink_toolchain::on_path("warplink"));
+    let program = program.ok_or_else(|| {
+        Diagnostic::error(codes::MISSING_TOOL, "there is no `warplink` on PATH to run LLVM in")
+            .help("call `warplink::init()` first in `main`, so that this program can be its own worker")
+    })?;
+    let mut command = Command::new(&program);
+    command.arg(MARKER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // glibc would give back, and fault in again, the memory of every unit.
+    command
+        .env("MALLOC_TOP_PAD_", "4194304")
+        .env("MALLOC_TRIM_THRESHOLD_", "268435456")
+        .env("MALLOC_MMAP_THRESHOLD_", "16777216");
+    jobs::share_jobserver(&mut command);
+    let mut attempt = || {
+        let line = serde_json::to_string(task)? + "\n";
+        let mut child = command.spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((mut stdin, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut run = Run::default();
+        std::thread::scope(|scope| {
+            let log = scope.spawn(move || {
+                let mut bytes = Vec::new();
+                let _ = stderr.read_to_end(&mut bytes);
+                String::from_utf8_lossy(&bytes).into_owned()
+            });
+            // A worker that dies breaks these pipes, and is reported by what is missing from `run`.
+            let _ = stdin
+                .write_all(line.as_bytes())
+                .and_then(|()| listen(BufReader::new(stdout), &mut run, meter));
+            drop(stdin);
+            run.log = log.join().unwrap_or_default();
+        });
+        run.status = child.wait()?;
+        Ok(run)
+    };
+    attempt().map_err(|error| Diagnostic::io("run", &program, &error))
+}
+
+fn listen(mut events: impl BufRead, run: &mut Run, meter: &Meter<'_>) -> io::Result<()> {
+    let mut line = Vec::new();
+    while events.read_until(b'\n', &mut line)? > 0 {
+        // A library in the worker may print lines of its own.
+        match serde_json::from_slice(&line) {
+            Ok(Event::Reading(place)) => run.reading = Some(place),
+            Ok(Event::Merged) => run.reading = None,
+            Ok(Event::Planned(count)) => meter.plan(count),
+            Ok(Event::Advanced) => meter.advance(),
+            Ok(Event::Compiling { task, ptx, definitions }) => {
+                run.ptx = Some(run.ptx.map_or(ptx, |known| known.min(ptx)));
+                run.compiling.insert(task, definitions);
+            }
+            Ok(Event::Compiled { task }) => drop(run.compiling.remove(&task)),
+            Ok(Event::Suspect(suspect)) => run.suspect = Some(suspect),
+            Ok(Event::Described(described)) => run.described = Some(described),
+            Ok(Event::Done(mut outcome, lengths)) => {
+                for (image, length) in
+                    outcome.iter_mut().flat_map(|compiled| &mut compiled.images).zip(lengths)
+                {
+                    image.code.resize(length, 0);
+                    events.read_exact(&mut image.code)?;
+                }
+                run.outcome = Some(outcome);
+                break;
+            }
+            Err(_) => {}
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+/// Loads the libraries in a worker, and reports on them.
+pub fn describe(session: &Session) -> Described {
+    let run = run(session, &Task::Describe(session.cuda().clone()), &Meter::silent());
+    let described = run.map_err(|problem| problem.message).and_then(|run| {
+        run.described.ok_or_else(|| {
+            format!("the worker died loading the libraries ({}): {}", run.status, run.log.trim())
+        })
+    });
+    described.unwrap_or_else(|why| Described { llvm: Err(why.clone()), libnvvm: Err(why) })
+}

@@ -1,0 +1,116 @@
+//! The command line before it is parsed: response files, and flags from the environment.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use warplink::{Diagnostic, Place};
+use warplink_diagnostic::codes;
+use warplink_formats::text;
+
+use super::report::MessageFormat;
+
+/// Replaces each `@FILE` with the file's lines, one argument a line.
+pub fn expand(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
+    expand_nested(words, 0)
+}
+
+fn expand_nested(words: Vec<OsString>, depth: u32) -> Result<Vec<OsString>, Diagnostic> {
+    let (mut expanded, mut words) = (Vec::new(), words.into_iter());
+    for word in words.by_ref() {
+        let Some(path) = word.to_str().and_then(|word| word.strip_prefix('@')).map(Path::new)
+        else {
+            let is_last_option = word == "--";
+            expanded.push(word);
+            if is_last_option {
+                break;
+            }
+            continue;
+        };
+        let bad = |why: String| {
+            let headline = format!("cannot read the response file `{}`: {why}", path.display());
+            Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
+        };
+        if depth == 8 {
+            return Err(bad("it includes itself".into()));
+        }
+        let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
+        let text = text::decode(&bytes).map_err(|error| bad(error.to_string()))?;
+        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        expanded
+            .extend(expand_nested(lines.map(|line| unescape(line).into()).collect(), depth + 1)?);
+    }
+    expanded.extend(words);
+    Ok(expanded)
+}
+
+/// rustc puts a backslash before each space and backslash, or on Windows quotes the line.
+fn unescape(line: &str) -> String {
+    let line = if line.ends_with("\\ ") { line.trim_start() } else { line.trim() };
+    if let Some(quoted) = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        return quoted.replace("\\\"", "\"");
+    }
+    let (mut word, mut chars) = (String::new(), line.chars().peekable());
+    while let Some(c) = chars.next() {
+        word.push(chars.next_if(|next| c == '\\' && matches!(next, '\\' | ' ')).unwrap_or(c));
+    }
+    word
+}
+
+/// Splits at white space, except inside quotes. Nothing else is special, so a Windows path is safe.
+pub fn split_words(text: &str) -> Vec<OsString> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    for c in text.chars() {
+        match quote {
+            Some(open) if c == open => quote = None,
+            None if c == '"' || c == '\'' => {
+                (quote, word) = (Some(c), Some(word.unwrap_or_default()))
+            }
+            None if c.is_whitespace() => words.extend(word.take().map(OsString::from)),
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word.map(OsString::from));
+    words
+}
+
+/// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.
+pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
+    let mut joined: Vec<OsString> = Vec::new();
+    for word in words {
+        let is_boolean = ["true", "false", "0", "1", "on", "off", "yes", "no"]
+            .iter()
+            .any(|value| word == *value);
+        match joined.last_mut() {
+            Some(flag)
+                if is_boolean
+                    && ["--ftz", "--prec-div", "--prec-sqrt", "--fma"]
+                        .iter()
+                        .any(|name| flag == name) =>
+            {
+                flag.extend(["=".into(), word]);
+            }
+            _ => joined.push(word),
+        }
+    }
+    joined
+}
+
+/// The format to report in when the command line cannot be parsed.
+pub fn message_format(words: &[OsString]) -> MessageFormat {
+    let is_json = words.iter().any(|word| word == "--message-format=json")
+        || words.windows(2).any(|pair| pair[0] == "--message-format" && pair[1] == "json");
+    if is_json { MessageFormat::Json } else { MessageFormat::Human }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_survive_each_way_of_writing_them() {
+        assert_eq!(unescape(r"/a\ b/c\\d"), r"/a b/c\d");
+        assert_eq!(unescape(r#""C:\a b\c""#), r"C:\a b\c");
+        assert_eq!(unescape(r"C:\a b\c "), r"C:\a b\c");
+        assert_eq!(split_words(r#" --map="C:\a b" -j 2 '' "#), [r"--map=C:\a b", "-j", "2", ""]);
+    }
+}

@@ -1,0 +1,106 @@
+//! `warplink doctor`
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use warplink::{Diagnostics, Session};
+use warplink_diagnostic::printable;
+use warplink_toolchain::{find_cuda, find_llvm, installed_gpus, ptxas_version};
+
+use super::Report;
+
+#[derive(Default, Serialize)]
+struct Tool {
+    name: &'static str,
+    /// What does not work without it.
+    needed_for: &'static str,
+    path: Option<String>,
+    version: Option<String>,
+    /// Why this one was chosen.
+    reason: Option<String>,
+    /// Why it cannot be used.
+    problem: Option<String>,
+    passed_over: Vec<String>,
+}
+
+impl Tool {
+    fn new(name: &'static str, needed_for: &'static str, path: Option<&PathBuf>) -> Tool {
+        let problem = path.is_none().then(|| "not found".into());
+        Tool {
+            name,
+            needed_for,
+            path: path.map(|path| path.display().to_string()),
+            problem,
+            ..Tool::default()
+        }
+    }
+
+    fn loaded(self, outcome: Result<String, String>) -> Tool {
+        match outcome {
+            Ok(version) => Tool { version: Some(version), problem: None, ..self },
+            Err(problem) if self.path.is_some() => Tool { problem: Some(problem), ..self },
+            Err(_) => self,
+        }
+    }
+
+    fn searched(self, reason: String, passed_over: Vec<String>) -> Tool {
+        match self.path {
+            Some(_) => Tool { reason: Some(reason), passed_over, ..self },
+            None => Tool { problem: Some(reason), passed_over, ..self },
+        }
+    }
+
+    fn text(&self) -> String {
+        let found: Vec<&str> =
+            [&self.version, &self.path].into_iter().flatten().map(String::as_str).collect();
+        let mut lines: Vec<String> =
+            (!found.is_empty()).then(|| found.join("  ")).into_iter().collect();
+        lines.extend(
+            self.problem
+                .iter()
+                .map(|problem| format!("{problem} (needed for {})", self.needed_for)),
+        );
+        lines.extend(self.reason.iter().map(|reason| format!("because {reason}")));
+        lines.extend(self.passed_over.iter().map(|place| format!("passed over {place}")));
+        let lines: Vec<_> = lines.iter().map(|line| printable(line)).collect();
+        format!("{:10} {}", self.name, lines.join("\n           "))
+    }
+}
+
+/// A missing tool is no failure: most jobs need only some.
+pub fn run(report: &Report) -> Result<(), Diagnostics> {
+    let (llvm, search, described) =
+        (find_llvm(), find_cuda(), warplink_link::describe(&Session::new()));
+    let mut tools = vec![
+        Tool::new("LLVM", "the default back end", llvm.found.as_ref())
+            .searched(llvm.reason, llvm.passed_over)
+            .loaded(described.llvm),
+        Tool::new(
+            "CUDA",
+            "cubins, libdevice and --backend nvvm",
+            search.found.as_ref().map(|cuda| &cuda.root),
+        )
+        .searched(search.reason, search.passed_over),
+    ];
+    if let Some(cuda) = &search.found {
+        let release =
+            cuda.ptxas.as_deref().and_then(ptxas_version).map(|version| version.to_string());
+        tools.extend([
+            Tool::new("ptxas", "cubins and fatbins", cuda.ptxas.as_ref())
+                .loaded(release.ok_or("it does not run".into())),
+            Tool::new("nvlink", "--incremental", cuda.nvlink.as_ref()),
+            Tool::new("libNVVM", "--backend nvvm", cuda.libnvvm.as_ref()).loaded(described.libnvvm),
+            Tool::new("libdevice", "__nv_ functions", cuda.libdevice.as_ref()),
+        ]);
+    }
+    let gpus = installed_gpus()
+        .map(|archs| archs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    tools.push(Tool::new("GPU", "--arch native", None).loaded(gpus));
+    tools.push(Tool::new(
+        "cache",
+        "quick relinks",
+        warplink_toolchain::env::cache_folder().as_ref(),
+    ));
+    tools.iter().for_each(|tool| report.result("tool", tool, || tool.text()));
+    Ok(())
+}

@@ -1,0 +1,340 @@
+//! `warplink link` and `warplink replay`
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use warplink::{
+    Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, Input, LinkRequest, OptLevel,
+    Precision, Session, Severity, Target, Version,
+};
+use warplink_diagnostic::codes;
+use warplink_formats::summary::BuiltFor;
+use warplink_link::output;
+
+use super::{Report, link_report};
+
+const EXAMPLES: &str = "\
+Examples:
+  warplink link kernel.ll -o kernel.ptx
+  warplink link kernel.bc libhelpers.rlib --arch sm_90 -o kernel.cubin
+  warplink link kernel.ll --arch '8.0;9.0+PTX' -o kernel.fatbin
+  warplink link kernel.ll --backend nvvm --lineinfo --why-live helper -o kernel.ptx";
+
+/// A parser for one of a few words, each with its value.
+fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let words =
+        PossibleValuesParser::new(choices.iter().map(|choice| PossibleValue::new(choice.0)));
+    words.try_map(|word| {
+        choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or("unknown value")
+    })
+}
+
+const EMITS: &[(&str, Emit)] = &[
+    ("ptx", Emit::Ptx),
+    ("cubin", Emit::Cubin),
+    ("fatbin", Emit::Fatbin),
+    ("llvm-ir", Emit::LlvmIr),
+    ("lto-ir", Emit::LtoIr),
+];
+const LEVELS: &[(&str, OptLevel)] = &[
+    ("0", OptLevel::O0),
+    ("1", OptLevel::O1),
+    ("2", OptLevel::O2),
+    ("3", OptLevel::O3),
+    ("s", OptLevel::Os),
+    ("z", OptLevel::Oz),
+];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
+pub struct Args {
+    /// .ll, .bc, .rlib and .a files, told apart by content; @FILE reads arguments from a file
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The output file, or - for stdout
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What to write [default: from OUT's extension]
+    #[arg(long, value_name = "KIND", value_parser = one_of(EMITS))]
+    emit: Option<Emit>,
+    /// Such as sm_90, 9.0a, '8.0;9.0+PTX' or native [default: the inputs' own, else sm_75]
+    #[arg(long, value_name = "LIST")]
+    arch: Vec<String>,
+    /// The optimization level
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "3", value_parser = one_of(LEVELS))]
+    opt_level: OptLevel,
+    /// The code generator: LLVM's NVPTX back end, or NVIDIA's libNVVM
+    #[arg(long, default_value = "llvm", value_parser = one_of(&[("llvm", Backend::Llvm), ("nvvm", Backend::Nvvm)]))]
+    backend: Backend,
+    /// The oldest PTX version to write [default: what the code needs]
+    #[arg(long, value_name = "VERSION")]
+    ptx_version: Option<Version>,
+    /// Keep this function or variable, and drop the variables that are not named or used
+    #[arg(long, value_name = "SYMBOL", allow_hyphen_values = true)]
+    export: Vec<String>,
+    /// Take the kernels of every member of these archives
+    #[arg(long, value_name = "ARCHIVE", num_args = 1..)]
+    whole_archive: Vec<PathBuf>,
+    #[arg(long, hide = true)]
+    no_whole_archive: bool,
+    /// Keep device functions and allow undefined symbols, for a later device link
+    #[arg(long)]
+    relocatable: bool,
+
+    /// Keep all debug info that the inputs have
+    #[arg(short = 'g', help_heading = "Debug info", overrides_with_all = ["lineinfo", "strip_debug"])]
+    full_debug: bool,
+    /// Keep source lines alone, so that ptxas still optimizes
+    #[arg(long, help_heading = "Debug info", overrides_with_all = ["full_debug", "strip_debug"])]
+    lineinfo: bool,
+    /// Drop all debug info
+    #[arg(long, help_heading = "Debug info", overrides_with_all = ["full_debug", "lineinfo"])]
+    strip_debug: bool,
+
+    #[command(flatten)]
+    precision: PrecisionArgs,
+
+    /// Assemble each kernel by itself: far quicker to a cubin after an edit, at some cost in registers
+    #[arg(long, help_heading = "Speed")]
+    incremental: bool,
+    /// Optimize the program as one unit, on one core
+    #[arg(long, help_heading = "Speed")]
+    no_split: bool,
+    /// Write one archive that replays this link elsewhere
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    repro: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    rustc: RustcArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Precision (IEEE 754 by default)")]
+struct PrecisionArgs {
+    /// All four below, and the hardware's approximate sin, cos, tan, exp, log and pow for f32
+    #[arg(long)]
+    fast_math: bool,
+    /// Flush f32 subnormals to zero
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    ftz: Option<bool>,
+    /// With false, approximate f32 division
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    prec_div: Option<bool>,
+    /// With false, approximate f32 square roots
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    prec_sqrt: Option<bool>,
+    /// Fuse multiplications and additions, as nvcc does by default
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    fma: Option<bool>,
+}
+
+/// What does not change the output.
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// The most threads to use [default: all cores, within cargo's or make's jobserver]
+    #[arg(short, long, value_name = "N", help_heading = "Speed")]
+    jobs: Option<NonZeroUsize>,
+    /// Neither read nor write the cache
+    #[arg(long, help_heading = "Speed")]
+    no_cache: bool,
+    /// Show the chain that keeps a symbol in the link
+    #[arg(long, value_name = "SYMBOL", help_heading = "Reports")]
+    pub why_live: Vec<String>,
+    /// List every live symbol, with its input and any new name
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    pub map: Option<PathBuf>,
+    /// Keep the IR after each phase
+    #[arg(long, value_name = "DIR", help_heading = "Reports")]
+    save_temps: Option<PathBuf>,
+    /// Show the time of each phase, with cache hits and misses
+    #[arg(long, help_heading = "Reports")]
+    pub time: bool,
+}
+
+/// What `rustc::translate` adds.
+#[derive(clap::Args)]
+struct RustcArgs {
+    #[arg(long, hide = true)]
+    for_rustc: bool,
+    #[arg(long, hide = true)]
+    only_exports: bool,
+    #[arg(long, hide = true)]
+    input: Vec<PathBuf>,
+    #[arg(long, hide = true)]
+    rustc_arch: Option<Arch>,
+    #[arg(long, hide = true)]
+    fallback_arch: Option<Arch>,
+    #[arg(long, hide = true)]
+    rustc_features: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// An archive that `--repro` wrote
+    archive: PathBuf,
+    /// The output file, or - for stdout
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+fn usage(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(codes::USAGE, message)
+}
+
+fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
+    let mut targets = Vec::new();
+    for list in lists {
+        if list == "native" {
+            let no_gpu = |why| {
+                Diagnostic::error(
+                    codes::MISSING_TOOL,
+                    format!("`--arch native` needs a GPU, but {why}"),
+                )
+            };
+            let gpus = warplink_toolchain::installed_gpus()
+                .map_err(|why| no_gpu(why).help("name an architecture, such as sm_80"))?;
+            targets.extend(gpus.into_iter().map(Target::from));
+        } else {
+            targets.extend(Target::parse_list(list).map_err(|error| usage(error.to_string()))?);
+        }
+    }
+    Ok(Target::merged(targets))
+}
+
+impl PrecisionArgs {
+    fn precision(&self) -> Precision {
+        let mut precision = if self.fast_math { Precision::FAST } else { Precision::default() };
+        precision.ftz = self.ftz.unwrap_or(precision.ftz);
+        precision.fma = self.fma.unwrap_or(precision.fma);
+        precision.approximate_division =
+            self.prec_div.map_or(precision.approximate_division, |precise| !precise);
+        precision.approximate_sqrt =
+            self.prec_sqrt.map_or(precision.approximate_sqrt, |precise| !precise);
+        precision
+    }
+}
+
+impl Args {
+    fn request(&self) -> Result<LinkRequest, Diagnostic> {
+        let rustc = &self.rustc;
+        let mut request = LinkRequest::new(self.inputs.iter().chain(&rustc.input));
+        request.inputs.extend(self.whole_archive.iter().map(Input::whole_archive));
+        request.targets = targets(&self.arch)?;
+        request.targets.extend(rustc.rustc_arch.filter(|_| self.arch.is_empty()).map(Target::from));
+        request.fallback_arch = rustc.fallback_arch;
+        let is_ptx_anyway =
+            rustc.for_rustc || self.output == Path::new("-") || self.output.starts_with("/dev");
+        request.emit = self
+            .emit
+            .or(Emit::from_extension(&self.output))
+            .or(is_ptx_anyway.then_some(Emit::Ptx))
+            .ok_or_else(|| {
+                usage(format!("the name `{}` does not say what to write", self.output.display()))
+                    .help("end it in .ptx, .cubin, .fatbin, .ll or .ltoir, or add `--emit`")
+            })?;
+        request.opt_level = self.opt_level;
+        request.backend = self.backend;
+        request.precision = self.precision.precision();
+        request.debug_info = match self {
+            Args { full_debug: true, .. } => DebugInfo::Full,
+            Args { lineinfo: true, .. } => DebugInfo::Lines,
+            Args { strip_debug: true, .. } => DebugInfo::Strip,
+            // rustc always says `--debug`, and the `core` that rustup installs always has some.
+            _ if rustc.for_rustc => DebugInfo::Kernels,
+            _ => DebugInfo::Inputs,
+        };
+        request.ptx_version = self
+            .ptx_version
+            .max(BuiltFor::from_attributes("", &rustc.rustc_features.join(",")).ptx);
+        request.exports =
+            (rustc.only_exports || !self.export.is_empty()).then(|| self.export.clone());
+        request.relocatable = self.relocatable;
+        request.incremental = self.incremental;
+        request.unsplit = self.no_split;
+        Ok(request)
+    }
+}
+
+pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
+    let request = args.request()?;
+    let outputs = [Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()];
+    let outputs: Vec<PathBuf> =
+        outputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_overwritten = |input: &&Input| {
+        !outputs.is_empty() && input.path.canonicalize().is_ok_and(|path| outputs.contains(&path))
+    };
+    if let Some(input) = request.inputs.iter().find(is_overwritten) {
+        return Err(
+            usage(format!("`{}` is both an input and an output", input.path.display())).into()
+        );
+    }
+    if let Some(path) = &args.repro {
+        warplink_link::write_repro(&request, path)?;
+    }
+    link(request, &args.output, &args.run, args.rustc.for_rustc, report)
+}
+
+pub fn replay(args: &Replay, report: &Report) -> Result<(), Diagnostics> {
+    let folder = tempfile::tempdir()
+        .map_err(|error| Diagnostic::io("create a folder in", &std::env::temp_dir(), &error))?;
+    link(
+        warplink_link::unpack_repro(&args.archive, folder.path())?,
+        &args.output,
+        &args.run,
+        false,
+        report,
+    )
+}
+
+fn link(
+    mut request: LinkRequest,
+    path: &Path,
+    args: &RunArgs,
+    for_rustc: bool,
+    report: &Report,
+) -> Result<(), Diagnostics> {
+    let to_stdout = path == Path::new("-");
+    if to_stdout && (report.is_json() || !args.why_live.is_empty()) {
+        return Err(usage(
+            "`-o -` cannot share stdout with `--message-format json` or `--why-live`",
+        )
+        .into());
+    }
+    request.save_temps = args.save_temps.clone();
+    let bar = link_report::ProgressBar::new(report);
+    let session =
+        args.jobs.into_iter().fold(Session::new(), Session::jobs).on_progress(bar.listener());
+    let linked =
+        warplink::link(&if args.no_cache { session.without_cache() } else { session }, &request);
+    drop(bar);
+    let mut linked = linked?;
+    linked.warnings.extend(default_arch_warning(&linked.archs).filter(|_| for_rustc));
+    linked.warnings.iter().for_each(|warning| report.diagnostic(warning));
+    link_report::write_map(&linked, args)?;
+    match to_stdout {
+        true => std::io::stdout()
+            .write_all(&linked.bytes)
+            .map_err(|error| Diagnostic::io("write", path, &error))?,
+        false => output::write(path, &linked.bytes)?,
+    }
+    link_report::print(&linked, path, args, report);
+    Ok(())
+}
+
+/// PTX for rustc's default still loads, but CUDA 11 and later cannot assemble it for that GPU.
+fn default_arch_warning(archs: &[Arch]) -> Option<Diagnostic> {
+    let arch = archs.iter().find(|arch| arch.number() == 30)?;
+    let ptxas = warplink_toolchain::find_cuda().found?.ptxas?;
+    warplink_toolchain::ptxas_version(&ptxas).filter(|version| version.major >= 11)?;
+    let mut warning = warplink_link::lacks_arch(&ptxas, *arch)
+        .note("sm_30 is rustc's default; the PTX was written, and a driver can still compile it");
+    warning.severity = Severity::Warning;
+    Some(warning)
+}
