@@ -58,7 +58,12 @@ pub fn run(
             if !is_lto && code.last() == Some(&0) {
                 code.pop();
             }
-            Ok(Generated::Code(code))
+            match unknown_intrinsic(&String::from_utf8_lossy(&code)) {
+                Some(name) if !is_lto => {
+                    Err(Failure::Backend(format!("libNVVM does not know the intrinsic `{name}`")))
+                }
+                _ => Ok(Generated::Code(code)),
+            }
         }
         Err(log) if log.contains("parse ") => {
             let why = log
@@ -80,6 +85,12 @@ pub fn run(
         }
         Err(log) => Err(Failure::Backend(log)),
     }
+}
+
+/// libNVVM takes an intrinsic that it does not know for an external function.
+fn unknown_intrinsic(ptx: &str) -> Option<&str> {
+    let declarations = ptx.lines().filter(|line| line.starts_with(".extern"));
+    declarations.flat_map(str::split_whitespace).find(|word| word.starts_with("llvm."))
 }
 
 /// The log has a position such as `(12, 5)` in the merged text, which the user has never seen.

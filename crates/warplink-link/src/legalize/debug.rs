@@ -126,7 +126,8 @@ fn one_unit<'a>(
         .map(|(key, value)| format!("{key}: {value}"))
         .collect();
     if level == DebugLevel::Full {
-        fields.push("emissionKind: FullDebug".into());
+        // Name tables would need PTX 7.5, and no CUDA tool reads them.
+        fields.push("emissionKind: FullDebug, nameTableKind: None".into());
         for list in LISTS {
             let lists = units.iter().filter_map(|(_, unit)| module.node(unit.field(list)?));
             let mut seen = HashSet::new();

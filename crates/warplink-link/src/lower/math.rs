@@ -8,10 +8,10 @@ use crate::Backend;
 use crate::load::Origin;
 
 /// What LLVM has no instruction for, or only an approximate one.
-const IN_NEITHER: &str = "acos asin atan atan2 cos cosh exp exp10 exp2 frem frexp ldexp llrint llround log log10 \
+const IN_NEITHER: &str = "acos asin atan atan2 canonicalize cos cosh exp exp10 exp2 frem frexp ldexp llrint llround log log10 \
     log2 lrint lround modf pow powi sin sincos sincospi sinh tan tanh";
 /// What LLVM has, and libNVVM does not.
-const NOT_IN_NVVM: &str = "canonicalize ceil copysign fabs floor maximum maximumnum maxnum minimum minimumnum minnum \
+const NOT_IN_NVVM: &str = "ceil copysign fabs floor maximum maximumnum maxnum minimum minimumnum minnum \
     nearbyint rint round roundeven trunc";
 /// libdevice has a `__nv_fast_` form of these for `f32`.
 const HAS_FAST_FORM: &str = "cos exp exp10 log log10 log2 pow sin sincos tan";
@@ -23,6 +23,23 @@ fn among(list: &str, name: &str) -> bool {
 /// Intrinsics that libNVVM takes on scalars, but not on vectors.
 pub fn is_scalar_only_in_nvvm(base: &str) -> bool {
     among("bitreverse bswap ctlz ctpop cttz fma fmuladd sqrt", base)
+}
+
+/// Integer intrinsics that are newer than libNVVM's dialect.
+pub fn integers(case: &mut Case<'_>) -> Outcome {
+    let shim = &mut case.shim;
+    let [x @ Value { ty: Type::Int(_), .. }, y] = &shim.arguments.clone()[..] else { return None };
+    let (comparison, y) = match case.base {
+        _ if case.request.backend != Backend::Nvvm => return None,
+        "smax" => ("icmp sgt", y.clone()),
+        "smin" => ("icmp slt", y.clone()),
+        "umax" => ("icmp ugt", y.clone()),
+        "umin" => ("icmp ult", y.clone()),
+        "abs" => ("icmp sgt", shim.binary("sub", &Value::new(x.ty.clone(), 0), &x.name)),
+        _ => return None,
+    };
+    let takes_first = shim.binary(comparison, x, &y.name);
+    Some(Ok(shim.select(&takes_first, x, &y)))
 }
 
 pub fn lower(case: &mut Case<'_>) -> Outcome {

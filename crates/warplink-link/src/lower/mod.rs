@@ -57,7 +57,7 @@ type Outcome = Option<Result<Value, String>>;
 pub fn lower(operation: &Operation, request: &LinkRequest, inputs: &mut dyn Provider) -> Lowering {
     let shim = Shim::new(&operation.signature, request.backend == Backend::Nvvm);
     let mut case = Case { operation, base: base(&operation.name), request, inputs, shim };
-    let rules = [never, memory, warp::lower, by_lanes, wide::lower, math::lower];
+    let rules = [never, memory, warp::lower, by_lanes, wide::lower, math::lower, math::integers];
     match rules.iter().find_map(|rule| rule(&mut case)) {
         None => Lowering::Native,
         Some(Ok(result)) => Lowering::Shim(case.shim.finish(operation, &result)),
@@ -114,8 +114,9 @@ fn never(case: &mut Case<'_>) -> Outcome {
     const NO_MEANING: &str = "addressofreturnaddress clear_cache frameaddress get.fpenv get.fpmode get.rounding \
         init.trampoline adjust.trampoline localescape localrecover read_register read_volatile_register \
         reset.fpenv reset.fpmode returnaddress set.fpenv set.fpmode set.rounding sponentry stackaddress \
-        thread.pointer write_register";
+        stackguard stackprotector pcmarker thread.pointer vscale write_register";
     let is_x87 = |ty: &Type| matches!(ty.scalar(), Type::Float(Float::X87 | Float::DoubleDouble));
+    let is_quad = |ty: &Type| *ty.scalar() == Type::Float(Float::Quad);
     let family = case.base.split('.').next().unwrap_or_default();
     let why = match case.base {
         "invoke" | "resume" => UNWINDING,
@@ -130,6 +131,18 @@ fn never(case: &mut Case<'_>) -> Outcome {
         _ if case.base.starts_with("experimental.constrained") || case.base == "fptrunc.round" => {
             "a GPU has no dynamic rounding mode or exception flags: call libdevice's `_rn`, `_rz`, `_ru` and `_rd` functions"
         }
+        "sdiv.fix" | "sdiv.fix.sat" | "udiv.fix" | "udiv.fix.sat" => {
+            "widen the operands, shift the dividend and divide"
+        }
+        // LLVM would expand these after Warplink's last look, into an inexact `frem` or a library call.
+        "vp.frem" => "use `frem` and a `select`",
+        _ if matches!(family, "vp" | "vector")
+            && case.base.contains(".f")
+            && case.operation.signature.types().any(is_quad) =>
+        {
+            "work on the elements one at a time"
+        }
+        _ if case.base.ends_with("element.unordered.atomic") => "copy the elements in a loop",
         _ if case.operation.signature.types().any(is_x87) => {
             "a GPU has no `long double`: use `double` or `__float128`"
         }

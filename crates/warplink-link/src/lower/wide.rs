@@ -52,6 +52,7 @@ fn library_name(case: &Case<'_>) -> Option<String> {
         "uitofp" => format!("__floatun{from}{to}"),
         "powi" => "__powitf2".into(),
         "frem" => "fmodf128".into(),
+        name if name.contains('.') => return None,
         name => format!("{name}f128"),
     })
 }
@@ -186,6 +187,17 @@ fn arithmetic(case: &mut Case<'_>) -> Option<Value> {
             let flags = [case.base.starts_with("max"), !case.base.ends_with("num")]
                 .map(|flag| Value::int(1, flag));
             soft(shim, "extreme", &QUAD, &[&operands, &flags])
+        }
+        ("lround" | "llround" | "lrint" | "llrint", [_]) => {
+            let result @ Type::Int(width) = &case.operation.signature.result else { return None };
+            let mode = Value::int(32, if case.base.ends_with("round") { 3 } else { 4 });
+            let whole = soft(shim, "round", &Type::Int(128), &[&operands, &[mode]]);
+            soft(
+                shim,
+                "to_integer",
+                result,
+                &[&[whole], &format(Float::Quad), &[Value::int(1, true), Value::int(32, width)]],
+            )
         }
         (name, [_]) => {
             let name = if matches!(name, "rint" | "nearbyint") { "roundeven" } else { name };

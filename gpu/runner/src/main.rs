@@ -1,0 +1,102 @@
+//! Runs the kernels of a bundle on the GPU, and compares their results with the CPU's.
+//! `cargo xtask gpu` makes the bundle, with this program in it.
+
+#![feature(f128)]
+
+mod compare;
+mod driver;
+mod math;
+mod numba;
+mod operations;
+mod timing;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{bail, ensure, Context, Result};
+
+use driver::{Buffer, Grid, Module};
+
+fn main() -> Result<ExitCode> {
+    let program = std::env::current_exe()?;
+    let bundle = program.parent().context("the runner is in no folder")?;
+    if let Err(error) = driver::start() {
+        println!("skipped: there is no GPU ({error})");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => return check_all(&program, bundle),
+        ["check", path] => println!("{}", check(&program, Path::new(path))?),
+        ["time", ref more @ ..] => timing::run(bundle, more)?,
+        ["fault", path] => {
+            let word = Buffer::new(vec![0u32])?;
+            Module::load(Path::new(path))?.kernel("fault")?.launch(Grid::of(1), &[word.address])?;
+        }
+        _ => bail!("usage: runner [time]"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each module gets a process of its own, since a fault spoils the CUDA context.
+fn check_all(program: &Path, bundle: &Path) -> Result<ExitCode> {
+    let paths = std::fs::read_dir(bundle)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<Result<Vec<PathBuf>>>()?;
+    paths.retain(|path| path != program && !name(path).starts_with("typical."));
+    paths.sort();
+    let mut failed = 0;
+    for group in paths.chunks(4) {
+        let run = |path: &PathBuf| {
+            Command::new(program).arg("check").arg(path).env("RUST_BACKTRACE", "0").output()
+        };
+        let outputs = std::thread::scope(|scope| {
+            let threads: Vec<_> = group.iter().map(|path| scope.spawn(|| run(path))).collect();
+            threads
+                .into_iter()
+                .filter_map(|thread| thread.join().ok())
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+        for (path, output) in group.iter().zip(outputs) {
+            let (verdict, text) = if output.status.success() {
+                ("ok", output.stdout)
+            } else {
+                ("FAILED", output.stderr)
+            };
+            println!("{verdict:6} {} {}", name(path), String::from_utf8_lossy(&text).trim());
+            failed += usize::from(!output.status.success());
+        }
+    }
+    println!("{} passed, {failed} failed", paths.len() - failed);
+    Ok(ExitCode::from(u8::from(failed > 0)))
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A module's name starts with what it holds.
+fn check(program: &Path, path: &Path) -> Result<String> {
+    let module = || Module::load(path);
+    match name(path).split('.').next().unwrap_or_default() {
+        "saxpy" => workloads::saxpy(&module()?),
+        "real" => workloads::real(&module()?),
+        "many" => workloads::many(&module()?),
+        "kernel_named_memcpy" => workloads::memcpy(&module()?, true),
+        "own_memcpy" => workloads::memcpy(&module()?, false),
+        "operations" => Ok(operations::wide(&module()?)? + &operations::state(&module()?)?),
+        "warp" => operations::warp(&module()?),
+        "math" => math::check(&module()?, None),
+        "frem" => math::check(&module()?, Some("frem")),
+        "numba" => numba::agree(path),
+        "fault" => {
+            let output =
+                Command::new("compute-sanitizer").arg(program).arg("fault").arg(path).output();
+            let report = String::from_utf8(output.context("cannot run compute-sanitizer")?.stdout)?;
+            let line = report.lines().find(|line| line.contains(" at ")).unwrap_or(&report);
+            ensure!(line.contains("leaf.py:42"), "the wrong line is blamed: {report}");
+            Ok(line.trim_start_matches(['=', ' ']).into())
+        }
+        other => bail!("no check is called {other}"),
+    }
+}
