@@ -1,6 +1,10 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
+mod device;
+
 use std::path::{Path, PathBuf};
+
+pub use device::{DeviceBuild, NVPTX, device_rustc};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -14,6 +18,12 @@ pub enum Tool {
     Cuda13,
     /// ptxas and libNVVM of CUDA 12.
     Cuda12,
+    /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
+    Nvcc12,
+    /// Thrust 1.15 and the CUDA 11.7 runtime, for `cargo xtask collisions` alone.
+    Cuda11,
+    /// Real wheels, installed, for `cargo xtask bench-check` alone.
+    Wheels,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
 }
@@ -29,6 +39,8 @@ impl Tool {
         match self {
             Tool::Cuda13 => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
+            Tool::Cuda11 => self.folder().join("nvidia"),
+            Tool::Nvcc12 | Tool::Wheels => self.folder(),
             Tool::Sysroot => self.folder(),
         }
     }

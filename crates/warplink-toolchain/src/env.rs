@@ -28,6 +28,11 @@ pub const XDG_CACHE_HOME: Variable = Variable("XDG_CACHE_HOME");
 pub const LOCAL_APP_DATA: Variable = Variable("LOCALAPPDATA");
 pub const PROGRAM_FILES: Variable = Variable("ProgramFiles");
 
+/// The driver's switches, which `check` takes into account.
+pub const CUDA_DISABLE_PTX_JIT: Variable = Variable("CUDA_DISABLE_PTX_JIT");
+pub const CUDA_FORCE_PTX_JIT: Variable = Variable("CUDA_FORCE_PTX_JIT");
+pub const SYSTEM_ROOT: Variable = Variable("SystemRoot");
+
 impl Variable {
     /// An empty variable counts as unset.
     pub fn get(self) -> Option<OsString> {

@@ -12,6 +12,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod check;
+
 pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
 pub use warplink_link::{
     Backend, DebugInfo, Emit, Input, LinkRequest, Linked, OptLevel, Precision, Progress, Session,

@@ -2,12 +2,16 @@
 
 mod arguments;
 mod cache;
+mod check;
 mod doctor;
 mod explain;
+mod inspect;
+mod isolate;
 mod link;
 mod link_report;
 mod report;
 mod rustc;
+mod table;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -49,6 +53,12 @@ enum Command {
     /// Show or empty the cache
     #[command(subcommand)]
     Cache(cache::Action),
+    /// List the images and kernels in files, wheels and folders
+    Inspect(inspect::Args),
+    /// Predict whether files load on a GPU, with a driver, beside each other
+    Check(check::Args),
+    /// Repair a shared library so that it always uses its own device code
+    Isolate(isolate::Args),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
     /// Print a completion script for a shell
@@ -94,6 +104,9 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Replay(args) => link::replay(&args, report),
         Command::Doctor => doctor::run(report),
         Command::Cache(action) => cache::run(action, report),
+        Command::Inspect(args) => inspect::run(&args, report),
+        Command::Check(args) => check::run(&args, report),
+        Command::Isolate(args) => isolate::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,0 +1,10 @@
+;@ backend: llvm
+;@ flags: --arch sm_90
+;@ has: .version 8.3
+define void @k(i32* %p) {
+  %q = bitcast i32* %p to i128*
+  %old = atomicrmw xchg i128* %q, i128 1 monotonic
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}

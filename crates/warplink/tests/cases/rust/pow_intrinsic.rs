@@ -1,0 +1,10 @@
+//@ has: ex2.approx
+#![no_std]
+#![feature(abi_ptx, stdarch_nvptx, core_intrinsics)]
+
+include!("include/panic.rs");
+
+#[no_mangle]
+pub unsafe extern "ptx-kernel" fn k(o: *mut f32) {
+    *o = core::intrinsics::powf32(*o, *o.add(1))
+}
