@@ -1,6 +1,7 @@
 //! Set-up, tests and benchmarks.
 
 mod check;
+mod link;
 mod process;
 mod setup;
 
@@ -13,6 +14,14 @@ use process::{Run, cargo};
 enum Task {
     /// Fetch the pinned tools into .tools
     Setup,
+    /// Time links against llvm-bitcode-linker's sequence (about 10 minutes)
+    Bench,
+    /// Bundle linked kernels with a runner that checks them against the CPU, and run it
+    Gpu {
+        /// Also time the kernels against the stock sequence's and nvcc's
+        #[arg(long)]
+        time: bool,
+    },
     /// Rebuild every recorded collision of two libraries, and count what `check` finds
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
@@ -26,7 +35,12 @@ enum Task {
 }
 
 fn main() -> Result<()> {
+    if link::recording::act_as_linker()? {
+        return Ok(());
+    }
     match Task::parse() {
+        Task::Bench => link::bench::run(),
+        Task::Gpu { time } => link::gpu::run(time),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use warplink_testkit::Tool;
+use warplink_testkit::{NVPTX, Tool};
 
 use crate::process::{Run, cargo};
 
@@ -25,7 +25,6 @@ const NVCC_12: &[&str] = &[
     "cuda-cudart-static_linux-64=12.1.105",
     "cuda-cccl_linux-64=12.1.109",
 ];
-const NVPTX: &str = "nvptx64-nvidia-cuda";
 
 pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;

@@ -1,6 +1,10 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
+mod device;
+
 use std::path::{Path, PathBuf};
+
+pub use device::{DeviceBuild, NVPTX, device_rustc};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {

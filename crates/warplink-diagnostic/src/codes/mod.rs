@@ -17,11 +17,13 @@ macro_rules! codes {
 
 mod check;
 mod general;
+mod link;
 
 pub use check::*;
 pub use general::*;
+pub use link::*;
 
-const AREAS: &[&[Code]] = &[check::ALL, general::ALL];
+const AREAS: &[&[Code]] = &[check::ALL, general::ALL, link::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

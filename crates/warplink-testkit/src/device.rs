@@ -1,0 +1,63 @@
+//! Compiling Rust for the GPU, against the sysroot that set-up builds.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Tool;
+
+pub const NVPTX: &str = "nvptx64-nvidia-cuda";
+
+/// Builds one kernel crate of a workspace like `gpu/` with the real cargo.
+pub struct DeviceBuild<'a> {
+    pub workspace: &'a Path,
+    pub target_dir: &'a Path,
+    pub linker: &'a Path,
+    pub release: bool,
+}
+
+impl DeviceBuild<'_> {
+    /// Further arguments go to the last rustc.
+    pub fn command(&self, package: &str) -> Command {
+        let mut flags = OsString::from("-Ctarget-cpu=sm_90\x1f--sysroot=");
+        flags.push(Tool::Sysroot.home());
+        // cargo does not notice a changed linker.
+        let _ = std::fs::remove_file(
+            self.output(package).with_file_name("deps").join(format!("{package}.ptx")),
+        );
+        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo
+            .current_dir(self.workspace)
+            .args(["rustc", "--quiet", "--locked", "--package", package, "--target", NVPTX])
+            .args([
+                "--crate-type",
+                "cdylib",
+                "--profile",
+                if self.release { "release" } else { "dev" },
+                "--",
+            ])
+            .env("CARGO_TARGET_DIR", self.target_dir)
+            .env("CARGO_ENCODED_RUSTFLAGS", flags)
+            .env("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_LINKER", self.linker)
+            .env("RUSTC_BOOTSTRAP", "1");
+        cargo
+    }
+
+    pub fn output(&self, package: &str) -> PathBuf {
+        let profile = if self.release { "release" } else { "debug" };
+        self.target_dir.join(NVPTX).join(profile).join(format!("{package}.ptx"))
+    }
+}
+
+/// rustc, for one file.
+pub fn device_rustc(linker: &Path) -> Command {
+    let mut rustc = Command::new("rustc");
+    let mut flag = OsString::from("-Clinker=");
+    flag.push(linker);
+    rustc
+        .args(["--edition=2021", "--target", NVPTX, "--sysroot"])
+        .arg(Tool::Sysroot.home())
+        .arg(flag);
+    rustc.env("RUSTC_BOOTSTRAP", "1");
+    rustc
+}

@@ -1,0 +1,9 @@
+;@ error: unsupported-operation
+;@ says: it needs sm_90 or later, and the target is sm_80
+define void @k(i32* %p) {
+  %q = bitcast i32* %p to i128*
+  %old = atomicrmw xchg i128* %q, i128 1 monotonic
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}

@@ -1,0 +1,16 @@
+;@ error: wrong-target
+;@ says: x86_64-unknown-linux-gnu
+;--- a.ll
+declare i32 @f()
+define void @k(i32* %p) {
+  %v = call i32 @f()
+  store i32 %v, i32* %p
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}
+;--- b.ll
+target triple = "x86_64-unknown-linux-gnu"
+define i32 @f() {
+  ret i32 1
+}

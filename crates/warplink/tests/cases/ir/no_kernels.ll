@@ -1,0 +1,4 @@
+;@ warning: no-kernels
+define i32 @f() {
+  ret i32 1
+}

@@ -1,0 +1,22 @@
+;@ has: div.rn.f32
+;@ has: sqrt.rn.f32
+;@ has: mul.rn.f32
+;@ lacks: approx
+;@ lacks: fma
+;@ lacks: ftz
+declare float @llvm.sqrt.f32(float)
+declare float @__nv_sqrtf(float)
+define void @k(i32* %p) {
+  %q = bitcast i32* %p to float*
+  %x = load volatile float, float* %q
+  %y = load volatile float, float* %q
+  %d = fdiv float %x, %y
+  %r = call float @llvm.sqrt.f32(float %d)
+  %s = call float @__nv_sqrtf(float %y)
+  %m = fmul float %r, %x
+  %a = fadd float %m, %s
+  store float %a, float* %q
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}

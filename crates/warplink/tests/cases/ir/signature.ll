@@ -1,0 +1,16 @@
+;@ error: signature-mismatch
+;@ says: used as () -> i32
+;@ says: defined as () -> float
+;--- a.ll
+declare i32 @f()
+define void @k(i32* %p) {
+  %v = call i32 @f()
+  store i32 %v, i32* %p
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}
+;--- b.ll
+define float @f() {
+  ret float 1.0
+}

@@ -1,0 +1,8 @@
+;@ flags: --arch sm_99
+;@ error: unsupported-arch
+define void @k(i32* %p) {
+  store i32 1, i32* %p
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}

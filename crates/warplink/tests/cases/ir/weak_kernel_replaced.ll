@@ -1,0 +1,12 @@
+;@ error: not-a-kernel
+;--- a.ll
+define weak void @k(i32* %p) {
+  store i32 1, i32* %p
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}
+;--- b.ll
+define void @k(i32* %p) {
+  ret void
+}

@@ -1,0 +1,10 @@
+//@ has: __warplink_fma
+#![no_std]
+#![feature(abi_ptx, stdarch_nvptx, f128)]
+
+include!("include/panic.rs");
+
+#[no_mangle]
+pub unsafe extern "ptx-kernel" fn k(o: *mut f128) {
+    *o = *o * *o.add(1)
+}
