@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 use warplink_diagnostic::{Diagnostic, codes};
-use warplink_formats::cubin::Cubin;
+use warplink_formats::cubin::{Cubin, Preview};
 use warplink_formats::fatbin::{Compression, Entry, Kind};
 use warplink_formats::host::Role;
 use warplink_formats::ptx;
@@ -30,6 +30,7 @@ pub struct Image {
     /// Whether it is relocatable, or uses symbols that neither it nor the driver defines.
     pub unlinked: bool,
     source_arch: u32,
+    signature: Option<[u8; 24]>,
     /// Sorted indices into [`Inventory::names`]; `None` when the image was not read.
     pub kernels: Option<Vec<u32>>,
 }
@@ -124,13 +125,27 @@ impl Inventory {
         let first_object = groups.iter().position(|group| group.role == Role::Relocatable);
         let unit = |(index, group): (usize, &Group<'_>)| {
             let blocks: Vec<_> = group.blocks().collect();
-            let read = |block: &&[Entry<'_>]| {
+            let skips = |block: &[Entry<'_>]| {
                 // One object's PTX is read all the same, for its version.
                 let is_sample = Some(index) == first_object && block[0].kind == Kind::Ptx;
-                let skip = skip_relocatable && group.role == Role::Relocatable && !is_sample;
-                read_block(group, block, skip, scratches, &names)
+                skip_relocatable && group.role == Role::Relocatable && !is_sample
             };
-            let images: Vec<_> = blocks.par_iter().map(read).collect();
+            let read = |block| read_block(group, block, skips(block), scratches, &names);
+            // The smallest cubin is read in full, and the others are held against it.
+            let cubins = blocks.iter().filter(|block| is_worth_previewing(block));
+            let model =
+                cubins.min_by_key(|block| block[0].size).map(|block| Ok((*block, read(block)?)));
+            let model: Option<(_, Vec<Image>)> = model.transpose()?;
+            let images: Vec<_> = (blocks.par_iter())
+                .map(|&block| match &model {
+                    Some((own, images)) if std::ptr::eq(*own, block) => Ok(images.clone()),
+                    Some((_, images)) if is_worth_previewing(block) => {
+                        let like = like(&images[0], group, &block[0], scratches, &names);
+                        like.map_or_else(|| read(block), |image| Ok(vec![image]))
+                    }
+                    _ => read(block),
+                })
+                .collect();
             let images = images.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
             Ok(Unit::new(group.role, images, &names))
         };
@@ -195,6 +210,36 @@ fn is_readable(kind: Kind, compression: Compression) -> bool {
     matches!(kind, Kind::Cubin | Kind::Ptx) && compression != Compression::Opaque
 }
 
+/// A small image takes no time to read in full, which also shows any damage in it.
+fn is_worth_previewing(block: &[Entry<'_>]) -> bool {
+    matches!(block, [entry] if entry.kind == Kind::Cubin && entry.compression == Compression::Zstd && entry.size > 256 << 10)
+}
+
+/// The image of `entry`, if its start shows that it is `model` built for another architecture.
+fn like(
+    model: &Image,
+    group: &Group<'_>,
+    entry: &Entry<'_>,
+    scratches: &Scratches,
+    names: &Mutex<Names>,
+) -> Option<Image> {
+    let expected = model.kernels.as_ref().filter(|_| model.source_arch == model.arch.number())?;
+    let matches = |block: &mut [u8]| {
+        let mut preview = Preview::default();
+        let start = entry.decompress_start(block, |start| preview.is_complete(start))?;
+        let kernels =
+            preview.kernel_names(start).filter(|_| Preview::signature(start) == model.signature)?;
+        let names = names.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = kernels.into_iter().filter(|name| !is_device_runtime(name));
+        let mut numbers: Vec<u32> =
+            own.map(|name| names.kernels.get(name).copied()).collect::<Option<_>>()?;
+        numbers.sort_unstable();
+        (numbers == *expected).then_some(())
+    };
+    scratches.with_room(entry, &group.place, |block| Ok(matches(block))).ok()??;
+    Some(Image { arch: entry.arch, source_arch: entry.arch.number(), ..model.clone() })
+}
+
 fn read_block(
     group: &Group<'_>,
     entries: &[Entry<'_>],
@@ -210,6 +255,7 @@ fn read_block(
         ptx: entry.version,
         cuda: None,
         unlinked: false,
+        signature: None,
         source_arch: entry.arch.number(),
         kernels: None,
     };
@@ -256,6 +302,7 @@ fn read_image(
         image.source_arch = cubin.source_arch();
         image.narrow_to(cubin.arch);
         image.unlinked = cubin.relocatable;
+        image.signature = Preview::signature(bytes);
         (cubin.kernel_names()?, cubin.variable_names()?)
     };
     let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);

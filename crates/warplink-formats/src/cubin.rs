@@ -209,6 +209,46 @@ impl<'a> Cubin<'a> {
     }
 }
 
+/// What the start of a cubin suggests, so that the rest need not be decompressed. It rests on the
+/// order in which NVIDIA's tools write sections, so it can confirm a guess but not replace a parse.
+#[derive(Default)]
+pub struct Preview {
+    searched: usize,
+}
+
+impl Preview {
+    /// Both string tables start with these names. The first follows the ELF header, and holds the
+    /// names of the sections.
+    const TABLE_START: &[u8] = b"\0.shstrtab\0.strtab\0";
+    const FIRST_TABLE: usize = size_of::<Header>();
+
+    /// Whether `start`, which only grows from call to call, holds all the sections' names.
+    pub fn is_complete(&mut self, start: &[u8]) -> bool {
+        let from = self.searched.max(Self::FIRST_TABLE + 1);
+        let found = memchr::memmem::find(start.get(from..).unwrap_or_default(), Self::TABLE_START);
+        self.searched =
+            found.map_or(start.len().saturating_sub(Self::TABLE_START.len()), |at| from + at);
+        found.is_some()
+    }
+
+    /// The owners of parameter banks, which are the kernels.
+    pub fn kernel_names<'a>(&self, start: &'a [u8]) -> Option<Vec<&'a str>> {
+        const BANK: &[u8] = b"\0.nv.constant0.";
+        let table = start
+            .get(Self::FIRST_TABLE..=self.searched)
+            .filter(|t| t.starts_with(Self::TABLE_START))?;
+        let name = |at: usize| {
+            std::ffi::CStr::from_bytes_until_nul(&table[at + BANK.len()..]).ok()?.to_str().ok()
+        };
+        memchr::memmem::find_iter(table, BANK).map(name).collect()
+    }
+
+    /// The part of the header that is equal in cubins of one kind from one tool.
+    pub fn signature(start: &[u8]) -> Option<[u8; 24]> {
+        start.first_chunk().copied()
+    }
+}
+
 fn is_kernel(symbol: &elf::Sym64<Le>) -> bool {
     symbol.st_type() == elf::STT_FUNC
         && symbol.st_other() & STO_ENTRY != 0

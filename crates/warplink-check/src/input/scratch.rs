@@ -12,7 +12,7 @@ use warplink_formats::fatbin::{Compression, Entry};
 use super::{damaged, mapping, no_room, temporary_file};
 
 /// For all threads together. An image that does not fit in what is left goes into a temporary file.
-const HEAP_BUDGET: usize = 128 << 20;
+const HEAP_BUDGET: usize = 96 << 20;
 
 #[derive(Default)]
 struct Scratch {
@@ -22,13 +22,15 @@ struct Scratch {
 
 impl Scratch {
     fn room(&mut self, size: usize, used: &AtomicUsize) -> Result<&mut [u8], Diagnostic> {
-        let more = size.saturating_sub(self.heap.len());
+        // Rounded up, because the allocator keeps much of what a growing buffer frees.
+        let rounded = size.next_power_of_two().min(size.next_multiple_of(16 << 20));
+        let more = rounded.saturating_sub(self.heap.len());
         let grown = |used: usize| used.checked_add(more).filter(|total| *total <= HEAP_BUDGET);
         if used.fetch_update(Relaxed, Relaxed, grown).is_ok() {
             if more > 0 {
                 // Freed first: growing it would hold both for a moment, and copy what is not needed.
                 self.heap = Vec::new();
-                self.heap = vec![0; size];
+                self.heap = vec![0; rounded];
             }
             return Ok(&mut self.heap[..size]);
         }
@@ -65,13 +67,23 @@ impl Scratches {
         if entry.compression == Compression::None {
             return read(entry.stored);
         }
+        self.with_room(entry, place, |block| {
+            entry.decompress_into(block).map_err(|error| damaged(place, &error))?;
+            read(block)
+        })
+    }
+
+    /// Lends `fill` a buffer of the size of the block that `entry` is in.
+    pub fn with_room<T>(
+        &self,
+        entry: &Entry<'_>,
+        place: &Place,
+        fill: impl FnOnce(&mut [u8]) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
         entry.check_size().map_err(|error| damaged(place, &error))?;
         let pool = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let mut scratch = pool().pop().unwrap_or_default();
-        let result = scratch.room(entry.block_size as usize, &self.heap_used).and_then(|block| {
-            entry.decompress_into(block).map_err(|error| damaged(place, &error))?;
-            read(block)
-        });
+        let result = scratch.room(entry.block_size as usize, &self.heap_used).and_then(fill);
         pool().push(scratch);
         result
     }

@@ -277,6 +277,34 @@ impl<'a> Entry<'a> {
         self.expect_size(written)
     }
 
+    /// Decompresses a zstd image into `block` only until `enough` accepts what there is, and returns
+    /// that much. `None` if it never does, or the data is damaged.
+    pub fn decompress_start<'b>(
+        &self,
+        block: &'b mut [u8],
+        mut enough: impl FnMut(&[u8]) -> bool,
+    ) -> Option<&'b [u8]> {
+        use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
+        let mut decoder = DCtx::try_create()?;
+        // Otherwise zstd allocates a window of its own, which can be as large as the image.
+        decoder.set_parameter(DParameter::StableOutBuffer(true)).ok()?;
+        let mut output = OutBuffer::around(&mut *block);
+        for chunk in self.stored.chunks(2048) {
+            let mut input = InBuffer::around(chunk);
+            while input.pos() < chunk.len() {
+                decoder
+                    .decompress_stream(&mut output, &mut input)
+                    .ok()
+                    .filter(|hint| *hint != 0)?;
+            }
+            if enough(output.as_slice()) {
+                let size = output.pos();
+                return Some(&block[..size]);
+            }
+        }
+        None
+    }
+
     fn expect_size(&self, size: usize) -> Result<()> {
         if size as u64 == self.block_size {
             return Ok(());

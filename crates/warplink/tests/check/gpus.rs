@@ -4,6 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
+use warplink_formats::cubin::Preview;
+use warplink_formats::fatbin::Fatbin;
 use warplink_testkit::need;
 
 use crate::support::{Sandbox, assemble, built, fixture, has_hopper, run, tool};
@@ -255,6 +257,41 @@ fn a_kernel_missing_from_the_chosen_image_fails() {
     tool(&home, sandbox.root(), &format!("fatbinary -64 --create=mixed {images}"));
     let outcome = sandbox.json("warplink check mixed --gpu A100");
     outcome.expect(&["warning[partial-coverage]"], &["`other`", "cudaErrorSymbolNotFound"]);
+}
+
+/// Large cubins are only decompressed as far as their kernels' names.
+#[test]
+fn large_compressed_cubins_are_still_told_apart() {
+    let (home, sandbox) = (need!(Cuda13), Sandbox::new());
+    // Numbers that do not compress away, so that the image has several blocks.
+    let noise: Vec<String> =
+        (1..=50_000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()).collect();
+    let ballast = format!(".visible .global .b64 ballast[50000] = {{{}}};", noise.join(","));
+    let mut images = String::new();
+    for (arch, kernels) in [(75, "a b"), (80, "a b"), (86, "a c"), (90, "a b c")] {
+        let kernels: String =
+            kernels.split(' ').map(|name| format!(".entry {name}() {{ ret; }}\n")).collect();
+        sandbox.write(
+            "k.ptx",
+            format!(".version 7.8\n.target sm_{arch}\n.address_size 64\n{ballast}\n{kernels}"),
+        );
+        tool(&home, sandbox.root(), &format!("ptxas -arch sm_{arch} k.ptx -o {arch}.cubin"));
+        images += &format!(" --image3=kind=elf,sm={arch},file={arch}.cubin");
+    }
+    tool(&home, sandbox.root(), &format!("fatbinary -64 --compress-all --create=big{images}"));
+    let outcome = sandbox.json("warplink check big --gpu 75,80,86,90");
+    let loads: Vec<_> =
+        outcome.of("support").iter().map(|gpu| gpu["loads"].as_u64().unwrap()).collect();
+    assert_eq!(loads, [2, 2, 2, 3]);
+
+    let bytes = sandbox.read("big");
+    let entry = &Fatbin::parse(&bytes).unwrap().entries[1];
+    let (mut preview, mut block) = (Preview::default(), vec![0; entry.size as usize]);
+    let start = entry.decompress_start(&mut block, |start| preview.is_complete(start)).unwrap();
+    assert!(start.len() < entry.size as usize);
+    let mut kernels = preview.kernel_names(start).unwrap();
+    kernels.sort_unstable();
+    assert_eq!(kernels, ["a", "b"]);
 }
 
 #[test]
