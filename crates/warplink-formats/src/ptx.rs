@@ -230,7 +230,7 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
                 depth += usize::from(word == "{");
             }
             // Inside a block only braces are seen.
-            "(" | "[" | ")" | "]" if body.is_some() && ends_with_block => {}
+            "(" | "[" | ")" | "]" if body.is_some() => {}
             "{" | "(" | "[" => depth += 1,
             "}" | ")" | "]" => {
                 depth = depth.saturating_sub(1);
@@ -242,7 +242,7 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
             _ if depth == 0 && name.is_empty() && is_identifier(word) => name = word,
             _ => {}
         }
-        if depth > 0 && body.is_some() && ends_with_block {
+        if depth > 0 && body.is_some() {
             tokens.skip_to_brace();
         }
         if ended {

@@ -18,7 +18,8 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
             }
         },
     };
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text })
+    let has_returns = memchr::memchr(b'\r', text.as_bytes()).is_some();
+    Ok(if has_returns { text.replace("\r\n", "\n").into() } else { text })
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {

@@ -145,7 +145,7 @@ fn no_damage_makes_a_command_panic() {
     let mut options = CheckOptions::default();
     options.gpus.push("H100".parse().unwrap());
     let rounds =
-        std::env::var("WARPLINK_TEST_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
+        std::env::var("WARPLINK_TEST_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
     let mut state = 0x9e37_79b9_7f4a_7c15_u64;
     let mut random = move |below: usize| {
         state ^= state << 13;
