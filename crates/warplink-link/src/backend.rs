@@ -110,13 +110,13 @@ impl<'c> Compiler<'c> {
             Back::Llvm(llvm) => {
                 let dialect = Dialect {
                     function_attributes: generate::function_attributes(request),
-                    nvvm: None,
+                    ..Dialect::default()
                 };
                 (key.part(fingerprint(&llvm.path)), dialect)
             }
             Back::Nvvm { nvvm, path, libdevice } => (
                 key.part(fingerprint(path)).part(libdevice.unwrap_or_default()),
-                nvvm::dialect(nvvm),
+                nvvm::dialect(nvvm, request),
             ),
         };
         let with_version = |target: &Target| match back {

@@ -23,7 +23,7 @@ pub fn share_jobserver(command: &mut Command) {
     match JOBSERVER.get() {
         Some(Some(client)) => client.configure(command),
         _ => {
-            drop(command.env_remove("CARGO_MAKEFLAGS").env_remove("MAKEFLAGS").env_remove("MFLAGS"))
+            command.env_remove("CARGO_MAKEFLAGS").env_remove("MAKEFLAGS").env_remove("MFLAGS");
         }
     }
 }

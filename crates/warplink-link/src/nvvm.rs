@@ -24,9 +24,11 @@ pub fn unreadable(why: &str) -> Diagnostic {
         .help("use `--backend llvm`, which reads the IR of every LLVM up to its own")
 }
 
-pub fn dialect(nvvm: &Nvvm) -> Dialect {
+pub fn dialect(nvvm: &Nvvm, request: &LinkRequest) -> Dialect {
     let numbers = nvvm.ir_version().map(|number| format!("i32 {number}"));
-    Dialect { function_attributes: "", nvvm: Some((numbers.join(", "), DATA_LAYOUT)) }
+    // nvJitLink and nvlink drop, in silence, a kernel of LTO-IR that `llvm.used` does not list.
+    let lists_roots = request.emit == Emit::LtoIr;
+    Dialect { function_attributes: "", lists_roots, nvvm: Some((numbers.join(", "), DATA_LAYOUT)) }
 }
 
 pub fn options(request: &LinkRequest, arch: Arch, debug: DebugLevel) -> Vec<String> {
@@ -54,15 +56,16 @@ pub fn run(
     is_lto: bool,
 ) -> Result<Generated, Failure> {
     match nvvm.compile(text, libdevice, options) {
-        Ok(mut code) => {
-            if !is_lto && code.last() == Some(&0) {
-                code.pop();
-            }
-            match unknown_intrinsic(&String::from_utf8_lossy(&code)) {
-                Some(name) if !is_lto => {
+        Ok(code) if is_lto => Ok(Generated::Code(code)),
+        Ok(code) => {
+            let ptx = String::from_utf8_lossy(&code);
+            match unknown_intrinsic(&ptx) {
+                Some(name) => {
                     Err(Failure::Backend(format!("libNVVM does not know the intrinsic `{name}`")))
                 }
-                _ => Ok(Generated::Code(code)),
+                None => Ok(Generated::Code(
+                    without_lines_inside_calls(ptx.trim_end_matches('\0')).into_bytes(),
+                )),
             }
         }
         Err(log) if log.contains("parse ") => {
@@ -85,6 +88,18 @@ pub fn run(
         }
         Err(log) => Err(Failure::Backend(log)),
     }
+}
+
+/// For a call at line 0, libNVVM writes `.loc` between the parts of the one instruction.
+fn without_lines_inside_calls(ptx: &str) -> String {
+    let mut in_call = false;
+    let kept = ptx.split_inclusive('\n').filter(|line| {
+        let is_inside = in_call;
+        in_call = (in_call || matches!(line.split_whitespace().next(), Some("call" | "call.uni")))
+            && !line.contains(';');
+        !(is_inside && line.trim_start().starts_with(".loc"))
+    });
+    kept.collect()
 }
 
 /// libNVVM takes an intrinsic that it does not know for an external function.

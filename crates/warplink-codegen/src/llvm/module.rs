@@ -43,7 +43,7 @@ impl Context {
         self.check(failed != 0).map(|()| self.wrap(raw))
     }
 
-    /// Parses textual IR. An error starts `:LINE:COLUMN: error: `.
+    /// Parses textual IR. An error starts `ir:LINE:COLUMN: error: `.
     pub fn parse(&self, text: &str) -> Result<Module<'_>, String> {
         let (mut raw, mut message) = (null_mut(), null());
         // SAFETY: the parser takes the buffer, which is a copy.
@@ -51,7 +51,7 @@ impl Context {
             let buffer = (api().LLVMCreateMemoryBufferWithMemoryRangeCopy)(
                 text.as_ptr(),
                 text.len(),
-                c"".as_ptr(),
+                c"ir".as_ptr(),
             );
             if (api().LLVMParseIRInContext)(self.raw, buffer, &mut raw, &mut message) != 0 {
                 return Err(take_message(message));

@@ -8,6 +8,7 @@ use warplink_formats::ir::{
 };
 use warplink_formats::summary::DebugLevel;
 
+use crate::Backend;
 use crate::resolve::legal_spelling;
 
 /// The lists that a compile unit holds.
@@ -67,6 +68,7 @@ pub fn unify<'a>(
     module: &Module<'a>,
     patch: &mut Patch<'a>,
     level: DebugLevel,
+    backend: Backend,
     renamed: &[String],
 ) {
     let nodes =
@@ -79,7 +81,7 @@ pub fn unify<'a>(
         return;
     };
     let mut new = Nodes { patch, next: module.unused_number() };
-    let unit = one_unit(module, &mut new, model, &units, level);
+    let unit = one_unit(module, &mut new, model, &units, level, backend);
     let no_type = new.add("!DISubroutineType(types: !{})");
     let old_units: HashSet<String> =
         units.iter().map(|(item, _)| format!("!{}", item.name)).collect();
@@ -117,6 +119,7 @@ fn one_unit<'a>(
     model: &Node<'a>,
     units: &[(&Item<'a>, Node<'a>)],
     level: DebugLevel,
+    backend: Backend,
 ) -> String {
     let kept =
         ["language", "sourceLanguageName", "file", "producer", "isOptimized", "runtimeVersion"];
@@ -126,8 +129,9 @@ fn one_unit<'a>(
         .map(|(key, value)| format!("{key}: {value}"))
         .collect();
     if level == DebugLevel::Full {
-        // Name tables would need PTX 7.5, and no CUDA tool reads them.
-        fields.push("emissionKind: FullDebug, nameTableKind: None".into());
+        fields.push("emissionKind: FullDebug".into());
+        // LLVM's name tables would need PTX 7.5, and no CUDA tool reads them.
+        fields.extend((backend == Backend::Llvm).then(|| "nameTableKind: None".into()));
         for list in LISTS {
             let lists = units.iter().filter_map(|(_, unit)| module.node(unit.field(list)?));
             let mut seen = HashSet::new();

@@ -34,7 +34,7 @@ pub fn legalize(
     }
     if program.debug != DebugLevel::None {
         text = edit(text, |module, patch| {
-            debug::unify(module, patch, program.debug, &originals.renamed)
+            debug::unify(module, patch, program.debug, request.backend, &originals.renamed)
         })?;
     } else if text.contains("!llvm.dbg.cu") {
         text = edit(text, debug::strip)?;

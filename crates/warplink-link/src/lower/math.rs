@@ -48,6 +48,11 @@ pub fn lower(case: &mut Case<'_>) -> Outcome {
     };
     let is_lacking = among(IN_NEITHER, case.base)
         || (case.request.backend == Backend::Nvvm && among(NOT_IN_NVVM, case.base));
+    // libNVVM's `-prec-sqrt=0` reaches libdevice's square root, but not the intrinsic.
+    let is_lacking = is_lacking
+        || (case.request.backend == Backend::Nvvm
+            && case.request.precision.approximate_sqrt
+            && (case.base, float) == ("sqrt", Float::Single));
     match float {
         Float::Half | Float::BFloat if is_lacking => Some(Ok(through_single(case, float))),
         Float::Single | Float::Double if is_lacking => through_library(case, float).map(Ok),

@@ -78,7 +78,7 @@ fn needs(operation: &Operation) -> Option<(u32, u32)> {
     match operation.name.as_str() {
         "alloca" => Some((73, 52)),
         _ if is_atomic(operation) => {
-            (operation.signature.result.size() > Some(8)).then_some((83, 90))
+            (operation.signature.result.size() > Some(8)).then_some((84, 90))
         }
         name if name.starts_with("llvm.nvvm.") || name.starts_with("llvm.stack") => needs_of(name),
         _ => None,

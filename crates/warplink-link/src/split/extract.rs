@@ -19,6 +19,8 @@ pub enum Role {
 pub struct Dialect {
     /// Given to every function that is defined.
     pub function_attributes: &'static str,
+    /// Whether `llvm.used` is to list the kernels and variables among the roots.
+    pub lists_roots: bool,
     /// For libNVVM: the `nvvmir.version` to state, and the data layout.
     pub nvvm: Option<(String, &'static str)>,
 }
@@ -37,6 +39,7 @@ struct Writer<'w, 'm, 'a> {
 pub fn extract(
     graph: &Graph<'_, '_>,
     roots: &[usize],
+    used: &[usize],
     dialect: &Dialect,
     role: impl Fn(usize) -> Role,
 ) -> String {
@@ -104,6 +107,7 @@ pub fn extract(
     let units: Vec<&str> =
         units.iter().map(|text| text.split(' ').next().unwrap_or_default()).collect();
     writer.list("llvm.dbg.cu", &units);
+    writer.list_used(used);
 
     let mut text = String::with_capacity(types.len() + writer.out.len() + 500);
     for item in graph.preamble.iter().map(|item| &graph.module.items[*item]) {
@@ -181,6 +185,35 @@ impl Writer<'_, '_, '_> {
     fn list(&mut self, name: &str, entries: &[&str]) {
         if !entries.is_empty() {
             self.copy(&format!("!{name} = !{{{}}}\n", entries.join(", ")));
+        }
+    }
+
+    fn list_used(&mut self, items: &[usize]) {
+        let entry = |item: &usize| {
+            let item = &self.graph.module.items[*item];
+            let (ty, space) = match item.kind {
+                ItemKind::Variable => Variable::parse(item.text)
+                    .map(|variable| (variable.ty.to_owned(), variable.space))?,
+                _ => (Function::parse(item.text)?.type_text(), 0),
+            };
+            let pointer = if ty == "ptr" {
+                format!("ptr addrspace({space})")
+            } else {
+                format!("{ty} addrspace({space})*")
+            };
+            Some(format!(
+                "i8* {} ({pointer} @{} to i8*)",
+                if space == 0 { "bitcast" } else { "addrspacecast" },
+                item.name
+            ))
+        };
+        let entries: Vec<String> = items.iter().filter_map(entry).collect();
+        if !entries.is_empty() {
+            let (count, entries) = (entries.len(), entries.join(", "));
+            let _ = writeln!(
+                self.out,
+                "@llvm.used = appending global [{count} x i8*] [{entries}], section \"llvm.metadata\""
+            );
         }
     }
 

@@ -150,7 +150,15 @@ impl<'s, 'a> Split<'s, 'a> {
         let also = also.iter().filter_map(|name| self.graph.module.symbol(name));
         let roots: Vec<usize> = unit.roots.iter().copied().chain(also).collect();
         let is_root: HashSet<usize> = roots.iter().copied().collect();
-        extract::extract(&self.graph, &roots, dialect, |item| match unit.scope {
+        let is_looked_up = |item: &usize| {
+            self.definition(*item).is_some_and(|definition| definition.kind != Kind::Function)
+        };
+        let used: Vec<usize> = roots
+            .iter()
+            .copied()
+            .filter(|item| dialect.lists_roots && is_looked_up(item))
+            .collect();
+        extract::extract(&self.graph, &roots, &used, dialect, |item| match unit.scope {
             _ if is_root.contains(&item) => Role::Defined(self.linkage(item)),
             Scope::Isolated => Role::Declared,
             Scope::Part(number)

@@ -315,7 +315,14 @@ fn link(
         warplink::link(&if args.no_cache { session.without_cache() } else { session }, &request);
     drop(bar);
     let mut linked = linked?;
-    linked.warnings.extend(default_arch_warning(&linked.archs).filter(|_| for_rustc));
+    if let Some(arch) = linked.archs.iter().find(|arch| for_rustc && arch.number() == 30) {
+        linked.warnings.extend(default_arch_warning(*arch));
+        // rustc shows a linker's warnings only with `-W linker-messages`.
+        if request.emit == Emit::Ptx {
+            let hint = "// sm_30 is rustc's default. Choose a target with `-C target-cpu=sm_80` in RUSTFLAGS.\n";
+            linked.bytes.splice(..0, hint.bytes());
+        }
+    }
     linked.warnings.iter().for_each(|warning| report.diagnostic(warning));
     link_report::write_map(&linked, args)?;
     match to_stdout {
@@ -329,11 +336,10 @@ fn link(
 }
 
 /// PTX for rustc's default still loads, but CUDA 11 and later cannot assemble it for that GPU.
-fn default_arch_warning(archs: &[Arch]) -> Option<Diagnostic> {
-    let arch = archs.iter().find(|arch| arch.number() == 30)?;
+fn default_arch_warning(arch: Arch) -> Option<Diagnostic> {
     let ptxas = warplink_toolchain::find_cuda().found?.ptxas?;
     warplink_toolchain::ptxas_version(&ptxas).filter(|version| version.major >= 11)?;
-    let mut warning = warplink_link::lacks_arch(&ptxas, *arch)
+    let mut warning = warplink_link::lacks_arch(&ptxas, arch)
         .note("sm_30 is rustc's default; the PTX was written, and a driver can still compile it");
     warning.severity = Severity::Warning;
     Some(warning)

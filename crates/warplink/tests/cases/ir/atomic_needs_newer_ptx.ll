@@ -1,6 +1,6 @@
 ;@ backend: llvm
 ;@ flags: --arch sm_90
-;@ has: .version 8.3
+;@ has: .version 8.4
 define void @k(i32* %p) {
   %q = bitcast i32* %p to i128*
   %old = atomicrmw xchg i128* %q, i128 1 monotonic

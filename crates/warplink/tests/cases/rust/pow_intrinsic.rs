@@ -1,4 +1,4 @@
-//@ has: ex2.approx
+//@ has: fma.rn.f32
 #![no_std]
 #![feature(abi_ptx, stdarch_nvptx, core_intrinsics)]
 

@@ -1,0 +1,14 @@
+//! `warplink link` as a whole. What one small input can show is in `../cases`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod backends;
+mod cache;
+mod command;
+mod debug;
+mod inputs;
+mod random;
+mod rustc;
+mod split;
+mod workloads;
