@@ -161,11 +161,6 @@ impl<'a> Cubin<'a> {
         })
     }
 
-    /// What it uses and does not define, including what the driver supplies, such as `vprintf`.
-    pub fn undefined_names(&self) -> Result<Vec<&'a str>> {
-        self.names(|symbol| symbol.is_undefined(Le) && symbol.st_bind() == elf::STB_GLOBAL)
-    }
-
     /// The kernels with their resources.
     pub fn kernels(&self) -> Result<Vec<Kernel<'a>>> {
         let mut info = HashMap::new();
