@@ -112,6 +112,8 @@ impl Generator<'_> {
             self.llvm.machine(self.arch, Some(self.ptx), level).map_err(Failure::Backend)?;
         let (context, second_context) = (self.llvm.context(), std::cell::OnceCell::new());
         let mut module = read(&context, text)?;
+        // Optimized, a shim could turn back into the very operation that it stands for.
+        swap_attributes(&module, late, &["alwaysinline"], &["noinline", "optnone"]);
         machine
             .run_passes(
                 &mut module,
@@ -165,11 +167,19 @@ impl Generator<'_> {
             .functions()
             .filter(|function| late.contains(&function.name()))
             .for_each(|shim| shim.relink(Linkage::Internal));
+        swap_attributes(&module, late, &["noinline", "optnone"], &["alwaysinline"]);
         // Nothing here may form such an operation again.
         machine
             .run_passes(&mut module, "always-inline,globaldce", false)
             .map_err(Failure::Backend)?;
         Ok(module)
+    }
+}
+
+fn swap_attributes(module: &Module<'_>, functions: &[String], old: &[&str], new: &[&str]) {
+    for function in module.functions().filter(|function| functions.contains(&function.name())) {
+        old.iter().for_each(|name| module.remove_attribute(function, name));
+        new.iter().for_each(|name| module.add_attribute(function, name));
     }
 }
 

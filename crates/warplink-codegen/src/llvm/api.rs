@@ -116,6 +116,7 @@ c_api! {
     fn LLVMGetEnumAttributeAtIndex(Ref, c_uint, c_uint) -> Ref;
     fn LLVMGetCallSiteEnumAttribute(Ref, c_uint, c_uint) -> Ref;
     fn LLVMAddAttributeAtIndex(Ref, c_uint, Ref);
+    fn LLVMRemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
     fn LLVMAddCallSiteAttribute(Ref, c_uint, Ref);
     fn LLVMGetStringAttributeAtIndex(Ref, c_uint, *const u8, c_uint) -> Ref;
     fn LLVMGetStringAttributeValue(Ref, *mut c_uint) -> *const u8;

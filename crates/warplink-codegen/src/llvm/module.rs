@@ -196,6 +196,15 @@ impl<'c> Module<'c> {
         }
     }
 
+    pub fn remove_attribute(&self, function: Value<'_>, name: &str) {
+        assert_eq!(function.kind(), ValueKind::Function);
+        // SAFETY: a function, and LLVM reads `name` alone.
+        unsafe {
+            let kind = (api().LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len());
+            (api().LLVMRemoveEnumAttributeAtIndex)(function.raw(), u32::MAX, kind);
+        }
+    }
+
     /// Marks an unused instruction for [`Module::sweep`].
     pub fn doom(&self, instruction: Value<'_>) {
         assert!(

@@ -263,7 +263,8 @@ impl Args {
 }
 
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
-    let request = args.request()?;
+    let mut request = args.request()?;
+    let _stdin = keep_stdin(&mut request)?;
     let outputs = [Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()];
     let outputs: Vec<PathBuf> =
         outputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
@@ -279,6 +280,28 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         warplink_link::write_repro(&request, path)?;
     }
     link(request, &args.output, &args.run, args.rustc.for_rustc, report)
+}
+
+/// Puts stdin in a file if it is an input: the worker's own stdin is taken.
+fn keep_stdin(request: &mut LinkRequest) -> Result<Option<tempfile::TempDir>, Diagnostic> {
+    let is_stdin = |input: &&mut Input| {
+        ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| input.path == Path::new(name))
+    };
+    let inputs: Vec<&mut Input> = request.inputs.iter_mut().filter(is_stdin).collect();
+    let keep = || {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("stdin");
+        std::io::copy(&mut std::io::stdin(), &mut std::fs::File::create(&path)?)?;
+        Ok((folder, path))
+    };
+    let kept = (!inputs.is_empty()).then(keep).transpose();
+    let Some((folder, path)) =
+        kept.map_err(|error| Diagnostic::io("read", "-".as_ref(), &error))?
+    else {
+        return Ok(None);
+    };
+    inputs.into_iter().for_each(|input| input.path = path.clone());
+    Ok(Some(folder))
 }
 
 pub fn replay(args: &Replay, report: &Report) -> Result<(), Diagnostics> {

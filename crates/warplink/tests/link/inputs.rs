@@ -38,6 +38,13 @@ fn text_may_have_a_bom_crlf_or_utf16() {
 }
 
 #[test]
+fn an_input_may_be_stdin() {
+    let sandbox = Sandbox::new();
+    let file = std::fs::File::open(sandbox.write("k.ll", kernel("k", 0, "")).path("k.ll")).unwrap();
+    run(sandbox.command(["link", "-", "-o", "-"]).stdin(file)).ok().says(".entry k(");
+}
+
+#[test]
 fn bitcode_rlibs_and_thin_archives_link_alike() {
     need!(Sysroot);
     let sandbox = with_library();
