@@ -10,11 +10,6 @@ use crate::driver::{Buffer, Grid, Module};
 /// The rows and columns of an array of two dimensions; one of one has as many elements.
 const SIDE: u64 = 32;
 
-struct Array {
-    element: String,
-    bytes: Buffer<u8>,
-}
-
 fn element_size(element: &str) -> Result<u64> {
     Ok(match element {
         "i8" => 1,
@@ -26,7 +21,7 @@ fn element_size(element: &str) -> Result<u64> {
 }
 
 /// Launches the kernel of this IR, and gives its arrays.
-fn launch(module: &Module, ir: &str) -> Result<Vec<Array>> {
+fn launch(module: &Module, ir: &str) -> Result<Vec<Buffer<u8>>> {
     let header =
         ir.lines().find_map(|line| line.strip_prefix("define void @\"")).context("no kernel")?;
     let (name, parameters) = header.split_once("\"(").context("no parameters")?;
@@ -42,19 +37,23 @@ fn launch(module: &Module, ir: &str) -> Result<Vec<Array>> {
                 let (size, count) = (element_size(element)?, SIDE * SIDE);
                 let mut item = || match element {
                     "float" => (0.5 + random.unit()).to_le_bytes().to_vec(),
+                    "[32 x i8]" => {
+                        (0..8).flat_map(|_| (0.5 + random.unit()).to_le_bytes()).collect()
+                    }
                     "double" => f64::from(0.5 + random.unit()).to_le_bytes().to_vec(),
                     _ => (0..size)
                         .map(|byte| if byte % 4 == 0 { 1 + random.word() as u8 % 100 } else { 0 })
                         .collect(),
                 };
-                let bytes = Buffer::new((0..count).flat_map(|_| item()).collect())?;
+                // The stencil reads past the last row.
+                let bytes = Buffer::new((0..2 * count).flat_map(|_| item()).collect())?;
                 let layout: &[u64] = if after.starts_with(&["i64"; 4]) {
                     &[SIDE, SIDE, SIDE * size, size]
                 } else {
                     &[count, size]
                 };
                 arguments.extend([0, 0, count, size, bytes.address].iter().chain(layout));
-                arrays.push(Array { element: element.into(), bytes });
+                arrays.push(bytes);
                 &after[layout.len()..]
             }
             [scalar, after @ ..] => {
@@ -66,6 +65,8 @@ fn launch(module: &Module, ir: &str) -> Result<Vec<Array>> {
     }
     let is_square = header.contains("Li2E");
     let grid = match (is_square, ir.contains("sreg.tid.y")) {
+        // It adds to and takes the maximum of one place, so the order of threads would matter.
+        _ if ir.contains("atomic_double_max") => Grid::of(1),
         (true, true) => Grid { blocks: [2, 2], threads: [16, 16], shared: 0 },
         (true, false) => Grid::of(SIDE as usize),
         (false, _) => Grid { shared: 4096, ..Grid::of((SIDE * SIDE) as usize) },
@@ -77,32 +78,12 @@ pub fn agree(folder: &Path) -> Result<String> {
     let ir = std::fs::read_to_string(folder.join("kernel.ll"))?;
     let [llvm, nvvm] = ["llvm", "nvvm"]
         .map(|backend| launch(&Module::load(&folder.join(format!("{backend}.cubin")))?, &ir));
-    let (mut changed, mut exact) = (false, true);
+    let mut changed = false;
     for (llvm, nvvm) in llvm?.iter().zip(&nvvm?) {
-        let (got, wanted) = (llvm.bytes.download()?, nvvm.bytes.download()?);
-        changed |= got != llvm.bytes.host;
-        exact &= got == wanted;
-        // Atomic sums of floats depend on the order of the threads.
-        let numbers = |bytes: &[u8]| -> Vec<f64> {
-            match llvm.element.as_str() {
-                "float" => bytes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|bytes| f32::from_le_bytes(*bytes).into())
-                    .collect(),
-                "double" => {
-                    bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect()
-                }
-                _ => bytes.iter().map(|byte| f64::from(*byte)).collect(),
-            }
-        };
-        let tolerance = if ir.contains("atomic") { 1e-5 } else { 0.0 };
-        let close = |a: f64, b: f64| {
-            a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * b.abs()
-        };
-        expect(&llvm.element, &numbers(&got), &numbers(&wanted), close)?;
+        let got = llvm.download()?;
+        changed |= got != llvm.host;
+        expect("bytes", &got, &nvvm.download()?, |a, b| a == b)?;
     }
     ensure!(changed, "the kernel wrote nothing");
-    Ok(if exact { "same bits" } else { "within 1e-5" }.into())
+    Ok("the same bits".into())
 }
