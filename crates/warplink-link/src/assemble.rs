@@ -16,7 +16,7 @@ use crate::worker::Image;
 use crate::{LinkRequest, jobs};
 
 /// ptxas writes this count into the cubin, so it must not follow `-j`.
-const PTXAS_THREADS: &str = "4";
+const PTXAS_THREADS: &str = "2";
 /// Below this much PTX, ptxas's threads cost more than they gain.
 const WORTH_THREADS: usize = 100 << 10;
 

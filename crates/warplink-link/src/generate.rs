@@ -46,11 +46,7 @@ pub fn options(request: &LinkRequest) -> Vec<String> {
         (precision.approximate_division, "-nvptx-prec-divf32=1"),
         (precision.approximate_sqrt, "-nvptx-prec-sqrtf32=0"),
     ];
-    let mut options: Vec<String> =
-        settings.iter().filter(|setting| setting.0).map(|setting| setting.1.into()).collect();
-    options
-        .extend(std::env::var("WL_OPTS").unwrap_or_default().split_whitespace().map(String::from));
-    options
+    settings.iter().filter(|setting| setting.0).map(|setting| setting.1.into()).collect()
 }
 
 pub fn function_attributes(request: &LinkRequest) -> &'static str {
@@ -61,11 +57,23 @@ pub fn function_attributes(request: &LinkRequest) -> &'static str {
     }
 }
 
+/// What follows inlining and simplification. It is the end of LLVM's own pipeline without the
+/// vectorizers, which have no use on a GPU, and without the three rounds of clean-up around them.
+const LOOP_PASSES: &str = "float2int,lower-constant-intrinsics,loop(loop-rotate,loop-deletion),\
+    simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;hoist-common-insts;sink-common-insts>,\
+    loop-unroll<LEVEL>,sroa<preserve-cfg>,infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),\
+    alignment-from-assumptions,loop-sink,instsimplify,div-rem-pairs,tailcallelim,simplifycfg<switch-range-to-icmp>";
+
 fn pipeline(level: OptLevel) -> String {
-    if let Ok(p) = std::env::var("WL_PIPE") {
-        return p;
+    match level {
+        OptLevel::O2 | OptLevel::O3 => {
+            let loops = LOOP_PASSES.replace("LEVEL", &format!("{level:?}"));
+            format!(
+                "thinlto-pre-link<{level:?}>,elim-avail-extern,globaldce,rpo-function-attrs,function({loops}),globaldce,constmerge"
+            )
+        }
+        _ => format!("default<{level:?}>,elim-avail-extern,globaldce"),
     }
-    format!("default<{level:?}>,elim-avail-extern,globaldce")
 }
 
 pub struct Generator<'g> {
@@ -102,10 +110,10 @@ impl Generator<'_> {
         late: &[String],
         save: &dyn Fn(&str, &dyn Fn() -> String),
     ) -> Result<Generated, Failure> {
+        // The code generator's level 3 takes a tenth longer, for no faster kernels.
         let level = match self.request.opt_level {
             OptLevel::O0 => 0,
             OptLevel::O1 => 1,
-            OptLevel::O3 => 3,
             _ => 2,
         };
         let machine =
@@ -115,11 +123,7 @@ impl Generator<'_> {
         // Optimized, a shim could turn back into the very operation that it stands for.
         swap_attributes(&module, late, &["alwaysinline"], &["noinline", "optnone"]);
         machine
-            .run_passes(
-                &mut module,
-                &pipeline(self.request.opt_level),
-                std::env::var("WL_VEC").is_ok(),
-            )
+            .run_passes(&mut module, &pipeline(self.request.opt_level))
             .map_err(Failure::Backend)?;
         let brought_in = self.unsupported(&module);
         let is_held = |operation: &Operation| {
@@ -169,9 +173,7 @@ impl Generator<'_> {
             .for_each(|shim| shim.relink(Linkage::Internal));
         swap_attributes(&module, late, &["noinline", "optnone"], &["alwaysinline"]);
         // Nothing here may form such an operation again.
-        machine
-            .run_passes(&mut module, "always-inline,globaldce", false)
-            .map_err(Failure::Backend)?;
+        machine.run_passes(&mut module, "always-inline,globaldce").map_err(Failure::Backend)?;
         Ok(module)
     }
 }

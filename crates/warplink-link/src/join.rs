@@ -267,17 +267,7 @@ impl<'p> Reached<'p> {
                 .flat_map(|at| self.item(*at).items_mentioned().map(|other| (piece, other)));
             kept.extend(mentioned.collect::<Vec<_>>());
             let kept: Vec<At> = kept.into_iter().collect();
-            // nvlink confuses private symbols of one name, so each gets the mark of its unit.
-            let shared = kept
-                .iter()
-                .map(|at| self.item(*at))
-                .find(|item| item.is_definition && item.hash.is_none())?;
-            let mark = Key::builder("part").part(&shared.name).finish().to_string();
-            let private = kept.iter().filter(|at| self.item(**at).hash.is_some());
-            let names = private
-                .map(|at| (*at, format!("{}${}", self.item(*at).name, &mark[..12])))
-                .collect();
-            Some(self.write(&kept, &|at| at, &names, &|_| true))
+            (!kept.is_empty()).then(|| self.write(&kept, &|at| at, &HashMap::new(), &|_| true))
         };
         (0..self.pieces.len()).filter_map(part).collect()
     }

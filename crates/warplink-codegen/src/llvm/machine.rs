@@ -47,22 +47,17 @@ impl Machine {
         }
     }
 
-    /// Runs a pipeline spelled as for `opt --passes`.
-    pub fn run_passes(
-        &self,
-        module: &mut Module<'_>,
-        passes: &str,
-        vectorize: bool,
-    ) -> Result<(), String> {
+    /// Runs a pipeline spelled as for `opt --passes`, with the vectorizers off.
+    pub fn run_passes(&self, module: &mut Module<'_>, passes: &str) -> Result<(), String> {
         let (api, passes) = (api(), c_string(passes));
         // SAFETY: the exclusive borrow leaves no value that a pass could free. The options and the
         // error are made and freed here.
         unsafe {
             let options = (api.LLVMCreatePassBuilderOptions)();
             (api.LLVMPassBuilderOptionsSetLoopUnrolling)(options, 1);
-            (api.LLVMPassBuilderOptionsSetLoopVectorization)(options, vectorize.into());
-            (api.LLVMPassBuilderOptionsSetLoopInterleaving)(options, vectorize.into());
-            (api.LLVMPassBuilderOptionsSetSLPVectorization)(options, vectorize.into());
+            (api.LLVMPassBuilderOptionsSetLoopVectorization)(options, 0);
+            (api.LLVMPassBuilderOptionsSetLoopInterleaving)(options, 0);
+            (api.LLVMPassBuilderOptionsSetSLPVectorization)(options, 0);
             let error = (api.LLVMRunPasses)(module.raw, passes.as_ptr(), self.0, options);
             (api.LLVMDisposePassBuilderOptions)(options);
             if !error.is_null() {

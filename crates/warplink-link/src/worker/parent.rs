@@ -11,6 +11,10 @@ use super::{Compiled, Described, Event, MARKER, OWN_EXECUTABLE, Suspect, Task};
 use crate::jobs;
 use crate::session::{Meter, Session};
 
+/// LLVM allocates many small blocks, and glibc would give back and fault in again those of each unit.
+const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_pad=4194304:\
+    glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=16777216";
+
 /// What a worker said before it ended.
 #[derive(Default)]
 pub struct Run {
@@ -37,11 +41,7 @@ pub(super) fn run(session: &Session, task: &Task, meter: &Meter<'_>) -> Result<R
     })?;
     let mut command = Command::new(&program);
     command.arg(MARKER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // glibc would give back, and fault in again, the memory of every unit.
-    command
-        .env("MALLOC_TOP_PAD_", "4194304")
-        .env("MALLOC_TRIM_THRESHOLD_", "268435456")
-        .env("MALLOC_MMAP_THRESHOLD_", "16777216");
+    command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
     jobs::share_jobserver(&mut command);
     let mut attempt = || {
         let line = serde_json::to_string(task)? + "\n";
