@@ -22,7 +22,8 @@ pub fn find_llvm() -> Search<PathBuf> {
             }
         };
     }
-    let sources: [(&str, fn() -> Vec<PathBuf>); 3] = [
+    type Folders = fn() -> Vec<PathBuf>;
+    let sources: [(&str, Folders); 3] = [
         ("the calling rustc's own", calling_rustc),
         ("the default rustc's own", default_rustc),
         ("the system's newest", system),

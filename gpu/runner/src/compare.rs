@@ -43,7 +43,6 @@ macro_rules! scalars {
 scalars!(f32: f32::to_bits, u32: u32::from, u64: u64::from, usize: usize::from);
 
 /// Launches `threads` threads of the kernel `name`, and calls `function` once for each on the CPU.
-#[macro_export]
 macro_rules! both {
     ($module:expr, $name:expr, $function:expr, $threads:expr, ($($argument:expr),*)) => {{
         use $crate::compare::Argument;
@@ -55,6 +54,8 @@ macro_rules! both {
         }
     }};
 }
+
+pub(crate) use both;
 
 /// Equality of bits, except that all NaNs are one.
 pub trait Same: Copy + Debug {

@@ -100,7 +100,7 @@ fn value(random: &mut Random) -> f128 {
         2 => f32::from_bits(random.word() as u32 % f32::INFINITY.to_bits()).into(),
         _ => random.word() as f64 / u64::MAX as f64 * 2f64.powi(random.word() as i32 % 8),
     };
-    (if random.word() % 2 == 0 { magnitude } else { -magnitude }).into()
+    (if random.word().is_multiple_of(2) { magnitude } else { -magnitude }).into()
 }
 
 /// The largest error, in units in the last place from the correctly rounded result.

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use crate::both;
-use crate::compare::{expect, expect_same, Random};
+use crate::compare::{both, expect, expect_same, Random};
 use crate::driver::{Buffer, Grid, Module};
 
 const THREADS: usize = 1 << 15;
@@ -29,7 +28,7 @@ fn quad(random: &mut Random) -> f128 {
     let exponent = match random.word() % 8 {
         0 => {
             return EDGES[random.word() as usize % EDGES.len()]
-                * if random.word() % 2 == 0 { 1.0 } else { -1.0 }
+                * if random.word().is_multiple_of(2) { 1.0 } else { -1.0 }
         }
         1 => random.word() % 0x7fff,
         2 => random.word() % 120,
@@ -53,7 +52,7 @@ pub fn wide(module: &Module) -> Result<String> {
     let mut quads = random.buffer(THREADS, |random| {
         let (a, b) = (quad(random), quad(random));
         // The last makes the fused sum cancel.
-        [a, b, if random.word() % 4 == 0 { -(a * b) } else { quad(random) }]
+        [a, b, if random.word().is_multiple_of(4) { -(a * b) } else { quad(random) }]
     })?;
     let (mut results, mut whole) =
         (Buffer::new(vec![[0.0; 15]; THREADS])?, Buffer::new(vec![[0; 5]; THREADS])?);

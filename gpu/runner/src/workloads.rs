@@ -3,8 +3,7 @@
 use anyhow::Result;
 use glam::{Mat4, Vec3};
 
-use crate::both;
-use crate::compare::{expect, expect_same, Random};
+use crate::compare::{both, expect, expect_same, Random};
 use crate::driver::{Buffer, Grid, Module};
 
 const THREADS: usize = 512;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
 use warplink_formats::summary::{Line, name_from_bytes};
-use warplink_formats::types::{Float, Signature, Type};
+use warplink_formats::types::{Float, Type};
 
 use super::api::Ref;
 use super::{api, bytes, take_message};
@@ -66,8 +66,6 @@ pub enum Opcode {
     Effect(&'static str),
 }
 
-const KERNEL_CONVENTION: c_uint = 71;
-
 /// Calls a C function on a value whose kind the surrounding code has checked.
 macro_rules! ask {
     ($function:ident($value:expr $(, $argument:expr)*)) => {{
@@ -76,6 +74,7 @@ macro_rules! ask {
         unsafe { (api().$function)(value.raw() $(, $argument)*) }
     }};
 }
+pub(super) use ask;
 
 impl<'m> Value<'m> {
     /// # Safety
@@ -86,7 +85,7 @@ impl<'m> Value<'m> {
     }
 
     /// A value that LLVM reached from this one, and that so lives as long.
-    fn reached(self, raw: Ref) -> Option<Self> {
+    pub(super) fn reached(self, raw: Ref) -> Option<Self> {
         NonNull::new(raw).map(|raw| Value(raw, PhantomData))
     }
 
@@ -110,7 +109,7 @@ impl<'m> Value<'m> {
         }
     }
 
-    fn is(self, kind: ValueKind) -> bool {
+    pub(super) fn is(self, kind: ValueKind) -> bool {
         self.kind() == kind
     }
 
@@ -277,12 +276,11 @@ impl<'m> Value<'m> {
 
     pub(super) fn section(self) -> String {
         let text = ask!(LLVMGetSection(self.symbol()));
-        // SAFETY: null, or a C string of the context's.
         if text.is_null() {
-            String::new()
-        } else {
-            unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
+            return String::new();
         }
+        // SAFETY: a C string of the context's.
+        unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
     }
 
     /// The `LLVMComdatSelectionKind` of the symbol's group.
@@ -311,209 +309,10 @@ impl<'m> Value<'m> {
     }
 }
 
-/// Functions and calls.
-impl<'m> Value<'m> {
-    pub fn is_kernel(self) -> bool {
-        self.is(ValueKind::Function) && ask!(LLVMGetFunctionCallConv(self)) == KERNEL_CONVENTION
-    }
-
-    /// Gives a function the kernel convention, or a function or call the ordinary one.
-    pub fn set_kernel(self, is_kernel: bool) {
-        if self.is(ValueKind::Function) {
-            ask!(LLVMSetFunctionCallConv(self, if is_kernel { KERNEL_CONVENTION } else { 0 }));
-        } else if self.callee().is_some() {
-            ask!(LLVMSetInstructionCallConv(self, 0));
-        }
-    }
-
-    /// Whether this LLVM knows the function as an intrinsic.
-    pub fn is_intrinsic(self) -> bool {
-        self.is(ValueKind::Function) && ask!(LLVMGetIntrinsicID(self)) != 0
-    }
-
-    pub fn parameters(self) -> impl Iterator<Item = Value<'m>> {
-        let count = if self.is(ValueKind::Function) { ask!(LLVMCountParams(self)) } else { 0 };
-        (0..count).filter_map(move |index| self.reached(ask!(LLVMGetParam(self, index))))
-    }
-
-    pub fn blocks(self) -> impl Iterator<Item = Value<'m>> {
-        let first =
-            self.is(ValueKind::Function).then(|| NonNull::new(ask!(LLVMGetFirstBasicBlock(self))));
-        // SAFETY: each is a block of this function.
-        unsafe {
-            successors(first.flatten(), |block| {
-                NonNull::new((api().LLVMGetNextBasicBlock)(block.as_ptr()))
-            })
-            .filter_map(move |block| self.reached((api().LLVMBasicBlockAsValue)(block.as_ptr())))
-        }
-    }
-
-    /// The instructions of a block.
-    pub fn block_instructions(self) -> impl Iterator<Item = Value<'m>> {
-        assert!(self.is(ValueKind::Block));
-        let block = ask!(LLVMValueAsBasicBlock(self));
-        // SAFETY: a live block.
-        let first = self.reached(unsafe { (api().LLVMGetFirstInstruction)(block) });
-        successors(first, |instruction| {
-            instruction.reached(ask!(LLVMGetNextInstruction(*instruction)))
-        })
-    }
-
-    /// The instructions of a function.
-    pub fn instructions(self) -> impl Iterator<Item = Value<'m>> {
-        self.blocks().flat_map(Value::block_instructions)
-    }
-
-    /// The instructions before this one in its block, nearest first.
-    pub fn preceding(self) -> impl Iterator<Item = Value<'m>> {
-        let start = self.is(ValueKind::Instruction).then_some(self);
-        successors(start, |next| next.reached(ask!(LLVMGetPreviousInstruction(*next)))).skip(1)
-    }
-
-    pub fn opcode(self) -> Option<Opcode> {
-        // Zero for anything but an instruction.
-        Some(match ask!(LLVMGetInstructionOpcode(self)) {
-            0 => return None,
-            1 => Opcode::Return,
-            2 | 3 => Opcode::Branch,
-            4 => Opcode::Effect("indirectbr"),
-            5 => Opcode::Effect("invoke"),
-            7 => Opcode::Unreachable,
-            9 => Opcode::Float("fadd"),
-            11 => Opcode::Float("fsub"),
-            13 => Opcode::Float("fmul"),
-            16 => Opcode::Float("fdiv"),
-            19 => Opcode::Float("frem"),
-            26 => Opcode::Alloca,
-            27 => Opcode::Load,
-            28 => Opcode::Store,
-            29 | 60 => Opcode::Offset,
-            33 => Opcode::Float("fptoui"),
-            34 => Opcode::Float("fptosi"),
-            35 => Opcode::Float("uitofp"),
-            36 => Opcode::Float("sitofp"),
-            37 => Opcode::Float("fptrunc"),
-            38 => Opcode::Float("fpext"),
-            43 => Opcode::Float("fcmp"),
-            45 => Opcode::Call,
-            56 => Opcode::Effect("cmpxchg"),
-            57 => Opcode::Effect("atomicrmw"),
-            58 => Opcode::Effect("resume"),
-            67 => Opcode::Effect("callbr"),
-            8..=44 | 46 | 50..=54 | 66 | 68 => Opcode::Pure,
-            _ => Opcode::Effect(""),
-        })
-    }
-
-    pub fn callee(self) -> Option<Value<'m>> {
-        let is_call = matches!(self.opcode()?, Opcode::Call | Opcode::Effect("invoke"));
-        self.reached(is_call.then(|| ask!(LLVMGetCalledValue(self)))?)
-    }
-
-    pub fn arguments(self) -> impl Iterator<Item = Value<'m>> {
-        self.operands()
-            .take(self.callee().map_or(0, |_| ask!(LLVMGetNumArgOperands(self))) as usize)
-    }
-
-    fn attribute(self, index: c_uint, name: &str) -> Option<NonNull<std::ffi::c_void>> {
-        // SAFETY: LLVM reads `name` alone.
-        let kind = unsafe { (api().LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len()) };
-        NonNull::new(match self.is(ValueKind::Function) {
-            true => ask!(LLVMGetEnumAttributeAtIndex(self, index, kind)),
-            false => {
-                self.callee().map(|_| ask!(LLVMGetCallSiteEnumAttribute(self, index, kind)))?
-            }
-        })
-    }
-
-    /// Whether a function or call has an attribute such as `convergent`.
-    pub fn has_attribute(self, name: &str) -> bool {
-        self.attribute(c_uint::MAX, name).is_some()
-    }
-
-    pub(super) fn string_attribute(self, key: &str) -> String {
-        let find = || {
-            ask!(LLVMGetStringAttributeAtIndex(
-                self,
-                c_uint::MAX,
-                key.as_ptr(),
-                key.len() as c_uint
-            ))
-        };
-        let Some(attribute) = self.is(ValueKind::Function).then(find).and_then(NonNull::new) else {
-            return String::new();
-        };
-        let mut length = 0;
-        // SAFETY: a string attribute, whose value is copied at once.
-        let text = unsafe {
-            bytes(
-                (api().LLVMGetStringAttributeValue)(attribute.as_ptr(), &mut length),
-                length as usize,
-            )
-        };
-        String::from_utf8_lossy(text).into_owned()
-    }
-
-    /// What a function takes, or what a call passes.
-    pub fn signature(self) -> Option<Signature> {
-        let ty = match self.is(ValueKind::Function) {
-            true => ask!(LLVMGlobalGetValueType(self)),
-            false => self.callee().map(|_| ask!(LLVMGetCalledFunctionType(self)))?,
-        };
-        let api = api();
-        // SAFETY: a function type, with as many parameters as LLVM says; `byval` carries a type.
-        unsafe {
-            let mut types = vec![null_mut(); (api.LLVMCountParamTypes)(ty) as usize];
-            (api.LLVMGetParamTypes)(ty, types.as_mut_ptr());
-            let parameters =
-                (1..).zip(types).map(|(index, ty)| match self.attribute(index, "byval") {
-                    Some(byval) => Type::ByValue(
-                        neutral((api.LLVMGetTypeAttributeValue)(byval.as_ptr()))
-                            .size()
-                            .unwrap_or(0),
-                    ),
-                    None => neutral(ty),
-                });
-            Some(Signature {
-                result: neutral((api.LLVMGetReturnType)(ty)),
-                parameters: parameters.collect(),
-                variadic: (api.LLVMIsFunctionVarArg)(ty) != 0,
-            })
-        }
-    }
-
-    pub(super) fn float_predicate(self) -> &'static str {
-        const NAMES: &str = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une true";
-        assert_eq!(self.opcode(), Some(Opcode::Float("fcmp")));
-        NAMES.split(' ').nth(ask!(LLVMGetFCmpPredicate(self)) as usize).unwrap_or_default()
-    }
-
-    /// The strongest ordering of an atomic instruction.
-    pub(super) fn ordering(self) -> Option<&'static str> {
-        let number = match self.opcode()? {
-            Opcode::Load | Opcode::Store | Opcode::Effect("atomicrmw") => {
-                ask!(LLVMGetOrdering(self))
-            }
-            Opcode::Effect("cmpxchg") => ask!(LLVMGetCmpXchgSuccessOrdering(self))
-                .max(ask!(LLVMGetCmpXchgFailureOrdering(self))),
-            _ => 0,
-        };
-        let names = ["", "unordered", "monotonic", "", "acquire", "release", "acq_rel", "seq_cst"];
-        names.get(number as usize).copied().filter(|name| !name.is_empty())
-    }
-
-    /// Whether this is a load or store that is neither volatile nor atomic.
-    pub fn is_plain_access(self) -> bool {
-        matches!(self.opcode(), Some(Opcode::Load | Opcode::Store))
-            && ask!(LLVMGetVolatile(self)) == 0
-            && self.ordering().is_none()
-    }
-}
-
 /// # Safety
 ///
 /// `ty` must be a live type.
-unsafe fn neutral(ty: Ref) -> Type {
+pub(super) unsafe fn neutral(ty: Ref) -> Type {
     let api = api();
     // SAFETY: each function is called on the `LLVMTypeKind` that it takes.
     unsafe {
