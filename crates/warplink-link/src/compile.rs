@@ -78,7 +78,8 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         save_temp(request, "1-resolved.ll", || merged.as_bytes())?;
         stopwatch.lap("merge");
 
-        let legal = legalize::legalize(merged, &program, &originals, request)?;
+        let has_fence = matches!(back, Back::Llvm(llvm) if llvm.version.major >= 21);
+        let legal = legalize::legalize(merged, &program, &originals, request, has_fence)?;
         save_temp(request, "2-legalized.ll", || legal.as_bytes())?;
         stopwatch.lap("legalize");
 

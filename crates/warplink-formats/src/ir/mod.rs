@@ -8,6 +8,7 @@ mod module;
 mod patch;
 mod summary;
 mod types;
+mod upgrade;
 
 pub use global::{Function, Variable};
 pub use instruction::{Call, Instruction, instructions};
@@ -15,6 +16,7 @@ pub use lexer::{Lexer, Token, TokenKind, quote, split_commas};
 pub use module::{Item, ItemKind, Module, Node};
 pub use patch::Patch;
 pub use summary::TextSummary;
+pub use upgrade::upgrade;
 
 /// Whether the text starts as IR does.
 pub fn is_ir(text: &str) -> bool {

@@ -20,17 +20,21 @@ pub struct Originals {
     pub renamed: Vec<String>,
 }
 
+/// `has_fence` says whether the back end compiles the `fence` instruction.
 pub fn legalize(
     mut text: String,
     program: &Program,
     originals: &Originals,
     request: &LinkRequest,
+    has_fence: bool,
 ) -> Result<String, Diagnostic> {
     if originals.has_aliases {
         text = edit(text, |module, patch| aliases::replace(module, patch, program))?;
     }
     if operations::any_to_replace(program, request) {
-        text = edit(text, |module, patch| operations::replace(module, patch, program, request))?;
+        text = edit(text, |module, patch| {
+            operations::replace(module, patch, program, request, has_fence)
+        })?;
     }
     if program.debug != DebugLevel::None {
         text = edit(text, |module, patch| {

@@ -32,6 +32,7 @@ pub fn replace<'a>(
     patch: &mut Patch<'a>,
     program: &Program,
     request: &LinkRequest,
+    has_fence: bool,
 ) {
     let mut uses_membar = false;
     for item in module.of_kind(ItemKind::Define) {
@@ -43,8 +44,8 @@ pub fn replace<'a>(
             if let Some(replacement) = program.replacements.get(&operation) {
                 call_shim(patch, &instruction, &operation, replacement, &item.name);
             } else if needs_fences(&operation, program, request) {
-                uses_membar |= request.backend == Backend::Nvvm;
-                fence(patch, &instruction, request.backend);
+                uses_membar |= !has_fence;
+                fence(patch, &instruction, has_fence);
             }
         }
     }
@@ -105,7 +106,7 @@ fn call_shim<'a>(
     }
 }
 
-fn fence<'a>(patch: &mut Patch<'a>, instruction: &Instruction<'a>, backend: Backend) {
+fn fence<'a>(patch: &mut Patch<'a>, instruction: &Instruction<'a>, has_fence: bool) {
     let Some(ordering) = instruction.ordering().map(|token| token.text) else { return };
     let (mut lexer, mut scope) = (Lexer::new(instruction.operands), String::new());
     let mut orderings = Vec::new();
@@ -116,9 +117,9 @@ fn fence<'a>(patch: &mut Patch<'a>, instruction: &Instruction<'a>, backend: Back
             _ => {}
         }
     }
-    let fence = |kind: &str| match backend {
-        Backend::Nvvm => "call void @llvm.nvvm.membar.sys()".to_owned(),
-        Backend::Llvm => format!("fence {scope}{kind}"),
+    let fence = |kind: &str| match has_fence {
+        false => "call void @llvm.nvvm.membar.sys()".to_owned(),
+        true => format!("fence {scope}{kind}"),
     };
     if ordering != "acquire" {
         patch.insert_before(

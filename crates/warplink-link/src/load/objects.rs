@@ -6,7 +6,7 @@ use std::path::Path;
 use warplink_codegen::llvm::{Context, ModuleSummary};
 use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes};
 use warplink_formats::bitcode::{self, Library};
-use warplink_formats::ir::TextSummary;
+use warplink_formats::ir::{TextSummary, upgrade};
 use warplink_formats::summary::{Site, Summary};
 
 use super::{Content, Origin, Source, check_triple, damaged, title};
@@ -86,7 +86,9 @@ impl<'a> Objects<'a> {
                 return Err(crate::nvvm::unreadable("it is bitcode").at(place.clone()));
             }
             (Content::Text(text), Some((llvm, context))) if *origin != Origin::Generated => {
-                let module = context.parse(text).map_err(|log| invalid(place, text, &log, llvm))?;
+                let module = context
+                    .parse(&upgrade(text))
+                    .map_err(|log| invalid(place, text, &log, llvm))?;
                 module.verify().map_err(|log| invalid(place, text, &log, llvm))?;
                 Reader::Llvm(ModuleSummary::new(module))
             }

@@ -190,8 +190,8 @@ pub fn kernel_replaced(objects: &Objects<'_>, kernel: SymbolId, winner: SymbolId
         codes::NOT_A_KERNEL,
         format!("{} has stopped being a kernel", shown(&objects.symbol(kernel).name)),
     )
-    .at(place(kernel).label("a weak kernel"))
-    .at(place(winner).label("replaced by this definition, which is no kernel"))
+    .at(place(kernel).label("a kernel here"))
+    .at(place(winner).label("but this definition is used, which is no kernel"))
     .help("rename one of them, or make both kernels")
 }
 

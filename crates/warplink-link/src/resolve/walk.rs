@@ -183,7 +183,9 @@ impl Walker<'_, '_> {
         for index in 0..self.objects.summary(object).symbols().len() {
             let id = SymbolId { object, symbol: index };
             let symbol = self.objects.symbol(id);
+            let is_declared_kernel = symbol.kind == Kind::Kernel && !symbol.binding.is_definition();
             let why = match symbol {
+                _ if is_declared_kernel => Root::Kernel,
                 _ if !symbol.binding.is_definition() || symbol.binding == Binding::Copy => continue,
                 _ if symbol.constructors => {
                     self.walk.problems.extend(errors::constructors(self.objects, id));
@@ -210,6 +212,7 @@ impl Walker<'_, '_> {
                 (Root::Kernel, None, Some(winner)) => {
                     self.walk.problems.push(errors::kernel_replaced(self.objects, id, winner));
                 }
+                _ if is_declared_kernel => {}
                 (Root::Kernel, Some(winner), _) | (_, _, Some(winner)) | (_, Some(winner), _) => {
                     self.root(winner, why)
                 }

@@ -100,13 +100,9 @@ impl<'s, 'a> Split<'s, 'a> {
         split
     }
 
-    /// The unit for a function that other units turned out to need by name.
+    /// The unit for a definition that other units turned out to need by name.
     pub fn unit_for(&self, name: &str) -> Option<Unit> {
-        let item = self
-            .graph
-            .module
-            .symbol(name)
-            .filter(|item| self.graph.module.items[*item].kind == ItemKind::Define)?;
+        let item = self.graph.module.symbol(name).filter(|item| self.graph.is_definition(*item))?;
         Some(Unit { roots: vec![item], scope: Scope::Part(usize::MAX) })
     }
 

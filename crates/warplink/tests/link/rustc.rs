@@ -89,8 +89,10 @@ fn the_older_styles_and_response_files_link() {
     need!(Cuda13);
     let libraries = need!(Sysroot).join("lib/rustlib").join(NVPTX).join("lib");
     let sandbox = project("-O -Ctarget-cpu=sm_80");
-    run(sandbox.rustc(&format!("-O -Ctarget-cpu=sm_80 --emit=llvm-bc {BUILD}")).args(["-o", "a k.o"]))
-        .ok();
+    run(sandbox
+        .rustc(&format!("-O -Ctarget-cpu=sm_80 --emit=llvm-bc {BUILD}"))
+        .args(["-o", "a k.o"]))
+    .ok();
     let rlibs =
         libraries.read_dir().unwrap().map(|entry| entry.unwrap().path().display().to_string());
     let rlibs: Vec<String> =

@@ -1,0 +1,57 @@
+//! What today's LLVM no longer reads of libNVVM's dialect.
+
+use std::borrow::Cow;
+
+use super::lexer::{Lexer, TokenKind};
+use super::patch::Patch;
+use super::types::skip_type;
+
+const TYPED_ATTRIBUTES: [&str; 2] = ["byval", "sret"];
+
+/// Gives each bare `byval` and `sret` the type that its pointer points to. No line moves.
+pub fn upgrade(text: &str) -> Cow<'_, str> {
+    let is_bare = |word: &str| {
+        text.match_indices(word).any(|(at, _)| !text[at + word.len()..].starts_with('('))
+    };
+    if !TYPED_ATTRIBUTES.into_iter().any(is_bare) {
+        return text.into();
+    }
+    // Where the current element starts, in each open bracket.
+    let (mut patch, mut lexer, mut starts) = (Patch::new(text), Lexer::new(text), Vec::new());
+    while let Some(token) = lexer.next() {
+        match token.kind {
+            TokenKind::Open => starts.push(token.end()),
+            TokenKind::Close => drop(starts.pop()),
+            _ if token.text == "," => {
+                starts.last_mut().into_iter().for_each(|start| *start = token.end())
+            }
+            TokenKind::Word
+                if TYPED_ATTRIBUTES.contains(&token.text) && lexer.peek_text() != "(" =>
+            {
+                let pointer =
+                    starts.last().and_then(|start| skip_type(&mut Lexer::new(&text[*start..])));
+                if let Some(pointee) = pointer.and_then(|pointer| pointer.strip_suffix('*')) {
+                    let space = pointee
+                        .rfind("addrspace")
+                        .filter(|at| !pointee[*at..].contains(['*', '}', ']', '"']));
+                    patch.insert_after(
+                        token.text,
+                        format!("({})", pointee[..space.unwrap_or(pointee.len())].trim_end()),
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    patch.apply()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bare_attributes_get_their_types() {
+        let old = "call void @f({i8, i8*}* noalias sret %r, %s addrspace(5)* byval %a, i8* byval(i8) %b) ; byval";
+        let new = "call void @f({i8, i8*}* noalias sret({i8, i8*}) %r, %s addrspace(5)* byval(%s) %a, i8* byval(i8) %b) ; byval";
+        assert_eq!(super::upgrade(old), new);
+    }
+}
