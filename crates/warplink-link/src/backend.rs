@@ -15,7 +15,7 @@ use warplink_toolchain::fingerprint;
 use crate::compile::{Late, save_temp, stays_whole};
 use crate::generate::{self, Failure, Generated, Generator};
 use crate::join::{self, Piece, Reached};
-use crate::resolve::{Program, internal};
+use crate::resolve::{Program, internal, shown};
 use crate::split::{Dialect, Split, Unit};
 use crate::symbols::{LiveSymbol, chain};
 use crate::timing::{CountedCache, Stopwatch};
@@ -203,20 +203,31 @@ impl<'c> Compiler<'c> {
         }
         let mut wholes = wholes.into_iter();
         let image = |((target, _), pieces): (&(Target, Version), &Vec<Piece>)| match wholes.next() {
-            Some(code) => Image { target: *target, code, parts: Vec::new() },
-            None => {
-                let reached = Reached::new(pieces, self.program);
-                let parts = if self.request.incremental && self.request.emit != Emit::Ptx {
-                    reached.parts()
-                } else {
-                    Vec::new()
-                };
-                Image { target: *target, code: reached.module().into_bytes(), parts }
-            }
+            Some(code) => Image { target: *target, code, parts: Vec::new(), warning: None },
+            None => self.join(*target, pieces),
         };
         let images = self.targets.iter().zip(&pieces).map(image).collect();
         stopwatch.lap("join");
         Ok(Some(images))
+    }
+
+    fn join(&self, target: Target, pieces: &[Piece]) -> Image {
+        let reached = Reached::new(pieces, self.program);
+        let mut image =
+            Image { target, code: reached.module().into_bytes(), parts: Vec::new(), warning: None };
+        if self.request.incremental && self.request.emit != Emit::Ptx {
+            // Assembled as relocatable code, Rust's recursive quicksort traps on the GPU, though the
+            // same PTX is right when it is assembled whole.
+            match reached.recursive_function() {
+                None => image.parts = reached.parts(),
+                Some(name) => {
+                    let headline =
+                        format!("`--incremental` is ignored, because {} is recursive", shown(name));
+                    image.warning = Some(Diagnostic::warning(codes::NOT_INCREMENTAL, headline));
+                }
+            }
+        }
+        image
     }
 
     fn label(&self, unit: &Unit) -> String {

@@ -253,6 +253,33 @@ impl<'p> Reached<'p> {
         self.write(&kept, &target, &names, &is_visible)
     }
 
+    /// A function that calls itself, directly or through others.
+    pub fn recursive_function(&self) -> Option<&'p str> {
+        let is_function = |at: &At| self.item(*at).kind == Kind::Function;
+        // An item's first mention is its own name.
+        let callees = |at: At| {
+            self.item(at)
+                .items_mentioned()
+                .skip(1)
+                .map(move |other| self.target((at.0, other)))
+                .filter(is_function)
+        };
+        let is_recursive = |start: &At| {
+            let (mut pending, mut seen): (Vec<At>, HashSet<At>) =
+                (callees(*start).collect(), HashSet::new());
+            while let Some(at) = pending.pop() {
+                pending.extend(seen.insert(at).then(|| callees(at)).into_iter().flatten());
+            }
+            seen.contains(start)
+        };
+        self.live
+            .iter()
+            .copied()
+            .filter(is_function)
+            .find(is_recursive)
+            .map(|at| self.item(at).name.as_str())
+    }
+
     /// One relocatable module for each unit that has live code.
     pub fn parts(&self) -> Vec<String> {
         let part = |piece: usize| {

@@ -71,6 +71,7 @@ pub fn link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnost
     stopwatch.lap("worker").seconds -= inside;
     stopwatch.laps.append(&mut compiled.timings);
     let mut warnings = std::mem::take(&mut compiled.warnings);
+    warnings.extend(compiled.images.iter().filter_map(|image| image.warning.clone()));
 
     if !matches!(request.emit, Emit::LlvmIr | Emit::LtoIr) {
         for image in &compiled.images {

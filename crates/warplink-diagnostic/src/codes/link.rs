@@ -15,6 +15,7 @@ codes! {
     NEWER_BITCODE = "newer-bitcode",
     NO_KERNELS = "no-kernels",
     NOT_A_KERNEL = "not-a-kernel",
+    NOT_INCREMENTAL = "not-incremental",
     NVVM_UNREADABLE = "nvvm-unreadable",
     RENAMED_SYMBOL = "renamed-symbol",
     SIGNATURE_MISMATCH = "signature-mismatch",

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use warplink_cache::Cache;
-use warplink_diagnostic::{Diagnostics, Place};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
 use warplink_target::{Target, Version};
 use warplink_toolchain::{Cuda, Search};
 
@@ -53,6 +53,7 @@ pub struct Image {
     pub code: Vec<u8>,
     /// The same program as relocatable PTX modules, for an incremental link.
     pub parts: Vec<String>,
+    pub warning: Option<Diagnostic>,
 }
 
 #[derive(Serialize, Deserialize)]

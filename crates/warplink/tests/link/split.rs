@@ -86,6 +86,30 @@ fn bytes_depend_on_neither_jobs_nor_cache() {
 }
 
 #[test]
+fn recursion_is_assembled_whole() {
+    need!(Cuda13);
+    let sandbox = Sandbox::new();
+    let recursive = "define void @down(i32* %p) {
+        %n = load volatile i32, i32* %p
+        %more = icmp ne i32 %n, 0
+        br i1 %more, label %again, label %done
+        again:
+        call void @down(i32* %p)
+        store volatile i32 %n, i32* %p
+        br label %done
+        done:
+        ret void }\n";
+    sandbox.write("k.ll", recursive.to_owned() + &kernel("k", 0, "call void @down(i32* %p)"));
+    sandbox
+        .run("link k.ll --incremental -o a.cubin")
+        .ok()
+        .says("warning[not-incremental]")
+        .says("`down`");
+    sandbox.run("link k.ll -o b.cubin").ok();
+    assert_eq!(sandbox.bytes("a.cubin"), sandbox.bytes("b.cubin"));
+}
+
+#[test]
 fn thin_kernels_over_a_large_function_share_units() {
     let sandbox = Sandbox::new();
     let stores: String =
