@@ -32,6 +32,7 @@ macro_rules! c_api {
 }
 
 pub mod llvm;
+pub mod nvjitlink;
 pub mod nvvm;
 
 /// Ends the process now. `exit` would run the libraries' destructors under threads that still use

@@ -47,13 +47,14 @@ impl Nvvm {
         numbers
     }
 
-    /// Verifies and compiles `module`, with what it needs of `library`. The error is the log.
+    /// Verifies and compiles `module`, with what it needs of `library`. Gives the code and the
+    /// log, which then holds warnings; the error is the log too.
     pub fn compile(
         &self,
         module: &str,
         library: Option<&[u8]>,
         options: &[String],
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<(Vec<u8>, String), String> {
         let api = &self.0;
         let options: Vec<_> = options.iter().map(|option| c_string(option)).collect();
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
@@ -74,12 +75,15 @@ impl Nvvm {
                     bytes.truncate(length);
                     bytes
                 };
+            let log = || {
+                let log = fetch(api.nvvmGetProgramLogSize, api.nvvmGetProgramLog);
+                String::from_utf8_lossy(&log).replace('\0', "").trim().to_owned()
+            };
             let check = |status: c_int| {
                 if status == 0 {
                     return Ok(());
                 }
-                let log = fetch(api.nvvmGetProgramLogSize, api.nvvmGetProgramLog);
-                let log = String::from_utf8_lossy(&log).replace('\0', "").trim().to_owned();
+                let log = log();
                 Err(if log.is_empty() { format!("libNVVM error {status}") } else { log })
             };
             check((api.nvvmAddModuleToProgram)(
@@ -98,7 +102,7 @@ impl Nvvm {
             }
             check((api.nvvmVerifyProgram)(handle, count, pointers.as_ptr()))?;
             check((api.nvvmCompileProgram)(handle, count, pointers.as_ptr()))?;
-            Ok(fetch(api.nvvmGetCompiledResultSize, api.nvvmGetCompiledResult))
+            Ok((fetch(api.nvvmGetCompiledResultSize, api.nvvmGetCompiledResult), log()))
         }
     }
 }

@@ -51,7 +51,7 @@ pub struct Compiler<'c> {
 
 enum Outcome {
     Piece(Piece),
-    Whole(Vec<u8>),
+    Whole(Vec<u8>, Option<Diagnostic>),
     Needs(Vec<warplink_formats::summary::Operation>),
 }
 
@@ -170,7 +170,7 @@ impl<'c> Compiler<'c> {
             for ((target, unit), outcome) in wave.iter().zip(outcomes) {
                 match outcome {
                     Ok(Outcome::Piece(piece)) => pieces[*target].push(piece),
-                    Ok(Outcome::Whole(code)) => wholes.push(code),
+                    Ok(Outcome::Whole(code, warning)) => wholes.push((code, warning)),
                     Ok(Outcome::Needs(operations)) => {
                         let known = late.entry(self.label(unit)).or_default();
                         let all: BTreeSet<_> = known.iter().cloned().chain(operations).collect();
@@ -203,7 +203,7 @@ impl<'c> Compiler<'c> {
         }
         let mut wholes = wholes.into_iter();
         let image = |((target, _), pieces): (&(Target, Version), &Vec<Piece>)| match wholes.next() {
-            Some(code) => Image { target: *target, code, parts: Vec::new(), warning: None },
+            Some((code, warning)) => Image { target: *target, code, parts: Vec::new(), warning },
             None => self.join(*target, pieces),
         };
         let images = self.targets.iter().zip(&pieces).map(image).collect();
@@ -241,16 +241,18 @@ impl<'c> Compiler<'c> {
             .collect();
         let generated = self.generate(target, unit, &late);
         send(&Event::Advanced);
-        let code = match generated? {
+        let (code, warning) = match generated? {
             Generated::Needs(operations) => return Ok(Outcome::Needs(operations)),
-            Generated::Code(code) if matches!(self.request.emit, Emit::LlvmIr | Emit::LtoIr) => {
-                return Ok(Outcome::Whole(code));
-            }
-            Generated::Code(code) => code,
+            Generated::Code(code) => (code, None),
+            Generated::Warned(code, log) => (code, Some(nvvm::warning(&log))),
         };
+        if matches!(self.request.emit, Emit::LlvmIr | Emit::LtoIr) {
+            return Ok(Outcome::Whole(code, warning));
+        }
         let text = String::from_utf8_lossy(&code);
         match stays_whole(self.request, self.program) {
-            true => join::whole(&text, self.program).map(|text| Outcome::Whole(text.into_bytes())),
+            true => join::whole(&text, self.program)
+                .map(|text| Outcome::Whole(text.into_bytes(), warning)),
             false => Piece::read(&text).map(Outcome::Piece),
         }
         .map_err(malformed)

@@ -17,6 +17,8 @@ use crate::{Emit, LinkRequest, OptLevel};
 #[derive(Serialize, Deserialize)]
 pub enum Generated {
     Code(Vec<u8>),
+    /// Code that libNVVM had something to say about.
+    Warned(Vec<u8>, String),
     /// Optimization brought in these operations, whose shims the unit did not hold.
     Needs(Vec<Operation>),
 }
@@ -25,7 +27,7 @@ impl Generated {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Generated::Code(code) => [b"C", &code[..]].concat(),
-            Generated::Needs(_) => serde_json::to_vec(self).unwrap_or_default(),
+            _ => serde_json::to_vec(self).unwrap_or_default(),
         }
     }
 

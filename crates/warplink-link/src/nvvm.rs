@@ -45,6 +45,7 @@ pub fn options(request: &LinkRequest, arch: Arch, debug: DebugLevel) -> Vec<Stri
     ];
     options.extend((debug == DebugLevel::Full).then(|| "-g".into()));
     options.extend((request.emit == Emit::LtoIr).then(|| "-gen-lto".into()));
+    options.extend(request.nvvm_options.iter().cloned());
     options
 }
 
@@ -55,17 +56,22 @@ pub fn run(
     options: &[String],
     is_lto: bool,
 ) -> Result<Generated, Failure> {
+    let generated = |code, log: String| match log.is_empty() {
+        true => Ok(Generated::Code(code)),
+        false => Ok(Generated::Warned(code, log)),
+    };
     match nvvm.compile(text, libdevice, options) {
-        Ok(code) if is_lto => Ok(Generated::Code(code)),
-        Ok(code) => {
+        Ok((code, log)) if is_lto => generated(code, log),
+        Ok((code, log)) => {
             let ptx = String::from_utf8_lossy(&code);
             match unknown_intrinsic(&ptx) {
                 Some(name) => {
                     Err(Failure::Backend(format!("libNVVM does not know the intrinsic `{name}`")))
                 }
-                None => Ok(Generated::Code(
+                None => generated(
                     without_lines_inside_calls(ptx.trim_end_matches('\0')).into_bytes(),
-                )),
+                    log,
+                ),
             }
         }
         Err(log) if log.contains("parse ") => {
@@ -86,8 +92,15 @@ pub fn run(
                 .help("choose another `--arch`, or set CUDA_HOME to a toolkit that has this one"),
             ))
         }
+        Err(log) if log.contains("unsupported option") => Err(Failure::Explained(
+            Diagnostic::error(codes::USAGE, "this libNVVM does not take an option").note(log),
+        )),
         Err(log) => Err(Failure::Backend(log)),
     }
+}
+
+pub fn warning(log: &str) -> Diagnostic {
+    Diagnostic::warning(codes::BACKEND_WARNING, "libNVVM warns about this program").note(log)
 }
 
 /// For a call at line 0, libNVVM writes `.loc` between the parts of the one instruction.

@@ -27,6 +27,12 @@ pub struct LinkRequest {
     /// Assemble each unit by itself and join the cubins: quicker after an edit, but a call between
     /// units costs registers.
     pub incremental: bool,
+    /// With `relocatable`: drop the `linkonce` definitions that nothing uses, as a compiler would.
+    #[doc(hidden)]
+    pub drop_linkonce: bool,
+    /// Given to libNVVM as they are.
+    #[doc(hidden)]
+    pub nvvm_options: Vec<String>,
     /// Optimize the program as one unit.
     pub unsplit: bool,
     /// The oldest PTX version to use; the code may need a newer one.

@@ -2,11 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use warplink_cache::{Cache, parse_size};
 use warplink_toolchain::{Cuda, Search, env, find_cuda};
+
+use crate::worker::Worker;
 
 /// How far one step of a link has come.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +27,8 @@ pub struct Session {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: NonZeroUsize,
     pub(crate) worker: Option<PathBuf>,
+    /// The workers that wait for another link, if any are kept.
+    pub(crate) idle: Option<Mutex<Vec<Worker>>>,
     cuda: OnceLock<Search<Cuda>>,
     listener: Option<Listener>,
 }
@@ -49,6 +53,7 @@ impl Session {
             cache: default_cache(),
             jobs,
             worker: None,
+            idle: None,
             cuda: OnceLock::new(),
             listener: None,
         }
@@ -65,6 +70,20 @@ impl Session {
     /// The `warplink` executable, of this version, to run LLVM and libNVVM in.
     pub fn worker(self, executable: impl Into<PathBuf>) -> Self {
         Session { worker: Some(executable.into()), ..self }
+    }
+
+    /// Keeps the worker after a link through libNVVM, which takes longer to load than a small kernel
+    /// takes to compile. Only for textual IR: a process can set LLVM up once.
+    #[doc(hidden)]
+    pub fn keeping_workers(self) -> Self {
+        Session { idle: Some(Mutex::default()), ..self }
+    }
+
+    /// Uses these parts of a toolkit in place of those that the environment chooses.
+    #[doc(hidden)]
+    pub fn toolkit(self, cuda: Cuda, reason: &str) -> Self {
+        let chosen = Search { found: Some(cuda), reason: reason.into(), passed_over: Vec::new() };
+        Session { cuda: chosen.into(), ..self }
     }
 
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {

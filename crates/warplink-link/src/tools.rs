@@ -8,8 +8,8 @@ use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::Version;
 use warplink_toolchain::{Cuda, OLDEST_LLVM, Search, find_llvm};
 
-const LLVM_HELP: &str =
-    "install Rust with rustup, whose LLVM is used, or set WARPLINK_LLVM to an LLVM shared library";
+const LLVM_HELP: &str = "install Rust with rustup, whose LLVM is used; or run `apt install libllvm19` or \
+    `conda install -c conda-forge libllvm22`; or set WARPLINK_LLVM to an LLVM shared library";
 pub const CUDA_HELP: &str = "set CUDA_HOME, or run `pip install 'cuda-toolkit[nvcc,nvvm]'`; `warplink doctor` shows where Warplink looked";
 
 pub struct LoadedLlvm {

@@ -8,7 +8,7 @@ use warplink_target::Version;
 
 use crate::{Search, entries, env, executable, on_path};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cuda {
     pub root: PathBuf,
     pub ptxas: Option<PathBuf>,

@@ -4,5 +4,6 @@ codes! {
     DAMAGED_INPUT = "damaged-input",
     IO = "io",
     UNSUPPORTED_INPUT = "unsupported-input",
+    UNSUPPORTED_VERSION = "unsupported-version",
     USAGE = "usage",
 }

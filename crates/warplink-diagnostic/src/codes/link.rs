@@ -4,6 +4,7 @@ codes! {
     ASSEMBLER_FAILED = "assembler-failed",
     ASSEMBLER_WARNING = "assembler-warning",
     BACKEND_FAILED = "backend-failed",
+    BACKEND_WARNING = "backend-warning",
     CONSTRUCTOR = "constructor",
     CYCLIC_INITIALIZER = "cyclic-initializer",
     DUPLICATE_SYMBOL = "duplicate-symbol",

@@ -193,6 +193,7 @@ impl Walker<'_, '_> {
                 }
                 _ if symbol.kind == Kind::Kernel => Root::Kernel,
                 _ if symbol.used => Root::Used,
+                _ if symbol.discardable && self.request.drop_linkonce => continue,
                 _ if (self.request.relocatable || !symbol.discardable)
                     && self.stays_visible(id) =>
                 {

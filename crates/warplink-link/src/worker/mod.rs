@@ -1,5 +1,5 @@
 //! The worker: a second process for the phases that touch LLVM and libNVVM, which abort on some
-//! inputs. The parent writes one task as a line of JSON, and reads events, one a line.
+//! inputs. The parent writes each task as a line of JSON, and reads events, one a line.
 
 mod parent;
 mod post_mortem;
@@ -7,7 +7,7 @@ mod post_mortem;
 use std::io::{BufRead, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{OnceLock, mpsc};
 
 use serde::{Deserialize, Serialize};
 use warplink_cache::Cache;
@@ -15,7 +15,7 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
 use warplink_target::{Target, Version};
 use warplink_toolchain::{Cuda, Search};
 
-pub use parent::describe;
+pub use parent::{Worker, describe};
 pub use post_mortem::compile;
 
 use crate::symbols::LiveSymbol;
@@ -123,21 +123,24 @@ pub fn init() {
         return;
     }
     std::panic::set_hook(Box::new(|panic| give_up(&format!("Warplink {panic}"))));
-    let mut line = String::new();
-    let task =
-        std::io::stdin().read_line(&mut line).ok().and_then(|_| serde_json::from_str(&line).ok());
-    let Some(task) = task else { give_up("the worker was given no task that it can read") };
+    let (sender, tasks) = mpsc::channel();
     let thread = std::thread::Builder::new().stack_size(jobs::STACK_SIZE).spawn(move || {
-        serve(task);
-        let _ = std::io::stdout().flush();
-        warplink_codegen::exit_at_once(0)
+        for task in tasks {
+            serve(task);
+            let _ = std::io::stdout().flush();
+        }
     });
     if let Err(error) = thread {
         give_up(&format!("the worker cannot start a thread: {error}"));
     }
-    // The parent holds the pipe open for as long as it lives and wants the result.
-    let _ = std::io::stdin().lock().skip_until(0);
-    warplink_codegen::exit_at_once(1)
+    // The parent holds the pipe open for as long as it lives and wants results.
+    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(task) => drop(sender.send(task)),
+            Err(_) => give_up("the worker was given no task that it can read"),
+        }
+    }
+    warplink_codegen::exit_at_once(0)
 }
 
 fn serve(task: Task) {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Command, ExitStatus, Stdio};
+use std::path::Path;
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::thread::JoinHandle;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_target::Version;
 
 use super::{Compiled, Described, Event, MARKER, OWN_EXECUTABLE, Suspect, Task};
-use crate::jobs;
 use crate::session::{Meter, Session};
+use crate::{Backend, Emit, LinkRequest, jobs};
 
 /// LLVM allocates many small blocks, and glibc would give back and fault in again those of each unit.
 const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_pad=4194304:\
@@ -29,6 +31,42 @@ pub struct Run {
     pub status: ExitStatus,
 }
 
+/// A worker process. It ends when its stdin is closed.
+pub struct Worker {
+    child: Child,
+    tasks: ChildStdin,
+    events: BufReader<ChildStdout>,
+    log: JoinHandle<String>,
+}
+
+impl Worker {
+    fn start(program: &Path) -> io::Result<Worker> {
+        let mut command = Command::new(program);
+        command.arg(MARKER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
+        jobs::share_jobserver(&mut command);
+        let mut child = command.spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((tasks, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let log = std::thread::Builder::new().spawn(move || {
+            let mut bytes = Vec::new();
+            let _ = stderr.read_to_end(&mut bytes);
+            String::from_utf8_lossy(&bytes).into_owned()
+        })?;
+        Ok(Worker { child, tasks, events: BufReader::new(stdout), log })
+    }
+
+    fn if_alive(mut self) -> Option<Worker> {
+        matches!(self.child.try_wait(), Ok(None)).then_some(self)
+    }
+
+    /// What it wrote on stderr, and how it ended.
+    fn end(mut self) -> io::Result<(String, ExitStatus)> {
+        drop((self.tasks, self.events));
+        Ok((self.log.join().unwrap_or_default(), self.child.wait()?))
+    }
+}
+
 pub(super) fn run(session: &Session, task: &Task, meter: &Meter<'_>) -> Result<Run, Diagnostic> {
     let program = session
         .worker
@@ -39,30 +77,22 @@ pub(super) fn run(session: &Session, task: &Task, meter: &Meter<'_>) -> Result<R
         Diagnostic::error(codes::MISSING_TOOL, "there is no `warplink` on PATH to run LLVM in")
             .help("call `warplink::init()` first in `main`, so that this program can be its own worker")
     })?;
-    let mut command = Command::new(&program);
-    command.arg(MARKER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
-    jobs::share_jobserver(&mut command);
-    let mut attempt = || {
+    let avoids_llvm =
+        |request: &LinkRequest| request.backend == Backend::Nvvm && request.emit != Emit::LlvmIr;
+    let may_share = matches!(task, Task::Link(job) if avoids_llvm(&job.request));
+    let idle = || session.idle.as_ref().filter(|_| may_share)?.lock().ok();
+    let attempt = || {
         let line = serde_json::to_string(task)? + "\n";
-        let mut child = command.spawn()?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((mut stdin, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let kept = idle().and_then(|mut idle| idle.pop()).and_then(Worker::if_alive);
+        let mut worker = kept.map_or_else(|| Worker::start(&program), Ok)?;
         let mut run = Run::default();
-        std::thread::scope(|scope| {
-            let log = scope.spawn(move || {
-                let mut bytes = Vec::new();
-                let _ = stderr.read_to_end(&mut bytes);
-                String::from_utf8_lossy(&bytes).into_owned()
-            });
-            // A worker that dies breaks these pipes, and is reported by what is missing from `run`.
-            let _ = stdin
-                .write_all(line.as_bytes())
-                .and_then(|()| listen(BufReader::new(stdout), &mut run, meter));
-            drop(stdin);
-            run.log = log.join().unwrap_or_default();
-        });
-        run.status = child.wait()?;
+        // A worker that dies breaks these pipes, and is reported by what is missing from `run`.
+        let _ = (worker.tasks.write_all(line.as_bytes()))
+            .and_then(|()| listen(&mut worker.events, &mut run, meter));
+        match run.outcome.as_ref().and_then(|_| idle()) {
+            Some(mut idle) => idle.push(worker),
+            None => (run.log, run.status) = worker.end()?,
+        }
         Ok(run)
     };
     attempt().map_err(|error| Diagnostic::io("run", &program, &error))
@@ -83,7 +113,10 @@ fn listen(mut events: impl BufRead, run: &mut Run, meter: &Meter<'_>) -> io::Res
             }
             Ok(Event::Compiled { task }) => drop(run.compiling.remove(&task)),
             Ok(Event::Suspect(suspect)) => run.suspect = Some(suspect),
-            Ok(Event::Described(described)) => run.described = Some(described),
+            Ok(Event::Described(described)) => {
+                run.described = Some(described);
+                break;
+            }
             Ok(Event::Done(mut outcome, lengths)) => {
                 for (image, length) in
                     outcome.iter_mut().flat_map(|compiled| &mut compiled.images).zip(lengths)

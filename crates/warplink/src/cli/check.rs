@@ -103,7 +103,11 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         print_file(file, report);
     }
     if report.is_json() {
-        checked.support.iter().for_each(|support| report.record("support", support));
+        for support in &checked.support {
+            let mut record = json!(support);
+            record["works"] = works(support).into();
+            report.record("support", &record);
+        }
     } else if !checked.files.is_empty() {
         report.result("", &(), || support_table(&checked, args.gpu.is_empty()));
     }
@@ -177,6 +181,18 @@ fn print_file(file: &FileCoverage, report: &Report) {
     }
 }
 
+fn works(support: &Support) -> String {
+    let total = &support.total;
+    match support.unusable_files {
+        _ if !total.usable => "no".into(),
+        files @ 1.. => format!("not {}", plural(files, "file")),
+        _ if total.fails > 0 => "in part".into(),
+        _ if total.unknown > 0 => "unknown".into(),
+        _ if total.needs_jit > 0 => "by JIT".into(),
+        _ => "yes".into(),
+    }
+}
+
 fn support_table(checked: &CheckReport, is_survey: bool) -> String {
     // A survey starts at the oldest GPU that anything works on, and no later than CUDA 13's oldest.
     let too_old = |support: &&Support| {
@@ -184,15 +200,7 @@ fn support_table(checked: &CheckReport, is_survey: bool) -> String {
     };
     let row = |support: &Support| {
         let total = &support.total;
-        let verdict = match support.unusable_files {
-            _ if !total.usable => "no".into(),
-            files @ 1.. => format!("not {}", plural(files, "file")),
-            _ if total.fails > 0 => "in part".into(),
-            _ if total.unknown > 0 => "unknown".into(),
-            _ if total.needs_jit > 0 => "by JIT".into(),
-            _ => "yes".into(),
-        };
-        let mut row = vec![total.gpu.to_string(), total.gpu.examples().join(", "), verdict];
+        let mut row = vec![total.gpu.to_string(), total.gpu.examples().join(", "), works(support)];
         row.extend(
             [total.loads, total.needs_jit, total.fails, total.unknown].map(|n| n.to_string()),
         );

@@ -354,7 +354,7 @@ fn link(
             .map_err(|error| Diagnostic::io("write", path, &error))?,
         false => output::write(path, &linked.bytes)?,
     }
-    link_report::print(&linked, path, args, report);
+    link_report::print(&linked, request.emit, path, args, report);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
-use warplink::{Diagnostic, Linked, Progress};
+use warplink::{Diagnostic, Emit, Linked, Progress};
 use warplink_diagnostic::{demangle, printable};
 use warplink_link::{LiveSymbol, Root, chain, output};
 
@@ -85,13 +85,13 @@ pub fn write_map(linked: &Linked, args: &RunArgs) -> Result<(), Diagnostic> {
     output::write(path, map.as_bytes())
 }
 
-pub fn print(linked: &Linked, path: &Path, args: &RunArgs, report: &Report) {
+pub fn print(linked: &Linked, emit: Emit, path: &Path, args: &RunArgs, report: &Report) {
     args.why_live.iter().for_each(|name| why_live(&linked.symbols, name, report));
     if args.time {
         time(linked, report);
     }
     let output = path.display().to_string();
-    report.record("linked", &json!({ "output": output, "bytes": linked.bytes.len(), "archs": linked.archs, "kernels": linked.kernels }));
+    report.record("linked", &json!({ "output": output, "emit": emit, "bytes": linked.bytes.len(), "archs": linked.archs, "kernels": linked.kernels }));
 }
 
 fn why_live(symbols: &[LiveSymbol], name: &str, report: &Report) {

@@ -28,6 +28,20 @@ struct Record<'a, T> {
     fields: &'a T,
 }
 
+/// A diagnostic's fields, and the text that people would see.
+#[derive(Serialize)]
+pub struct Rendered<'a> {
+    #[serde(flatten)]
+    diagnostic: &'a Diagnostic,
+    rendered: String,
+}
+
+impl<'a> From<&'a Diagnostic> for Rendered<'a> {
+    fn from(diagnostic: &'a Diagnostic) -> Self {
+        Rendered { diagnostic, rendered: diagnostic.to_string() }
+    }
+}
+
 pub struct Report {
     format: MessageFormat,
     lost_output: OnceLock<io::Error>,
@@ -68,7 +82,7 @@ impl Report {
 
     pub fn diagnostic(&self, diagnostic: &Diagnostic) {
         if self.is_json() {
-            return self.record("diagnostic", diagnostic);
+            return self.record("diagnostic", &Rendered::from(diagnostic));
         }
         let color = if diagnostic.is_error() { AnsiColor::Red } else { AnsiColor::Yellow };
         let (loud, bold) = (color.on_default().bold(), Style::new().bold());
