@@ -16,7 +16,7 @@ from typing import IO
 from . import _diagnostics
 from ._diagnostics import Diagnostic, Error, Record, error
 
-# A fork in the middle of a start would keep both ends of the new pipes open, and the reader waiting.
+# A fork during a start would keep both ends of the new pipes open, and the reader waiting.
 _starting = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -30,7 +30,7 @@ if hasattr(os, "register_at_fork"):
 def executable() -> str:
     """The `warplink` of this wheel. One on PATH could be of another version."""
     site = Path(__file__).parent.parent
-    # Those of `pip install --target`, of a prefix on Unix and on Windows, and of an editable install.
+    # For `pip install --target`, a prefix on Unix and on Windows, and an editable install.
     folders = [site / "bin", site / "../../../bin", site / "../../Scripts", site / "../Scripts"]
     folders.append(Path(sysconfig.get_path("scripts")))
     for folder in folders:

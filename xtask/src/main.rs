@@ -3,6 +3,7 @@
 mod check;
 mod link;
 mod process;
+mod python;
 mod setup;
 
 use anyhow::Result;
@@ -26,16 +27,33 @@ enum Task {
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Time Numba and `load_inline` with Warplink and without
+    BenchPython {
+        /// `numba`, `inline` or both
+        parts: Vec<String>,
+    },
+    /// Bundle the wheel with its GPU tests and a runner for numba-cuda's own
+    GpuPython {
+        /// The results of an earlier run: what failed or was left out there goes first
+        #[arg(long, value_name = "DIR")]
+        after: Option<std::path::PathBuf>,
+    },
+    /// Run the Python tests alone
+    TestPython {
+        /// Passed on to pytest
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Set up, then run the tests
     Test {
-        /// Passed on to `cargo test`
+        /// Passed on to `cargo test`; with any, the Python tests are left out
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
 }
 
 fn main() -> Result<()> {
-    if link::recording::act_as_linker()? {
+    if link::recording::act_as_linker()? || python::act_as_cargo()? {
         return Ok(());
     }
     match Task::parse() {
@@ -44,9 +62,13 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),
+        Task::BenchPython { parts } => python::bench(&parts),
+        Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
+        Task::TestPython { args } => python::test(&args),
         Task::Test { args } => {
             setup::all()?;
-            cargo().args(["test", "--workspace", "--locked"]).args(args).run()
+            cargo().args(["test", "--workspace", "--locked"]).args(&args).run()?;
+            if args.is_empty() { python::test(&[]) } else { Ok(()) }
         }
     }
 }

@@ -24,6 +24,8 @@ pub enum Tool {
     Cuda11,
     /// Real wheels, installed, for `cargo xtask bench-check` alone.
     Wheels,
+    /// A Python environment with numba-cuda, tvm-ffi and the tools for testing and linting.
+    Python,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
 }
@@ -41,7 +43,7 @@ impl Tool {
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12 | Tool::Wheels => self.folder(),
-            Tool::Sysroot => self.folder(),
+            Tool::Python | Tool::Sysroot => self.folder(),
         }
     }
 

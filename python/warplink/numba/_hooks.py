@@ -98,6 +98,7 @@ def complete(linker: Any) -> Any:
     task = {
         "options": [each.decode() for each in linker._get_linker_options(ptx=False).as_bytes()],
         "inputs": [(each.code_type, each.name or each.code_type) for each in objects],
+        "debug": getattr(linker, "is_for_debugging", False),
     }
     reply = ask("cubin", task, [bytes(each.code) for each in objects], LinkError)
     linker.linker, linker._complete = reply, True
@@ -127,6 +128,7 @@ def replacements(backend: str) -> dict[str, Callable[..., Any]]:
         # Only libNVVM writes LTO-IR. `ignore_nonlto` asks to see the PTX that comes of it.
         if backend == "llvm" and not ignore_nonlto:
             linker.lto = False
+        linker.is_for_debugging = "g" in library._nvvm_options
         ORIGINAL["_link_all"](library, linker, cc, ignore_nonlto)
 
     return {

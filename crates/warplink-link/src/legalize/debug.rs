@@ -110,7 +110,7 @@ pub fn unify<'a>(
     if level == DebugLevel::Lines {
         strip_variables(module, new.patch);
     }
-    locate_calls(module, &mut new, level, &unit, &no_type);
+    locate_calls(module, &mut new, level, backend, &unit, &no_type);
 }
 
 fn one_unit<'a>(
@@ -202,10 +202,14 @@ fn subprogram_for_lines(
 
 /// Code keeps its lines through inlining only if the call has a location. So every call that lacks
 /// one gets line 0, and a caller with no debug info gets a subprogram to hang that on.
+///
+/// libNVVM breaks a call at line 0 apart with `.loc`s, which cannot be mended in LTO-IR. So there
+/// such a call gets its function's first line.
 fn locate_calls<'a>(
     module: &Module<'a>,
     new: &mut Nodes<'_, 'a>,
     level: DebugLevel,
+    backend: Backend,
     unit: &str,
     no_type: &str,
 ) {
@@ -237,16 +241,19 @@ fn locate_calls<'a>(
                 let file = no_file.get_or_insert_with(|| {
                     new.add("!DIFile(filename: \"<no debug info>\", directory: \"\")")
                 });
-                let name = quote(&item.name);
+                let (name, line) = (quote(&item.name), u8::from(backend == Backend::Nvvm));
                 let subprogram = new.add(&format!(
                     "distinct !DISubprogram(name: {name}, linkageName: {name}, scope: {file}, file: {file}, \
-                     type: {no_type}, isDefinition: true, flags: DIFlagArtificial, unit: {unit})"
+                     line: {line}, scopeLine: {line}, type: {no_type}, isDefinition: true, flags: DIFlagArtificial, unit: {unit})"
                 ));
                 new.patch.insert_after(function.after_parameters, format!(" !dbg {subprogram}"));
                 subprogram
             }
             None => continue,
         };
+        let line_of = |node| module.node(node)?.field("line").filter(|line| *line != "0");
+        let first_line = function.subprogram().and_then(line_of).unwrap_or("1");
+        let line = if backend == Backend::Nvvm { first_line } else { "0" };
         let mut nowhere = None;
         for instruction in body {
             // With line info alone these describe nothing, and one of them can make libNVVM fail
@@ -255,11 +262,19 @@ fn locate_calls<'a>(
                 if level == DebugLevel::Lines {
                     new.patch.replace(instruction.text, "");
                 }
-            } else if instruction.opcode == "call" && instruction.attachment("!dbg").is_none() {
+            } else if instruction.opcode == "call" {
+                let own = instruction.attachment("!dbg");
+                if own.is_some_and(|(node, _)| backend == Backend::Llvm || line_of(node).is_some())
+                {
+                    continue;
+                }
                 let location = nowhere.get_or_insert_with(|| {
-                    new.add(&format!("!DILocation(line: 0, scope: {scope})"))
+                    new.add(&format!("!DILocation(line: {line}, scope: {scope})"))
                 });
-                new.patch.insert_after(instruction.text, format!(", !dbg {location}"));
+                match own {
+                    Some((node, _)) => new.patch.replace(node, &*location),
+                    None => new.patch.insert_after(instruction.text, format!(", !dbg {location}")),
+                }
             }
         }
     }

@@ -15,6 +15,8 @@ pub struct Task {
     options: Vec<String>,
     /// For each input: its kind, in cuda.core's words, and its name.
     inputs: Vec<(String, String)>,
+    /// Whether the kernel has full debug info.
+    debug: bool,
 }
 
 pub struct Linker<'l> {
@@ -36,10 +38,15 @@ impl<'l> Linker<'l> {
         }
         self.store.get_or(task, &contents, || {
             let library = self.library()?;
+            let mut options = task.options.clone();
+            // nvJitLink crashes when it optimizes LTO-IR that has full debug info.
+            if task.debug && options.iter().any(|option| option == "-lto") {
+                options.push("-O0".into());
+            }
             // To reach its own cache, nvJitLink would start the driver in this process.
-            let uncached = [&task.options[..], &["-no-cache".into()]].concat();
+            let uncached = [&options[..], &["-no-cache".into()]].concat();
             let output = match library.link(&inputs, &uncached) {
-                Err(Failure::UnknownOption(_)) => library.link(&inputs, &task.options),
+                Err(Failure::UnknownOption(_)) => library.link(&inputs, &options),
                 outcome => outcome,
             };
             let output = output
@@ -80,9 +87,9 @@ fn kind(word: &str, name: &str) -> Result<Kind, Diagnostic> {
 }
 
 fn explain(log: &str) -> Diagnostic {
-    let undefined =
-        log.split_once("Undefined reference to '").and_then(|(_, rest)| rest.split('\'').next());
-    match undefined {
+    // In the words of the linker, and of the assembler when there is one module.
+    let leads = ["Undefined reference to '", "Unresolved extern function '"];
+    match leads.iter().find_map(|lead| log.split_once(lead)?.1.split('\'').next()) {
         Some(name) => {
             let headline = format!("`{}` is used but never defined", demangle(name));
             Diagnostic::error(codes::UNDEFINED_SYMBOL, headline).help(

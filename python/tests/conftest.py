@@ -1,0 +1,68 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import warplink
+import warplink.numba
+
+KERNEL = b"""
+declare i32 @twice(i32)
+define void @k(i32* %p) {
+  %v = load i32, i32* %p
+  %r = call i32 @twice(i32 %v)
+  store i32 %r, i32* %p
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @k, !"kernel", i32 1}
+"""
+HELPER = b"define i32 @twice(i32 %x) {\n  %r = mul i32 %x, 2\n  ret i32 %r\n}\n"
+
+
+def skip(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"a test cannot skip in CI: {reason}")
+    pytest.skip(reason)
+
+
+def descendants(pid=None):
+    """The processes below this one that have not ended, as {id: command line}."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        try:
+            state, parent = (path / "stat").read_text().rpartition(")")[2].split()[:2]
+            if int(parent) == (pid or os.getpid()) and state != "Z":
+                found[int(path.name)] = (path / "cmdline").read_text()
+                found.update(descendants(int(path.name)))
+        except OSError:
+            continue
+    return found
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, monkeypatch):
+    """Each test has a folder with an awkward name, and a cache of its own."""
+    folder = tmp_path / "wärp $link (1)'s"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("WARPLINK_CACHE_DIR", str(folder / "cache"))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, sys.path)))
+    for name in ("WARPLINK_NUMBA", "WARPLINK_LLVM", "WARPLINK_FLAGS"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def plugin():
+    warplink.numba.install()
+    yield
+    warplink.numba.uninstall()
