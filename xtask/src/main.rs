@@ -1,5 +1,6 @@
 //! Set-up, tests and benchmarks.
 
+mod build;
 mod check;
 mod link;
 mod process;

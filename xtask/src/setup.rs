@@ -30,12 +30,13 @@ pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;
     wheels(Tool::Cuda12, CUDA_12)?;
     nvcc_12()?;
+    crate::build::setup::all()?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
 }
 
 /// Fills the tool's folder unless it already holds exactly `pin`.
-fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let folder = tool.folder();
     let stamp = folder.join("pin");
     if fs::read_to_string(&stamp).is_ok_and(|held| held == pin) {

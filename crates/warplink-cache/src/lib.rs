@@ -4,6 +4,7 @@
 //! An entry is a checksum and a payload, published by renaming. Readers take no lock. A running
 //! total of sizes, under an OS lock, tells when to evict the least recently used entries.
 
+mod files;
 mod key;
 mod upkeep;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+pub use files::{Digest, Lock};
 pub use key::{Key, KeyBuilder};
 pub use upkeep::{Usage, parse_size};
 
@@ -56,34 +58,48 @@ impl Cache {
         if key.checksum(&payload) != checksum {
             return None;
         }
-        let age =
-            file.metadata().and_then(|file| file.modified()).ok().and_then(|t| t.elapsed().ok());
-        if age.is_some_and(|age| age > USE_RESOLUTION) {
-            let _ = file.set_modified(SystemTime::now());
-        }
+        note_use(&file);
         Some(payload)
     }
 
     pub fn put(&self, key: &Key, payload: &[u8]) {
-        let _ = self.try_put(key, payload);
+        let path = self.store().join(key.to_string());
+        let _ = self.publish(&path, payload.len() as u64 + 32, |file| {
+            file.write_all(&key.checksum(payload))?;
+            file.write_all(payload)
+        });
     }
 
-    fn try_put(&self, key: &Key, payload: &[u8]) -> io::Result<()> {
-        let size = payload.len() as u64 + 32;
-        if size > self.cap {
-            return Ok(());
-        }
+    fn create_store(&self) -> io::Result<()> {
         let mut folders = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(self.store())?;
+        folders.recursive(true).create(self.store())
+    }
+
+    fn publish(
+        &self,
+        path: &Path,
+        size: u64,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if size > self.cap {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.create_store()?;
         // Counted first, so that what a killed process leaves behind is in the total too.
         self.reserve(size)?;
         let mut file = tempfile::NamedTempFile::new_in(self.store())?;
-        file.write_all(&key.checksum(payload))?;
-        file.write_all(payload)?;
-        file.persist(self.store().join(key.to_string()))?;
+        fill(file.as_file_mut())?;
+        file.persist(path)?;
         Ok(())
+    }
+}
+
+fn note_use(file: &File) {
+    let age = file.metadata().and_then(|file| file.modified()).ok().and_then(|t| t.elapsed().ok());
+    if age.is_some_and(|age| age > USE_RESOLUTION) {
+        let _ = file.set_modified(SystemTime::now());
     }
 }
 

@@ -35,7 +35,9 @@ pub fn parse_size(text: &str) -> Option<u64> {
 impl Cache {
     /// Entries and unfinished entries alone: the folder may be one that holds other things.
     fn entries(&self) -> Vec<Entry> {
-        let is_ours = |name: &str| name.starts_with(".tmp") || blake3::Hash::from_hex(name).is_ok();
+        let is_hash = |name: &str| blake3::Hash::from_hex(name).is_ok();
+        let is_ours =
+            |name: &str| name.starts_with(".tmp") || name.split('.').next().is_some_and(is_hash);
         let files = self.store().read_dir().into_iter().flatten().flatten();
         let ours = files.filter(|file| file.file_name().to_str().is_some_and(is_ours));
         ours.filter_map(|file| {

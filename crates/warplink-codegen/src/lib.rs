@@ -32,6 +32,7 @@ macro_rules! c_api {
 }
 
 pub mod llvm;
+pub mod nvrtc;
 pub mod nvvm;
 
 /// Ends the process now. `exit` would run the libraries' destructors under threads that still use
@@ -42,6 +43,27 @@ pub fn exit_at_once(status: i32) -> ! {
         safe fn _exit(status: std::ffi::c_int) -> !;
     }
     _exit(status)
+}
+
+/// Reads a result of one of NVIDIA's libraries, through the pair of functions that it has for that.
+///
+/// # Safety
+///
+/// `size` and `read` must be such a pair, and take this handle.
+unsafe fn fetch(
+    handle: *mut std::ffi::c_void,
+    size: unsafe extern "C" fn(*mut std::ffi::c_void, *mut usize) -> std::ffi::c_int,
+    read: unsafe extern "C" fn(*mut std::ffi::c_void, *mut u8) -> std::ffi::c_int,
+) -> Vec<u8> {
+    let mut length = 0;
+    // SAFETY: the buffer has the size that the library asked for, and room for a NUL.
+    unsafe {
+        size(handle, &mut length);
+        let mut bytes = vec![0; length + 1];
+        read(handle, bytes.as_mut_ptr());
+        bytes.truncate(length);
+        bytes
+    }
 }
 
 /// `text` for C, less any NUL in it.

@@ -64,16 +64,7 @@ impl Nvvm {
         unsafe {
             (api.nvvmCreateProgram)(&mut program.1);
             let handle = program.1;
-            let fetch =
-                |size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
-                 read: unsafe extern "C" fn(Handle, *mut u8) -> c_int| {
-                    let mut length = 0;
-                    size(handle, &mut length);
-                    let mut bytes = vec![0; length + 1];
-                    read(handle, bytes.as_mut_ptr());
-                    bytes.truncate(length);
-                    bytes
-                };
+            let fetch = |size, read| crate::fetch(handle, size, read);
             let check = |status: c_int| {
                 if status == 0 {
                     return Ok(());

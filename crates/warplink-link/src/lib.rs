@@ -15,6 +15,7 @@ pub mod output;
 mod repro;
 mod request;
 mod resolve;
+mod services;
 mod session;
 mod split;
 mod symbols;

@@ -71,11 +71,13 @@ impl Session {
         Session { listener: Some(Box::new(listener)), ..self }
     }
 
-    pub(crate) fn cuda(&self) -> &Search<Cuda> {
+    #[doc(hidden)]
+    pub fn cuda(&self) -> &Search<Cuda> {
         self.cuda.get_or_init(find_cuda)
     }
 
-    pub(crate) fn meter(&self, step: &'static str) -> Meter<'_> {
+    #[doc(hidden)]
+    pub fn meter(&self, step: &'static str) -> Meter<'_> {
         Meter { listener: self.listener.as_ref(), step, ..Meter::silent() }
     }
 }

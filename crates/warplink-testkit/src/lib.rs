@@ -26,6 +26,17 @@ pub enum Tool {
     Wheels,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
+    /// clang and lld 22; see [`clang`].
+    Clang,
+    /// NVRTC 13.0.
+    Nvrtc,
+    /// sccache and a Redis server.
+    Sccache,
+}
+
+/// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
+pub fn clang() -> PathBuf {
+    Tool::Clang.home().join("bin/clang-22")
 }
 
 impl Tool {
@@ -37,10 +48,10 @@ impl Tool {
     /// What to give as `CUDA_HOME` or `--sysroot`.
     pub fn home(self) -> PathBuf {
         match self {
-            Tool::Cuda13 => self.folder().join("nvidia/cu13"),
+            Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12 | Tool::Wheels => self.folder(),
+            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache => self.folder(),
             Tool::Sysroot => self.folder(),
         }
     }

@@ -28,6 +28,32 @@ pub const XDG_CACHE_HOME: Variable = Variable("XDG_CACHE_HOME");
 pub const LOCAL_APP_DATA: Variable = Variable("LOCALAPPDATA");
 pub const PROGRAM_FILES: Variable = Variable("ProgramFiles");
 
+/// The clang for `build --compiler clang`.
+pub const WARPLINK_CLANG: Variable = Variable("WARPLINK_CLANG");
+/// NVRTC's shared library, or a folder that holds it.
+pub const WARPLINK_NVRTC: Variable = Variable("WARPLINK_NVRTC");
+/// Set for the cargo that builds a kernel crate: the program that is to act as rustc's linker.
+pub const WARPLINK_LINKER: Variable = Variable("WARPLINK_LINKER");
+/// The host compiler, the first that is set.
+pub const HOST_COMPILERS: [Variable; 3] =
+    [Variable("CUDAHOSTCXX"), Variable("NVCC_CCBIN"), Variable("CXX")];
+/// What to build for when no architecture is given, the first that is set.
+pub const TVM_FFI_CUDA_ARCH_LIST: Variable = Variable("TVM_FFI_CUDA_ARCH_LIST");
+pub const TORCH_CUDA_ARCH_LIST: Variable = Variable("TORCH_CUDA_ARCH_LIST");
+pub const CUDAARCHS: Variable = Variable("CUDAARCHS");
+pub const CPATH: Variable = Variable("CPATH");
+pub const CPLUS_INCLUDE_PATH: Variable = Variable("CPLUS_INCLUDE_PATH");
+pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
+/// What compilers and linkers read for themselves, and so is part of a build's cache keys.
+pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
+    COMPILER_PATH GCC_EXEC_PREFIX LD_RUN_PATH SOURCE_DATE_EPOCH CCC_OVERRIDE_OPTIONS \
+    NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS INCLUDES PTXAS_FLAGS CUDAFE_FLAGS CL _CL_ LINK _LINK_";
+/// Visual Studio's.
+pub const INCLUDE: Variable = Variable("INCLUDE");
+pub const LIB: Variable = Variable("LIB");
+pub const VSINSTALLDIR: Variable = Variable("VSINSTALLDIR");
+pub const PROGRAM_FILES_X86: Variable = Variable("ProgramFiles(x86)");
+
 /// The driver's switches, which `check` takes into account.
 pub const CUDA_DISABLE_PTX_JIT: Variable = Variable("CUDA_DISABLE_PTX_JIT");
 pub const CUDA_FORCE_PTX_JIT: Variable = Variable("CUDA_FORCE_PTX_JIT");

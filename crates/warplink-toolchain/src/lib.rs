@@ -3,7 +3,10 @@
 mod cuda;
 mod driver;
 pub mod env;
+mod host;
+mod kit;
 mod llvm;
+mod msvc;
 
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -12,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use cuda::{Cuda, find_cuda, ptxas_version};
 pub use driver::installed_gpus;
+pub use host::{Family, HostCompiler, HostLimits, clang_candidates, host_candidates};
+pub use kit::{Kit, find_nvrtc};
 pub use llvm::{OLDEST_LLVM, find_llvm};
 
 /// The outcome of looking for one tool.

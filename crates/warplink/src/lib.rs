@@ -12,11 +12,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod build;
 pub mod check;
 
 pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
 pub use warplink_link::{
     Backend, DebugInfo, Emit, Input, LinkRequest, Linked, OptLevel, Precision, Progress, Session,
-    init, link,
+    link,
 };
 pub use warplink_target::{Arch, Target, Version};
+
+/// Lets this program be its own worker, and joins cargo's or make's jobserver. Call it first in
+/// `main`: in a worker it does the work and never returns. A program that does not call it is never
+/// run again, and needs a `warplink` of the same version on `PATH`.
+pub fn init() {
+    warplink_link::init();
+    warplink_build::init();
+}

@@ -15,15 +15,17 @@ macro_rules! codes {
     };
 }
 
+mod build;
 mod check;
 mod general;
 mod link;
 
+pub use build::*;
 pub use check::*;
 pub use general::*;
 pub use link::*;
 
-const AREAS: &[&[Code]] = &[check::ALL, general::ALL, link::ALL];
+const AREAS: &[&[Code]] = &[build::ALL, check::ALL, general::ALL, link::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

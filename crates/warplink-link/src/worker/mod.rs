@@ -26,7 +26,7 @@ use crate::{LinkRequest, jobs, tools};
 const MARKER: &str = concat!("--warplink-worker-", env!("CARGO_PKG_VERSION"));
 
 /// Set in a program that has agreed to be run again as a worker.
-static OWN_EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
+pub static OWN_EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
 
 #[derive(Serialize, Deserialize)]
 enum Task {

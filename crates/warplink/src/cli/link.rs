@@ -23,7 +23,7 @@ Examples:
   warplink link kernel.ll --backend nvvm --lineinfo --why-live helper -o kernel.ptx";
 
 /// A parser for one of a few words, each with its value.
-fn one_of<T: Copy + Send + Sync + 'static>(
+pub fn one_of<T: Copy + Send + Sync + 'static>(
     choices: &'static [(&'static str, T)],
 ) -> impl TypedValueParser<Value = T> {
     let words =
@@ -184,11 +184,11 @@ pub struct Replay {
     run: RunArgs,
 }
 
-fn usage(message: impl Into<String>) -> Diagnostic {
+pub fn usage(message: impl Into<String>) -> Diagnostic {
     Diagnostic::error(codes::USAGE, message)
 }
 
-fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
+pub fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
     let mut targets = Vec::new();
     for list in lists {
         if list == "native" {

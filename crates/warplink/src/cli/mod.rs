@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod arguments;
+mod build;
 mod cache;
 mod check;
 mod doctor;
@@ -48,6 +49,8 @@ enum Command {
     Link(Box<link::Args>),
     /// Run the link in a repro archive again
     Replay(link::Replay),
+    /// Compile CUDA C++ or a Rust crate into a library, PTX, a cubin or a fatbin
+    Build(Box<build::Args>),
     /// Show which tools were chosen, and why
     Doctor,
     /// Show or empty the cache
@@ -102,6 +105,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
     match command {
         Command::Link(args) => link::run(&args, report),
         Command::Replay(args) => link::replay(&args, report),
+        Command::Build(args) => build::run(&args, report),
         Command::Doctor => doctor::run(report),
         Command::Cache(action) => cache::run(action, report),
         Command::Inspect(args) => inspect::run(&args, report),

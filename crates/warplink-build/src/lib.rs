@@ -1,0 +1,69 @@
+//! Sources to a module. `plan` turns a request into steps of pure data, and `run` carries out those
+//! whose results are not in the cache.
+
+mod flags;
+mod plan;
+mod quoting;
+mod request;
+mod run;
+mod sources;
+mod targets;
+mod tools;
+mod worker;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use warplink_diagnostic::Diagnostics;
+use warplink_link::Session;
+use warplink_target::Target;
+
+pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
+pub use request::{BuildRequest, Cancel, Compiler, Cudart, Product, Source};
+
+pub use worker::init;
+
+use flags::Settings;
+use run::Stop;
+
+/// The result of a build.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Built {
+    /// The request's output, or else a file in the cache that is named after its content.
+    pub path: PathBuf,
+    pub targets: Vec<Target>,
+    pub steps: Vec<StepReport>,
+    pub warnings: Diagnostics,
+}
+
+/// What became of one step of the plan.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    pub name: String,
+    pub cached: bool,
+    /// Why the cache had no result.
+    pub reason: Option<String>,
+    pub seconds: f64,
+}
+
+/// The steps that [`build`] would take with an empty cache. Nothing is compiled.
+pub fn plan(session: &Session, request: &BuildRequest) -> Result<Plan, Diagnostics> {
+    let sources = sources::read(request)?;
+    Ok(plan::make(session, request, &Settings::of(request)?, &sources)?)
+}
+
+/// Builds the request's sources into one library, object, or module of device code.
+pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnostics> {
+    let sources = sources::read(request)?;
+    let mut settings = Settings::of(request)?;
+    loop {
+        let plan = plan::make(session, request, &settings, &sources)?;
+        match run::run(session, request, plan) {
+            Ok(built) => return Ok(built),
+            Err(Stop::NeedsRdc(_)) if !settings.rdc => settings.rdc = true,
+            Err(Stop::NeedsRdc(problems) | Stop::Failed(problems)) => return Err(problems),
+        }
+    }
+}

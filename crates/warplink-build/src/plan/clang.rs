@@ -1,0 +1,296 @@
+//! clang's commands.
+//!
+//! clang parses a CUDA source once for the host and once for each GPU, and nearly all of that time
+//! goes to headers. A precompiled header serves only one side, so each side is a step of its own,
+//! and the host's is handed the fatbin that the others made.
+
+use std::path::Path;
+
+use warplink_cache::Digest;
+use warplink_diagnostic::Diagnostic;
+use warplink_target::Arch;
+
+use super::{
+    Action, Content, GeneratedFile, Listing, Planner, Step, files_named, host, strings, translate,
+};
+use crate::quoting::{self, unicode};
+use crate::sources::Unit;
+use crate::{Product, tools};
+
+/// What the precompiled lines are called in clang's messages, until they are given their own name.
+const PREAMBLE_NAME: &str = "<precompiled>";
+
+/// The `#include <...>` lines that a source starts with. One in quotes ends them, since it is
+/// looked for beside the source and is likelier to be edited.
+#[derive(Debug, Default, PartialEq)]
+struct Preamble {
+    /// Each header, and the number of its line.
+    headers: Vec<(String, usize)>,
+    /// How many bytes they take.
+    length: usize,
+}
+
+impl Preamble {
+    fn of(source: &[u8]) -> Preamble {
+        let (mut preamble, mut end, mut in_comment) = (Preamble::default(), 0, false);
+        for (index, bytes) in source.split_inclusive(|byte| *byte == b'\n').enumerate() {
+            end += bytes.len();
+            let line = String::from_utf8_lossy(bytes);
+            let mut rest = line.trim_start_matches('\u{feff}').trim();
+            if rest.ends_with('\\') || rest.contains('\r') || !line.ends_with('\n') {
+                break;
+            }
+            if let Some(comment) = if in_comment { Some(rest) } else { rest.strip_prefix("/*") } {
+                let after = comment.split_once("*/").map(|split| split.1.trim());
+                (in_comment, rest) = (after.is_none(), after.unwrap_or_default());
+            }
+            let is_blank = |text: &str| text.is_empty() || text.starts_with("//");
+            let header = || {
+                let operand = rest.strip_prefix('#')?.trim_start().strip_prefix("include")?;
+                let (name, after) = operand.trim_start().strip_prefix('<')?.split_once('>')?;
+                is_blank(after.trim()).then(|| name.to_owned())
+            };
+            match header() {
+                Some(name) => {
+                    preamble.headers.push((name, index + 1));
+                    preamble.length = end;
+                }
+                None if is_blank(rest) => {}
+                None => break,
+            }
+        }
+        preamble
+    }
+
+    fn text(&self) -> String {
+        let lines = self.headers.iter().map(|(name, _)| format!("#include <{name}>\n"));
+        quoting::line_directive(PREAMBLE_NAME) + &lines.collect::<String>()
+    }
+
+    fn aliases(&self, source: &str) -> impl Iterator<Item = (String, String)> {
+        let lines = self.headers.iter().enumerate();
+        lines.map(move |(index, (_, line))| {
+            (format!("{PREAMBLE_NAME}:{}:", index + 1), format!("{source}:{line}:"))
+        })
+    }
+}
+
+impl Planner<'_> {
+    /// The flags that a precompiled header and the sources that use it must share.
+    fn clang_flags(
+        &self,
+        step: &mut Step,
+        archs: &[Arch],
+    ) -> Result<(String, Vec<String>), Diagnostic> {
+        let (settings, kit) = (self.settings, self.kit()?);
+        let clang = unicode(&tools::clang(self.session)?.program)?;
+        let include = kit.include.as_ref().ok_or_else(|| tools::lacks(&kit, "cuda_runtime.h"))?;
+        let cuda = self.session.cuda().found.as_ref();
+        let ptxas =
+            cuda.and_then(|cuda| cuda.ptxas.as_ref()).ok_or_else(|| tools::lacks(&kit, "ptxas"))?;
+        let home = unicode(include.parent().unwrap_or(include))?;
+        let mut flags = strings(["-x", "cuda", "-Wno-unknown-cuda-version", "-Qunused-arguments"]);
+        flags.extend([format!("--cuda-path={home}"), format!("--ptxas-path={}", unicode(ptxas)?)]);
+        flags.extend(archs.iter().map(|arch| format!("--offload-arch={arch}")));
+        flags.push(format!("-std={}", settings.cuda_standard));
+        if settings.rdc {
+            // The old driver's objects register their code as nvcc's do.
+            flags.extend(strings(["-fgpu-rdc", "--no-offload-new-driver"]));
+        }
+        // Thrust puts this list in its namespace's name, so every side must see all of it.
+        let mut numbers: Vec<u32> =
+            settings.targets.iter().map(|target| target.arch.number() * 10).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        let list: Vec<String> = numbers.iter().map(u32::to_string).collect();
+        flags.extend([
+            "-U__CUDA_ARCH_LIST__".into(),
+            format!("-D__CUDA_ARCH_LIST__={}", list.join(",")),
+        ]);
+
+        let mut preprocessor = settings.cuda_preprocessor.clone();
+        preprocessor.system_folders.extend(self.toolkit_headers()?.into_iter().skip(1));
+        flags.extend(preprocessor.flags());
+        // clang includes this header of cuRAND's only to work round it, and pip's toolkit lacks it.
+        let curand = "curand_mtgp32_kernel.h";
+        if !include.join(curand).is_file() {
+            let folder = self.in_work("fallback");
+            let content = Content::Text(String::new());
+            step.files.push(GeneratedFile { path: quoting::join(&folder, curand), content });
+            flags.extend(["-idirafter".into(), folder]);
+        }
+        let own = [&settings.host_flags[..], &translate::for_clang(&settings.cuda_flags)].concat();
+        // clang's level is ptxas's too, and nvcc's device code gets the highest.
+        let has_level = own.iter().any(|flag| flag.starts_with("-O"));
+        flags.extend(
+            (!has_level && !archs.is_empty())
+                .then(|| strings(["-Xarch_device", "-O3", "-Xarch_host", "-O2"]))
+                .into_iter()
+                .flatten(),
+        );
+        flags.extend(host::flags(&own, false));
+
+        step.reads.extend(files_named(&own));
+        let libdevice = cuda.and_then(|cuda| cuda.libdevice.as_deref());
+        let parts = [Path::new(&clang), ptxas].into_iter().chain(libdevice);
+        step.tools = parts.map(unicode).collect::<Result<_, _>>()?;
+        step.listing = Listing::Make;
+        Ok((clang, flags))
+    }
+
+    /// The step that precompiles a source's first headers, and CUDA's own, for one side.
+    fn precompile(
+        &mut self,
+        preamble: &Preamble,
+        unit: &Unit,
+        arch: Arch,
+        side: &str,
+    ) -> Result<usize, Diagnostic> {
+        let text = preamble.text();
+        let name = if side == "host" { "the host".into() } else { arch.to_string() };
+        let output = self.in_work(&format!("{:.12}.{side}.{arch}.pch", Digest::of(&text)));
+        let mut step = Step::new(format!("precompile headers for {name}"), output);
+        let preprocessor = &self.settings.cuda_preprocessor;
+        step.search = [&preprocessor.folders[..], &preprocessor.system_folders].concat();
+        step.aliases.extend(preamble.aliases(unit.shown()));
+        let (clang, mut arguments) = self.clang_flags(&mut step, &[arch])?;
+        let header = self.generate(&mut step, "h", text);
+        arguments.extend(strings([
+            &format!("--cuda-{side}-only"),
+            "-S",
+            "-fuse-cuid=none",
+            "-fpch-instantiate-templates",
+        ]));
+        // The result must outlive this folder, and not mind a header that was only touched.
+        for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
+            arguments.extend(strings(["-Xclang", flag]));
+        }
+        arguments.extend(strings([
+            "-MD",
+            "-MF",
+            &step.listing_path(),
+            &header,
+            "-o",
+            &step.output,
+        ]));
+        step.action = Action::Compile(self.launched(clang, arguments));
+        Ok(self.add(step))
+    }
+
+    /// Compiles one side of `unit`, or with no `side` all of it.
+    fn clang_step(
+        &mut self,
+        unit: &Unit,
+        suffix: &str,
+        archs: &[Arch],
+        side: Option<&str>,
+        own: Vec<String>,
+    ) -> Result<Step, Diagnostic> {
+        let mut step = self.compile_step(unit, suffix, &self.settings.cuda_preprocessor);
+        let (clang, flags) = self.clang_flags(&mut step, archs)?;
+        step.for_editors = self.cuda_for_editors(unit, clang.as_ref())?;
+        let (source, source_flags) = self.source_file(&mut step, unit);
+        let mut arguments = [source_flags, flags, own].concat();
+        arguments.extend(side.map(|side| format!("--cuda-{side}-only")));
+        // It names the source's private variables and kernels, and both sides must agree on it.
+        arguments.push(format!("-cuid={}", unit.identity()));
+
+        // They pay only if they are kept, and a forced header would be read before them, twice.
+        let precompiles = self.session.cache().is_some()
+            && self.launcher.is_none()
+            && self.settings.cuda_preprocessor.forced_headers.is_empty()
+            && (unit.is_readable || unit.path.is_none());
+        if let Some(side) = side.filter(|_| precompiles) {
+            let preamble = Preamble::of(&unit.bytes);
+            let header = self.precompile(&preamble, unit, archs[0], side)?;
+            step.needs.push(header);
+            step.aliases.extend(preamble.aliases(unit.shown()));
+            arguments.extend(strings(["-include-pch", &self.steps[header].output]));
+            // Those lines must not be read again: a header need not have a guard.
+            match step.files.iter_mut().find(|file| file.path == source) {
+                Some(file) => {
+                    let skipped =
+                        unit.bytes[..preamble.length].iter().filter(|byte| **byte == b'\n');
+                    let rest = String::from_utf8_lossy(&unit.bytes[preamble.length..]);
+                    let start =
+                        quoting::line_directive(unit.shown()) + &"\n".repeat(skipped.count());
+                    // Other steps of this build write the same text there.
+                    file.content = Content::Text(start + &rest);
+                }
+                None if preamble.length == 0 => {}
+                None => arguments.extend(strings([
+                    "-Xclang",
+                    &format!("-preamble-bytes={},1", preamble.length),
+                ])),
+            }
+        }
+        arguments.extend(strings([
+            "-MD",
+            "-MF",
+            &step.listing_path(),
+            &source,
+            "-o",
+            &step.output,
+        ]));
+        step.action = Action::Compile(self.launched(clang, arguments));
+        Ok(step)
+    }
+
+    pub(super) fn clang_image(
+        &mut self,
+        unit: &Unit,
+        arch: Arch,
+        kind: Product,
+    ) -> Result<Step, Diagnostic> {
+        let own = strings([if kind == Product::Ptx { "-S" } else { "-c" }]);
+        self.clang_step(unit, &format!("{arch}.{}", kind.extension()), &[arch], Some("device"), own)
+    }
+
+    pub(super) fn clang_object(&mut self, unit: &Unit) -> Result<usize, Diagnostic> {
+        let targets = &self.settings.targets;
+        let archs: Vec<Arch> = targets.iter().map(|target| target.arch).collect();
+        // A launcher would not know that the fatbin is an input of the host's side.
+        let step = if self.launcher.is_some() {
+            let with_ptx = targets.iter().filter(|target| target.ptx);
+            let mut own = strings(["-c", "--no-cuda-include-ptx=all"]);
+            own.extend(with_ptx.map(|target| format!("--cuda-include-ptx={}", target.arch)));
+            self.clang_step(unit, "o", &archs, None, own)?
+        } else {
+            let fatbin = self.fatbin(unit)?;
+            let own = strings([
+                "-c",
+                "-Xclang",
+                "-fcuda-include-gpubinary",
+                "-Xclang",
+                &self.steps[fatbin].output,
+            ]);
+            let mut step = self.clang_step(unit, "o", &archs[..1], Some("host"), own)?;
+            step.name += " for the host";
+            step.needs.push(fatbin);
+            step
+        };
+        Ok(self.add(step))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_preamble_ends_where_order_or_place_could_matter() {
+        let start =
+            "\u{feff}/* a\n#include <no> */\r\n// b\n # include <one> // c\r\n\n#include<two>\n";
+        for rest in [
+            "#define X\n",
+            "#include \"own.h\"\n",
+            "// d \\\n",
+            "#include <x> /*\n",
+            "/**/ int a;\n",
+        ] {
+            let preamble = Preamble::of(format!("{start}{rest}#include <late>\n").as_bytes());
+            assert_eq!(preamble.headers, [("one".into(), 4), ("two".into(), 6)], "{rest}");
+            assert_eq!(preamble.length, start.len());
+        }
+    }
+}

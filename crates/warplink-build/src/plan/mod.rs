@@ -1,0 +1,295 @@
+//! The plan: every command and generated file of a build, as data. Making it writes nothing.
+
+mod clang;
+mod host;
+mod link;
+mod nvcc;
+mod nvrtc;
+mod step;
+mod translate;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use warplink_cache::{Cache, Digest};
+use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_link::Session;
+use warplink_target::Target;
+use warplink_toolchain::{HostCompiler, Kit, env};
+
+pub use step::{Action, Command, Content, GeneratedFile, Image, Listing, Plan, Step};
+
+use crate::flags::{Preprocessor, Settings};
+use crate::quoting::{self, absolute, is_plain, survives_nvcc, unicode};
+use crate::sources::{Language, Unit};
+use crate::{BuildRequest, Compiler, Product, tools};
+
+/// How the name of every build's scratch folder starts.
+pub const WORK_PREFIX: &str = "warplink-build-";
+
+struct Planner<'a> {
+    session: &'a Session,
+    request: &'a BuildRequest,
+    settings: &'a Settings,
+    /// Absent when no source needs one.
+    kit: Option<Kit>,
+    launcher: Option<String>,
+    work: String,
+    steps: Vec<Step>,
+}
+
+pub fn make(
+    session: &Session,
+    request: &BuildRequest,
+    settings: &Settings,
+    units: &[Unit],
+) -> Result<Plan, Diagnostic> {
+    check(request, settings, units)?;
+    let has_cuda = units.iter().any(|unit| unit.language == Language::Cuda);
+    let launcher = request.launcher.as_ref().map(|name| tools::program(name, "the launcher"));
+    let mut planner = Planner {
+        session,
+        request,
+        settings,
+        kit: match tools::kit(session) {
+            Err(problem) if has_cuda && request.compiler != Compiler::Nvrtc => return Err(problem),
+            kit => kit.ok(),
+        },
+        launcher: launcher.transpose()?.as_deref().map(unicode).transpose()?,
+        work: work_folder()?,
+        steps: Vec::new(),
+    };
+    if request.product.has_host_code() {
+        let host = planner.host_compiler(has_cuda)?;
+        let mut objects = Vec::new();
+        for unit in units {
+            objects.extend(match (unit.language, request.compiler) {
+                (Language::Binary, _) => None,
+                (Language::Cuda, Compiler::Clang) => Some(planner.clang_object(unit)?),
+                (Language::Cuda, _) => {
+                    Some(planner.nvcc(unit, &host, Product::Object, &settings.targets)?)
+                }
+                _ => Some(planner.host_object(unit, &host)?),
+            });
+        }
+        planner.link(&host, &objects, units)?;
+    } else {
+        planner.device_code(units)?;
+    }
+    Ok(Plan {
+        targets: settings.targets.clone(),
+        why_targets: settings.why_targets.clone(),
+        work: planner.work,
+        steps: planner.steps,
+    })
+}
+
+fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<(), Diagnostic> {
+    let usage = |message: &str| Diagnostic::error(codes::USAGE, message);
+    let product = request.product;
+    let not_cuda = units.iter().find(|unit| unit.language != Language::Cuda);
+    if request.compiler == Compiler::Nvrtc && product.has_host_code() {
+        Err(usage("NVRTC compiles no host code, so it cannot make a library or an object")
+            .help("end the output's name in .cubin, .fatbin or .ptx, or use `--compiler clang`"))
+    } else if request.compiler == Compiler::Clang && cfg!(windows) {
+        Err(usage("`--compiler clang` is not available on Windows").help("use nvcc or NVRTC"))
+    } else if let Some(unit) = not_cuda.filter(|_| !product.has_host_code()) {
+        Err(usage(&format!("device code is built from .cu sources alone, not `{}`", unit.name))
+            .at(Place::file(&unit.name)))
+    } else if settings.targets.len() > 1 && matches!(product, Product::Ptx | Product::Cubin) {
+        Err(usage("only a fatbin or a library can hold several architectures")
+            .note(format!("there are several because {}", settings.why_targets))
+            .help("end the output's name in .fatbin, or give one `--arch`"))
+    } else {
+        Ok(())
+    }
+}
+
+/// A new name in a temporary folder whose path nvcc can take: nvcc's own files go there too.
+fn work_folder() -> Result<String, Diagnostic> {
+    let others: Vec<PathBuf> = match cfg!(windows) {
+        true => env::SYSTEM_ROOT.path().map(|root| root.join("Temp")).into_iter().collect(),
+        false => vec!["/tmp".into(), "/var/tmp".into()],
+    };
+    let usable = |folder: &String| {
+        (if cfg!(windows) { survives_nvcc } else { is_plain })(folder) && Path::new(folder).is_dir()
+    };
+    let own = std::env::temp_dir();
+    let folder = [&own].into_iter().chain(&others).filter_map(|f| absolute(f).ok()).find(usable);
+    let folder = folder.ok_or_else(|| {
+        Diagnostic::error(codes::IO, format!("cannot compile in `{}`", own.display())).help(
+            "set TMPDIR, or TMP on Windows, to a folder with only letters and digits in its path",
+        )
+    })?;
+    // The id tells a forked child from its parent, whose random state it has.
+    let name = format!("{WORK_PREFIX}{:016x}", RandomState::new().hash_one(std::process::id()));
+    Ok(quoting::join(folder.trim_end_matches(std::path::MAIN_SEPARATOR), &name))
+}
+
+fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(String::from).into()
+}
+
+impl Planner<'_> {
+    fn kit(&self) -> Result<Kit, Diagnostic> {
+        self.kit.clone().map_or_else(|| tools::kit(self.session), Ok)
+    }
+
+    fn host_compiler(&self, has_cuda: bool) -> Result<HostCompiler, Diagnostic> {
+        let is_waived = |flag: &String| flag.ends_with("-allow-unsupported-compiler");
+        let is_for_nvcc = has_cuda
+            && self.request.compiler == Compiler::Nvcc
+            && !self.settings.cuda_flags.iter().any(is_waived);
+        let limits = self.kit.as_ref().filter(|_| is_for_nvcc).map(Kit::limits);
+        tools::host(self.session, self.settings.host_compiler.as_deref(), limits)
+    }
+
+    /// Adds a step unless one with that output is there, and gives its index.
+    fn add(&mut self, step: Step) -> usize {
+        self.steps.iter().position(|known| known.output == step.output).unwrap_or_else(|| {
+            self.steps.push(step);
+            self.steps.len() - 1
+        })
+    }
+
+    fn in_work(&self, name: &str) -> String {
+        quoting::join(&self.work, name)
+    }
+
+    /// A step that compiles `unit` into a file whose name ends in `suffix`.
+    fn compile_step(&self, unit: &Unit, suffix: &str, preprocessor: &Preprocessor) -> Step {
+        let output = self.in_work(&format!("{}.{suffix}", unit.identity()));
+        let mut step = Step::new(format!("compile {}", unit.name), output);
+        step.source = Some(unit.shown().into());
+        step.source_digest = Some(Digest::of(&unit.bytes));
+        step.reads.extend(unit.path.clone());
+        let inherited =
+            [env::CPATH, env::CPLUS_INCLUDE_PATH].into_iter().flat_map(env::Variable::paths);
+        step.search = [&preprocessor.folders[..], &preprocessor.system_folders].concat();
+        step.search.extend(inherited.filter_map(|folder| unicode(&folder).ok()));
+        step.search.extend(folder_of(unit));
+        step
+    }
+
+    /// Has the step write a file, and gives its path. A launcher hashes paths, so for one the file
+    /// is put in the cache, where its path is always the same.
+    fn generate(&self, step: &mut Step, extension: &str, text: String) -> String {
+        let digest = Digest::of(&text);
+        let stable = |cache: &Cache| absolute(&cache.file_path(digest, extension)).ok();
+        let cache = self.session.cache().filter(|_| self.launcher.is_some());
+        let path = cache.and_then(stable).filter(|path| survives_nvcc(path));
+        let path = path.unwrap_or_else(|| self.in_work(&format!("{digest:.12}.{extension}")));
+        step.files.push(GeneratedFile { path: path.clone(), content: Content::Text(text) });
+        path
+    }
+
+    /// The file to give a compiler for `unit`, and flags that go with it.
+    fn source_file(&self, step: &mut Step, unit: &Unit) -> (String, Vec<String>) {
+        if let Some(path) = unit.path.as_ref().filter(|_| unit.is_readable) {
+            return (path.clone(), Vec::new());
+        }
+        let extension = match unit.language {
+            Language::Cuda => "cu",
+            Language::C => "c",
+            _ => "cpp",
+        };
+        let text = quoting::line_directive(unit.shown()) + &String::from_utf8_lossy(&unit.bytes);
+        step.unreal.push(unit.shown().into());
+        let flags = folder_of(unit).map(|folder| format!("-I{folder}"));
+        (self.generate(step, extension, text), flags.into_iter().collect())
+    }
+
+    /// What an editor needs to parse a `.cu` source, in flags that nvcc and clang both take.
+    fn cuda_for_editors(&self, unit: &Unit, compiler: &Path) -> Result<Vec<String>, Diagnostic> {
+        let mut preprocessor = self.settings.cuda_preprocessor.clone();
+        preprocessor.folders.extend(self.toolkit_headers()?);
+        let start =
+            strings([&unicode(compiler)?, "-c", &format!("-std={}", self.settings.cuda_standard)]);
+        Ok([start, preprocessor.flags(), strings([unit.shown()])].concat())
+    }
+
+    /// A compiler's command, behind the launcher.
+    fn launched(&self, program: String, arguments: Vec<String>) -> Command {
+        let mut command = Command::new(program, arguments);
+        command.launcher = self.launcher.clone();
+        command
+    }
+
+    /// PTX, a cubin or a fatbin.
+    fn device_code(&mut self, units: &[Unit]) -> Result<(), Diagnostic> {
+        let (product, targets) = (self.request.product, &self.settings.targets);
+        let host = match self.request.compiler {
+            Compiler::Nvcc => Some(self.host_compiler(true)?),
+            _ => None,
+        };
+        let mut modules = Vec::new();
+        for unit in units {
+            modules.push(match (&host, product) {
+                (Some(host), _) => self.nvcc(unit, host, product, targets)?,
+                (None, Product::Fatbin) => self.fatbin(unit)?,
+                (None, _) => self.image(unit, targets[0], product)?,
+            });
+        }
+        if self.settings.rdc {
+            let inputs = modules.iter().map(|index| self.steps[*index].output.clone()).collect();
+            let output = self.in_work(&format!("linked.{}", product.extension()));
+            let mut step = Step::new("link device code".into(), output);
+            step.needs = modules;
+            self.device_link(step, inputs, product, Vec::new())?;
+        }
+        Ok(())
+    }
+
+    /// One cubin or PTX module, from clang or NVRTC.
+    fn image(&mut self, unit: &Unit, target: Target, kind: Product) -> Result<usize, Diagnostic> {
+        let mut step = match self.request.compiler {
+            Compiler::Nvrtc => self.nvrtc_image(unit, target.arch, kind)?,
+            _ => self.clang_image(unit, target.arch, kind)?,
+        };
+        let arch =
+            if kind == Product::Ptx { target.arch.compute_name() } else { target.arch.to_string() };
+        step.name += &format!(" for {arch}");
+        Ok(self.add(step))
+    }
+
+    fn fatbin(&mut self, unit: &Unit) -> Result<usize, Diagnostic> {
+        let output = self.in_work(&format!("{}.fatbin", unit.identity()));
+        let mut step = Step::new(format!("pack {}", unit.name), output);
+        let mut images = Vec::new();
+        for target in &self.settings.targets {
+            for (wanted, kind) in [(target.cubin, Product::Cubin), (target.ptx, Product::Ptx)] {
+                if wanted {
+                    let index = self.image(unit, *target, kind)?;
+                    step.needs.push(index);
+                    images.push(Image {
+                        path: self.steps[index].output.clone(),
+                        arch: target.arch,
+                        kind,
+                    });
+                }
+            }
+        }
+        step.action = Action::Pack { images };
+        Ok(self.add(step))
+    }
+}
+
+fn folder_of(unit: &Unit) -> Option<String> {
+    Some(Path::new(unit.path.as_ref()?).parent()?.to_str()?.to_owned())
+}
+
+/// The files that flags name, as in `@FILE`, `-Wl,--version-script=FILE` or `FILE.a`.
+fn files_named(flags: &[String]) -> Vec<String> {
+    let parts = |flag: &'_ String| -> Vec<String> {
+        let mut parts: Vec<&str> = flag.split([',', '=', '@']).collect();
+        parts.extend(
+            [flag.as_str()]
+                .into_iter()
+                .chain(flag.split_once(['=', '@', ':']).map(|split| split.1)),
+        );
+        parts.sort_unstable();
+        parts.dedup();
+        parts.into_iter().filter(|part| Path::new(part).is_file()).map(String::from).collect()
+    };
+    flags.iter().flat_map(parts).collect()
+}

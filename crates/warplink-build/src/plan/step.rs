@@ -1,0 +1,230 @@
+//! What a plan is made of, and how it is shown.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+use warplink_cache::Digest;
+use warplink_diagnostic::printable;
+use warplink_target::{Arch, Target};
+
+use crate::Product;
+use crate::quoting::for_shell;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    pub targets: Vec<Target>,
+    pub why_targets: String,
+    /// The scratch folder, which exists only while steps run.
+    pub work: String,
+    /// Each comes after those that it needs. The last one's output is the result.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    pub name: String,
+    /// The user's file that it compiles.
+    pub source: Option<String>,
+    /// The steps whose outputs it reads, by index.
+    pub needs: Vec<usize>,
+    /// Written before it runs.
+    pub files: Vec<GeneratedFile>,
+    pub action: Action,
+    pub output: String,
+    #[serde(skip)]
+    pub(crate) for_editors: Vec<String>,
+    #[serde(skip)]
+    pub(crate) source_digest: Option<Digest>,
+    /// Programs and shared libraries, which count as changed when they are replaced.
+    #[serde(skip)]
+    pub(crate) tools: Vec<String>,
+    /// Files whose content counts, beside those in the listing.
+    #[serde(skip)]
+    pub(crate) reads: Vec<String>,
+    #[serde(skip)]
+    pub(crate) listing: Listing,
+    /// Names that may be in the listing though they are no files.
+    #[serde(skip)]
+    pub(crate) unreal: Vec<String>,
+    /// Folders in which a new file could hide a header.
+    #[serde(skip)]
+    pub(crate) search: Vec<String>,
+    /// Replacements that turn generated names in the tool's output into the user's.
+    #[serde(skip)]
+    pub(crate) aliases: Vec<(String, String)>,
+}
+
+/// Where a compiler lists the files that it read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listing {
+    None,
+    /// A rule for make, in the step's [`Step::listing_path`].
+    Make,
+    /// nvcc's form of that, which escapes only spaces.
+    Nvcc,
+    /// MSVC's `/showIncludes`.
+    Notes,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Action {
+    Compile(Command),
+    /// The host link. If the library then exports symbols of its device code, it is linked again
+    /// with a version script that hides them, unless `may_hide` is false. Last, it is checked.
+    Link {
+        command: Command,
+        is_library: bool,
+        may_hide: bool,
+    },
+    /// Warplink's own link of relocatable device code.
+    DeviceLink {
+        inputs: Vec<String>,
+        libraries: Vec<String>,
+        product: Product,
+    },
+    /// Puts images in a fatbin.
+    Pack {
+        images: Vec<Image>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Image {
+    pub path: String,
+    pub arch: Arch,
+    pub kind: Product,
+}
+
+/// A program's exact arguments. No shell reads them.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Command {
+    pub launcher: Option<String>,
+    pub program: String,
+    pub arguments: Vec<String>,
+    /// Added to the inherited environment.
+    pub environment: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GeneratedFile {
+    pub path: String,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Content {
+    Text(String),
+    /// A symbolic link to this path.
+    Link(String),
+}
+
+impl Step {
+    pub(crate) fn new(name: String, output: String) -> Step {
+        Step {
+            name,
+            source: None,
+            needs: Vec::new(),
+            files: Vec::new(),
+            action: Action::Pack { images: Vec::new() },
+            output,
+            for_editors: Vec::new(),
+            source_digest: None,
+            tools: Vec::new(),
+            reads: Vec::new(),
+            listing: Listing::None,
+            unreal: Vec::new(),
+            search: Vec::new(),
+            aliases: Vec::new(),
+        }
+    }
+
+    pub fn command(&self) -> Option<&Command> {
+        match &self.action {
+            Action::Compile(command) | Action::Link { command, .. } => Some(command),
+            _ => None,
+        }
+    }
+
+    /// A command that compiles the step's source where it is, and needs no generated file.
+    pub fn for_editors(&self) -> Option<&[String]> {
+        Some(&self.for_editors[..]).filter(|words| !words.is_empty())
+    }
+
+    pub(crate) fn listing_path(&self) -> String {
+        format!("{}.d", self.output)
+    }
+
+    pub(crate) fn extension(&self) -> &str {
+        Path::new(&self.output).extension().and_then(|text| text.to_str()).unwrap_or_default()
+    }
+}
+
+impl Command {
+    pub(crate) fn new(program: String, arguments: Vec<String>) -> Command {
+        Command { launcher: None, program, arguments, environment: Vec::new() }
+    }
+
+    /// The launcher, the program and its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &String> {
+        self.launcher.iter().chain([&self.program]).chain(&self.arguments)
+    }
+}
+
+fn line<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
+    words.into_iter().map(|word| for_shell(word)).collect::<Vec<_>>().join(" ")
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |target: &Target| match (target.cubin, target.ptx) {
+            (true, true) => format!("{}+PTX", target.arch),
+            (true, false) => target.arch.to_string(),
+            _ => target.arch.compute_name(),
+        };
+        let targets: Vec<String> = self.targets.iter().map(name).collect();
+        writeln!(f, "targets: {} ({})", targets.join(", "), self.why_targets)?;
+        for (index, step) in self.steps.iter().enumerate() {
+            let needs: Vec<String> = step.needs.iter().map(|need| (need + 1).to_string()).collect();
+            let after = if needs.is_empty() {
+                String::new()
+            } else {
+                format!(", after {}", needs.join(", "))
+            };
+            writeln!(f, "\n{}. {}{after}", index + 1, printable(&step.name))?;
+            let mut lines = Vec::new();
+            for GeneratedFile { path, content } in &step.files {
+                match content {
+                    Content::Link(target) => lines.push(format!("link {path} to {target}")),
+                    Content::Text(text) => {
+                        lines.push(format!("write {path}"));
+                        // A source in memory is the user's own, and may be long.
+                        let shown = if text.starts_with("#line") { 1 } else { usize::MAX };
+                        lines.extend(text.lines().take(shown).map(|line| format!("  | {line}")));
+                    }
+                }
+            }
+            lines.push(match &step.action {
+                Action::Compile(command) | Action::Link { command, .. } => line(command.words()),
+                Action::DeviceLink { inputs, libraries, .. } => {
+                    format!("(Warplink) link {}", line(inputs.iter().chain(libraries)))
+                }
+                Action::Pack { images } => {
+                    format!("(Warplink) pack {}", line(images.iter().map(|image| &image.path)))
+                }
+            });
+            lines.iter().try_for_each(|line| writeln!(f, "   {}", printable(line)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! nvcc's common flags in the spelling of the other two compilers, so that one list serves all three.
+//! Any other flag is passed on as it is.
+
+use crate::flags::Words;
+use crate::quoting::split_list;
+
+/// Flags that ask nvcc for what clang and NVRTC do anyway, or that mean nothing to them.
+const NEEDLESS: &[&str] = &[
+    "expt-relaxed-constexpr",
+    "expt-extended-lambda",
+    "extended-lambda",
+    "allow-unsupported-compiler",
+    "forward-unknown-to-host-compiler",
+    "Wno-deprecated-gpu-targets",
+];
+
+/// Calls `spell` with each flag as it stands, and as a name with no dashes and a value.
+fn each(flags: &[String], spell: impl Fn(&str, &str, &str) -> Vec<String>) -> Vec<String> {
+    let (mut words, mut spelled) = (Words(flags), Vec::new());
+    while !words.0.is_empty() {
+        if words.value(&["-t", "--threads"]).is_some() {
+        } else if let Some(count) = words.value(&["-maxrregcount", "--maxrregcount"]) {
+            spelled.extend(spell(&format!("--maxrregcount={count}"), "maxrregcount", count));
+        } else if let Some(flag) = words.any() {
+            let bare = flag.trim_start_matches('-');
+            let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
+            spelled.extend(if NEEDLESS.contains(&name) {
+                Vec::new()
+            } else {
+                spell(flag, name, value)
+            });
+        }
+    }
+    spelled
+}
+
+pub fn for_clang(flags: &[String]) -> Vec<String> {
+    let for_ptxas = |word: String| ["-Xcuda-ptxas".to_owned(), word];
+    each(flags, |flag, name, value| {
+        let words: &[&str] = match (name, value) {
+            ("Xptxas", list) => return split_list(list).into_iter().flat_map(for_ptxas).collect(),
+            ("maxrregcount", _) => return for_ptxas(flag.into()).into(),
+            ("use_fast_math", _) => {
+                &["-fgpu-flush-denormals-to-zero", "-fgpu-approx-transcendentals"]
+            }
+            ("ftz", "true") => &["-fgpu-flush-denormals-to-zero"],
+            ("fmad", "false") => &["-ffp-contract=off", "-Xcuda-ptxas", "--fmad=false"],
+            ("lineinfo" | "generate-line-info", _) => &["-gline-tables-only"],
+            ("G" | "device-debug", _) => &["-g", "--cuda-noopt-device-debug"],
+            _ => &[flag],
+        };
+        words.iter().map(|word| (*word).to_owned()).collect()
+    })
+}
+
+pub fn for_nvrtc(flags: &[String]) -> Vec<String> {
+    each(flags, |flag, name, value| match name {
+        "Xptxas" => {
+            split_list(value).iter().map(|word| format!("--ptxas-options={word}")).collect()
+        }
+        // These are about host code.
+        "O0" | "O1" | "O2" | "O3" | "g" => Vec::new(),
+        _ => vec![flag.into()],
+    })
+}

@@ -1,0 +1,230 @@
+//! Doing what one step says, in the scratch folder.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::SystemTime;
+
+use warplink_check::{CheckOptions, SymbolClass, check, isolate};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_formats::fatbin;
+use warplink_link::{Session, output};
+
+use super::group::Group;
+use super::{Stop, headers, listing, log};
+use crate::plan::Image;
+use crate::{Action, BuildRequest, Command, Content, GeneratedFile, Plan, Product, Step};
+
+pub struct Workshop<'a> {
+    session: &'a Session,
+    request: &'a BuildRequest,
+    plan: &'a Plan,
+    group: Group,
+    /// A file that changed later may have been read in either state.
+    pub opened: SystemTime,
+}
+
+impl Drop for Workshop<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.plan.work);
+    }
+}
+
+fn create_folder(path: &Path, is_new: bool) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(!is_new).create(path)
+}
+
+/// MSVC reads the ANSI code page unless a file starts with a byte-order mark.
+fn encode(path: &str, text: &str) -> Vec<u8> {
+    let marked = || format!("\u{feff}{text}");
+    match cfg!(windows) && !text.is_ascii() {
+        true if path.ends_with(".rsp") => {
+            marked().encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        true => marked().into(),
+        false => text.into(),
+    }
+}
+
+impl<'a> Workshop<'a> {
+    pub fn open(
+        session: &'a Session,
+        request: &'a BuildRequest,
+        plan: &'a Plan,
+    ) -> Result<Self, Diagnostic> {
+        let (opened, work) = (SystemTime::now(), Path::new(&plan.work));
+        create_folder(work, true).map_err(|error| Diagnostic::io("create", work, &error))?;
+        let group = Group::new(&plan.work)
+            .map_err(|error| Diagnostic::io("start processes in", work, &error))?;
+        std::thread::sleep(headers::TICK.saturating_sub(opened.elapsed().unwrap_or_default()));
+        Ok(Workshop { session, request, plan, group, opened })
+    }
+
+    /// Writes the step's generated files, which steps may share.
+    pub fn prepare(&self, step: &Step) -> Result<(), Diagnostic> {
+        for GeneratedFile { path: name, content } in &step.files {
+            let path = Path::new(name);
+            let failed = |error| Diagnostic::io("write", path, &error);
+            create_folder(path.parent().unwrap_or(path), false).map_err(failed)?;
+            match content {
+                Content::Text(text) => output::write(path, &encode(name, text))?,
+                #[cfg(unix)]
+                Content::Link(target) if !path.is_symlink() => {
+                    std::os::unix::fs::symlink(target, path).map_err(failed)?
+                }
+                Content::Link(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the warnings, and the headers that were read or why those are not known.
+    pub fn perform(&self, step: &Step) -> (Result<Diagnostics, Stop>, Result<Vec<String>, String>) {
+        let mut read = Ok(Vec::new());
+        let result = match &step.action {
+            Action::Compile(command) => self.compile(step, command, &mut read),
+            Action::Link { command, is_library, may_hide } => {
+                self.link(step, command, *is_library, *may_hide).map_err(Stop::Failed)
+            }
+            Action::DeviceLink { inputs, libraries, product } => {
+                self.device_link(step, inputs, libraries, *product).map_err(Stop::Failed)
+            }
+            Action::Pack { images } => pack(step, images).map_err(Stop::from),
+        };
+        (result, read)
+    }
+
+    /// Gives all that the command printed.
+    fn execute(&self, step: &Step, command: &Command) -> Result<(ExitStatus, String), Diagnostic> {
+        let words: Vec<&String> = command.words().collect();
+        let mut process = std::process::Command::new(words[0]);
+        process.args(&words[1..]).envs(command.environment.iter().cloned());
+        // A launcher's server outlives the scratch folder.
+        let work = Path::new(&self.plan.work);
+        let temporary = work.parent().filter(|_| command.launcher.is_some()).unwrap_or(work);
+        let names: &[&str] = if cfg!(windows) { &["TMP", "TEMP"] } else { &["TMPDIR"] };
+        process.envs(names.iter().map(|name| (name, temporary)));
+        // A file, since a daemon that the tool starts would keep a pipe open.
+        let log = format!("{}.log", step.output);
+        let mut attempt = || {
+            let file = File::create(&log)?;
+            process.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+            let status = match &command.launcher {
+                // On Windows the job would take the launcher's server with it.
+                Some(_) if cfg!(windows) => process.status()?,
+                _ => self.group.run(&mut process, &self.request.cancel)?,
+            };
+            Ok((status, String::from_utf8_lossy(&fs::read(&log)?).into_owned()))
+        };
+        let outcome = attempt();
+        self.request.cancel.check()?;
+        outcome.map_err(|error| Diagnostic::io("run", words[0].as_ref(), &error))
+    }
+
+    fn compile(
+        &self,
+        step: &Step,
+        command: &Command,
+        read: &mut Result<Vec<String>, String>,
+    ) -> Result<Diagnostics, Stop> {
+        let (status, mut printed) = self.execute(step, command)?;
+        *read = listing::read(step, &mut printed);
+        let failure = || log::failure(step, status, &printed).into();
+        if log::asks_for_rdc(&printed) {
+            Err(Stop::NeedsRdc(failure()))
+        } else if status.success() {
+            Ok(log::warning(step, &printed).into_iter().collect())
+        } else {
+            Err(Stop::Failed(failure()))
+        }
+    }
+
+    fn link(
+        &self,
+        step: &Step,
+        command: &Command,
+        is_library: bool,
+        may_hide: bool,
+    ) -> Result<Diagnostics, Diagnostics> {
+        let link = |command: &Command| match self.execute(step, command)? {
+            (status, printed) if status.success() => Ok(log::warning(step, &printed)),
+            (status, printed) => Err(log::failure(step, status, &printed)),
+        };
+        let mut findings: Diagnostics = link(command)?.into_iter().collect();
+        if !is_library {
+            return Ok(findings);
+        }
+        if cfg!(unix) {
+            // Binding to its own symbols is not enough: another library could bind to them too.
+            let isolation = isolate(&step.output, None)?;
+            let script = isolation.version_script();
+            let is_exposed = isolation.changes.iter().any(|change| match change.class {
+                SymbolClass::Function => false,
+                SymbolClass::Launcher => script.contains(&format!("\"{}\"", change.symbol)),
+                _ => true,
+            });
+            if is_exposed && may_hide {
+                let (path, mut again) = (format!("{}.map", step.output), command.clone());
+                output::write(path.as_ref(), script.as_bytes())?;
+                again.arguments.push(format!("-Wl,--version-script={path}"));
+                link(&again)?;
+            }
+            isolate(&step.output, Some(step.output.as_ref()))?;
+        }
+        let mut options = CheckOptions::default();
+        options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
+        options.library_path = cfg!(unix).then(Vec::new);
+        findings.extend(renamed(step, check(&[&step.output], &options).diagnostics));
+        findings.checkpoint()?;
+        Ok(findings)
+    }
+
+    fn device_link(
+        &self,
+        step: &Step,
+        inputs: &[String],
+        libraries: &[String],
+        product: Product,
+    ) -> Result<Diagnostics, Diagnostics> {
+        let _ = (self.session, inputs, libraries, product);
+        Err(Diagnostic::error(
+            codes::USAGE,
+            format!("cannot {}: relocatable device code is not supported", step.name),
+        )
+        .into())
+    }
+}
+
+/// Diagnostics of Warplink's own, with the user's names for the files in the scratch folder.
+fn renamed(step: &Step, diagnostics: Diagnostics) -> Diagnostics {
+    let rename = |mut diagnostic: Diagnostic| {
+        let files = diagnostic.places.iter_mut().map(|place| &mut place.file);
+        let texts = files
+            .chain([&mut diagnostic.message])
+            .chain(&mut diagnostic.notes)
+            .chain(&mut diagnostic.help);
+        texts.for_each(|text| *text = log::in_users_names(step, text));
+        diagnostic
+    };
+    diagnostics.into_iter().map(rename).collect()
+}
+
+fn pack(step: &Step, images: &[Image]) -> Result<Diagnostics, Diagnostic> {
+    let read = |image: &Image| {
+        fs::read(&image.path).map_err(|error| Diagnostic::io("read", image.path.as_ref(), &error))
+    };
+    let contents: Vec<Vec<u8>> = images.iter().map(read).collect::<Result<_, _>>()?;
+    let images = images.iter().zip(&contents).map(|(image, bytes)| {
+        let kind = if image.kind == Product::Ptx { fatbin::Kind::Ptx } else { fatbin::Kind::Cubin };
+        fatbin::Image { kind, arch: image.arch, bytes }
+    });
+    let bytes = fatbin::write(&images.collect::<Vec<_>>()).map_err(|error| {
+        Diagnostic::error(codes::VERIFY_FAILED, format!("cannot {}: {}", step.name, error.message))
+    })?;
+    output::write(step.output.as_ref(), &bytes)?;
+    Ok(Diagnostics::default())
+}

@@ -1,0 +1,114 @@
+//! Reading the sources, and telling their languages apart.
+
+use std::path::Path;
+
+use warplink_cache::Digest;
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_formats::text;
+
+use crate::quoting::absolute;
+use crate::{BuildRequest, Source};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Cuda,
+    Cxx,
+    C,
+    /// An object or a library.
+    Binary,
+}
+
+pub struct Unit {
+    /// As the user wrote it.
+    pub name: String,
+    pub language: Language,
+    /// The absolute path, unless the source is in memory.
+    pub path: Option<String>,
+    pub bytes: Vec<u8>,
+    /// Whether a compiler can read the file at `path` as it is.
+    pub is_readable: bool,
+}
+
+impl Unit {
+    /// Tells this source's files from those of others, whatever else is in the build.
+    pub fn identity(&self) -> String {
+        let digest = match &self.path {
+            Some(path) => Digest::of(path),
+            None => Digest::of([self.name.as_bytes(), &self.bytes].concat()),
+        };
+        format!("{digest:.12}")
+    }
+
+    /// What compilers are to call it.
+    pub fn shown(&self) -> &str {
+        self.path.as_deref().unwrap_or(&self.name)
+    }
+}
+
+pub fn read(request: &BuildRequest) -> Result<Vec<Unit>, Diagnostics> {
+    if request.sources.is_empty() {
+        let problem = Diagnostic::error(codes::USAGE, "there are no sources");
+        return Err(problem.help("name at least one .cu or .cpp file").into());
+    }
+    let (mut units, mut problems) = (Vec::<Unit>::new(), Diagnostics::default());
+    let output = request.output.as_ref().and_then(|output| output.canonicalize().ok());
+    for source in &request.sources {
+        if output.is_some() && source.text.is_none() && source.path.canonicalize().ok() == output {
+            let message = format!("`{}` is both a source and the output", source.path.display());
+            problems.push(Diagnostic::error(codes::USAGE, message));
+        }
+        match unit(source) {
+            Ok(unit) if units.iter().any(|known| known.identity() == unit.identity()) => {}
+            Ok(unit) => units.push(unit),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    problems.checkpoint()?;
+    Ok(units)
+}
+
+fn language(path: &Path) -> Option<Language> {
+    let extension = path.extension()?.to_str()?;
+    match extension.to_ascii_lowercase().as_str() {
+        "cu" => Some(Language::Cuda),
+        "c" if extension == "c" || cfg!(windows) => Some(Language::C),
+        "c" | "cpp" | "cc" | "cxx" | "c++" => Some(Language::Cxx),
+        "o" | "obj" | "a" | "lib" | "so" => Some(Language::Binary),
+        _ => path.file_name()?.to_str()?.contains(".so.").then_some(Language::Binary),
+    }
+}
+
+fn unit(source: &Source) -> Result<Unit, Diagnostic> {
+    let name = source.path.display().to_string();
+    let refuse = |code, why: &str| {
+        Diagnostic::error(code, format!("cannot build `{name}`: {why}")).at(Place::file(&name))
+    };
+    let unreadable = |error| Diagnostic::io("read", &source.path, &error);
+    if source.text.is_none() && !source.path.metadata().map_err(unreadable)?.is_file() {
+        return Err(refuse(codes::UNSUPPORTED_INPUT, "it is not a file"));
+    }
+    let language = language(&source.path)
+        .filter(|language| *language != Language::Binary || source.text.is_none())
+        .ok_or_else(|| {
+            refuse(codes::UNSUPPORTED_INPUT, "its extension names no language")
+                .help("sources end in .cu, .cpp, .cc, .cxx or .c; `warplink link` takes IR and PTX")
+        })?;
+    if let Some(text) = &source.text {
+        let bytes = text.trim_start_matches('\u{feff}').into();
+        return Ok(Unit { name, language, path: None, bytes, is_readable: false });
+    }
+    let mut bytes = match language {
+        Language::Binary => Vec::new(),
+        _ => std::fs::read(&source.path).map_err(unreadable)?,
+    };
+    let is_utf16 = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    if is_utf16 {
+        let decoded = text::decode(&bytes);
+        let decoded = decoded.map_err(|error| refuse(codes::DAMAGED_INPUT, &error.message))?;
+        bytes = decoded.into_owned().into();
+    }
+    if memchr::memchr(0, &bytes).is_some() {
+        return Err(refuse(codes::DAMAGED_INPUT, "it holds NUL bytes, so it is not source text"));
+    }
+    Ok(Unit { name, language, path: Some(absolute(&source.path)?), bytes, is_readable: !is_utf16 })
+}

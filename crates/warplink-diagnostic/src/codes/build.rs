@@ -1,0 +1,10 @@
+//! Codes of `warplink build`.
+
+codes! {
+    CANCELLED = "cancelled",
+    COMPILE_FAILED = "compile-failed",
+    COMPILER_WARNING = "compiler-warning",
+    HOST_LINK_FAILED = "host-link-failed",
+    RUST_TOOLCHAIN = "rust-toolchain",
+    UNSUPPORTED_HOST_COMPILER = "unsupported-host-compiler",
+}
