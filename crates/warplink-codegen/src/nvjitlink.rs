@@ -83,16 +83,7 @@ impl JitLink {
             let created =
                 (api.nvJitLinkCreate)(&mut link.1, pointers.len() as u32, pointers.as_ptr());
             let handle = link.1;
-            let fetch =
-                |size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
-                 read: unsafe extern "C" fn(Handle, *mut u8) -> c_int| {
-                    let mut length = 0;
-                    size(handle, &mut length);
-                    let mut bytes = vec![0; length + 1];
-                    read(handle, bytes.as_mut_ptr());
-                    bytes.truncate(length);
-                    bytes
-                };
+            let fetch = |size, read| crate::fetch(handle, size, read);
             let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).replace('\0', "");
             let errors = || text(fetch(api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog));
             let check = |status: c_int| match status {

@@ -65,16 +65,7 @@ impl Nvvm {
         unsafe {
             (api.nvvmCreateProgram)(&mut program.1);
             let handle = program.1;
-            let fetch =
-                |size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
-                 read: unsafe extern "C" fn(Handle, *mut u8) -> c_int| {
-                    let mut length = 0;
-                    size(handle, &mut length);
-                    let mut bytes = vec![0; length + 1];
-                    read(handle, bytes.as_mut_ptr());
-                    bytes.truncate(length);
-                    bytes
-                };
+            let fetch = |size, read| crate::fetch(handle, size, read);
             let log = || {
                 let log = fetch(api.nvvmGetProgramLogSize, api.nvvmGetProgramLog);
                 String::from_utf8_lossy(&log).replace('\0', "").trim().to_owned()
