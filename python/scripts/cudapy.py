@@ -42,12 +42,17 @@ def work(module: str, only: list[str]) -> None:
 
     import warplink.numba
 
-    direct: list[None] = []
+    direct = {"direct": 0}
     compile_directly = nvvm.CompilationUnit.compile
-    nvvm.CompilationUnit.compile = lambda unit: (direct.append(None), compile_directly(unit))[1]
+
+    def compile_and_count(unit: object) -> object:
+        direct["direct"] += 1
+        return compile_directly(unit)
+
+    nvvm.CompilationUnit.compile = compile_and_count
 
     def counts() -> Counter[str]:
-        return Counter(vars(warplink.numba.statistics()), direct=len(direct))
+        return Counter(vars(warplink.numba.statistics()) | direct)
 
     tests = list(tests_of(unittest.defaultTestLoader.loadTestsFromName(f"{PACKAGE}.{module}")))
     common = {"module": module, "plugin": not only, "pid": os.getpid()}
@@ -181,8 +186,8 @@ class Run:
         (RESULTS / "cudapy.json").write_text(json.dumps({"again": again, "seconds": seconds}))
         lines = [
             f"with the plug-in: {dict(Counter(record['outcome'] for record in ours.values()))}",
-            f"Warplink compiled {counts['compiled']} programs and linked {counts['linked']} cubins "
-            f"({counts['cached']} from its cache); Numba's own calls of libNVVM: {counts['direct']}",
+            f"Warplink compiled {counts['compiled']} programs and linked {counts['linked']} cubins",
+            f"its cache answered {counts['cached']}; direct calls of libNVVM: {counts['direct']}",
             *(f"failed: {test} (without the plug-in: {it})" for test, it in without.items()),
             f"{'FAIL' if unfinished else 'PASS'} {len(unfinished)} of {len(self.modules)} modules "
             f"are unfinished {' '.join(unfinished)}",
@@ -195,7 +200,7 @@ class Run:
 
 
 def all_modules() -> list[str]:
-    """What an earlier run left open, then the longest: by that run's times, else by their source."""
+    """What an earlier run left open, then the longest: by that run's times, else by size."""
     package: Any = importlib.util.find_spec("numba_cuda")
     files = Path(package.origin).parent.joinpath(*PACKAGE.split(".")).glob("test_*.py")
     sizes = {file.stem: file.stat().st_size for file in files}

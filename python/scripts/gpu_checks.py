@@ -1,4 +1,4 @@
-"""Runs each test of `tests/test_gpu.py` in a process of its own, all at once. A skip is a failure."""
+"""Runs each test of `tests/test_gpu.py` in a process of its own, all at once. None may skip."""
 
 import importlib.metadata
 import os

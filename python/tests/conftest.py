@@ -1,5 +1,8 @@
 import os
+import signal
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -46,6 +49,32 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def interrupt(call, once_running):
+    """Interrupts the call when a process with this text has started, and sees all of them end."""
+    seen = {}
+
+    def press():
+        try:
+            wait_until(lambda: any(once_running in line for line in descendants().values()))
+            seen.update(descendants())
+        finally:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=press).start()
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    assert seen
+    wait_until(lambda: not any(map(is_running, seen)))
 
 
 @pytest.fixture(autouse=True)

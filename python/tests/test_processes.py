@@ -4,13 +4,11 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import HELPER, KERNEL, descendants, is_running
+from conftest import HELPER, KERNEL, descendants, interrupt, is_running, wait_until
 from numba.cuda.cudadrv import nvvm
 
 import warplink
@@ -36,32 +34,6 @@ def test_threads_and_forks_each_get_their_own_result(plugin, work):
             assert all(forks.map_async(work, range(2001, 2009, 2)).get(60))
         assert all(from_threads)
     assert work(3001)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
-
-
-def interrupt(call, once_running):
-    """Interrupts the call when a process with this text has started, and sees all of them end."""
-    seen = {}
-
-    def press():
-        try:
-            wait_until(lambda: any(once_running in line for line in descendants().values()))
-            seen.update(descendants())
-        finally:
-            os.kill(os.getpid(), signal.SIGINT)
-
-    threading.Thread(target=press).start()
-    with pytest.raises(KeyboardInterrupt):
-        call()
-    assert seen
-    wait_until(lambda: not any(map(is_running, seen)))
 
 
 def test_ctrl_c_stops_a_link_and_its_assembler(monkeypatch, sandbox):

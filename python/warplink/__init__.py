@@ -1,12 +1,15 @@
 """Link, build, inspect and check CUDA device code. Each call runs the `warplink` executable."""
 
+from ._build import Built, Step, build
 from ._check import Report, Support, Verdict, check
 from ._diagnostics import Diagnostic, Error, Place, Warning
+from ._inline import build_inline, load_inline
 from ._inspect import File, Image, Inspection, Kernel, inspect
 from ._link import Linked, link
 from ._table import Table
 
 __all__ = [
+    "Built",
     "Diagnostic",
     "Error",
     "File",
@@ -16,13 +19,17 @@ __all__ = [
     "Linked",
     "Place",
     "Report",
+    "Step",
     "Support",
     "Table",
     "Verdict",
     "Warning",
+    "build",
+    "build_inline",
     "check",
     "inspect",
     "link",
+    "load_inline",
 ]
 
 

@@ -58,18 +58,18 @@ def flatten(inputs: Iterable[Inputs]) -> Iterator[Input]:
             raise TypeError(f"an input is a path or bytes, not {type(each).__name__}")
 
 
-def files(inputs: Iterable[Inputs], scratch: Path, stem: str = "input", end: str = "") -> list[str]:
+def files(inputs: Iterable[Inputs], scratch: Path, stem: str = "input") -> list[str]:
     """A path for each input. Bytes go into files that are named for their position."""
     paths = []
     for number, each in enumerate(flatten(inputs), 1):
         if not isinstance(each, str | os.PathLike):
-            content, each = bytes(each), scratch / f"{stem}-{number}{end}"
+            content, each = bytes(each), scratch / f"{stem}-{number}"
             write(each, content)
         paths.append(path_word(each))
     return paths
 
 
-def words(values: Words | None) -> list[str]:
+def as_list(values: Words | None) -> list[str]:
     return [values] if isinstance(values, str) else list(values or ())
 
 
@@ -77,7 +77,7 @@ def options(**values: object) -> list[str]:
     """`--name` for True, `--name=value` for each value, and nothing for None or False."""
     result = []
     for name, value in values.items():
-        flag = "--" + name.replace("_", "-")
+        flag = f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
         if isinstance(value, bool) or value is None:
             result += [flag] if value else []
         else:

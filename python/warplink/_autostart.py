@@ -7,7 +7,7 @@ import sys
 import warnings
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ._diagnostics import Error, Warning
 
@@ -47,11 +47,11 @@ class Finder:
             return None
         self.is_searching = True
         try:
-            spec: Any = importlib.util.find_spec(name)
+            spec = importlib.util.find_spec(name)
         finally:
             self.is_searching = False
         if spec is not None:
-            spec.loader = Loader(spec.loader)
+            spec.loader = cast(Any, Loader(spec.loader))
         return spec
 
 

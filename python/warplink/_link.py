@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from ._arguments import Inputs, PathLike, Words, files, options, path_word, scratch_folder, words
+from ._arguments import Inputs, PathLike, Words, as_list, files, options, path_word, scratch_folder
+from ._code import Code
 from ._diagnostics import Diagnostic, error, warn
 from ._process import run
 
 
 @dataclass(frozen=True)
-class Linked:
-    """Device code. It can be an input of any function of the package."""
+class Linked(Code):
+    """Linked device code. `path` is the `output`, if one was given."""
 
     code: bytes = field(repr=False)
     kind: str
@@ -19,35 +20,6 @@ class Linked:
     kernels: tuple[str, ...]
     path: Path | None
     warnings: tuple[Diagnostic, ...]
-
-    def __bytes__(self) -> bytes:
-        return self.code
-
-    @property
-    def text(self) -> str:
-        """The PTX or the IR."""
-        self._need("ptx", "llvm-ir", purpose="is text")
-        return self.code.decode()
-
-    def to_cupy(self) -> Any:
-        """Loads it on the current device, as a `cupy.cuda.Module`."""
-        self._need("ptx", "cubin", "fatbin", purpose="loads in CuPy")
-        import cupy
-
-        module = cupy.cuda.Module()
-        module.load(self.code)
-        return module
-
-    def to_cuda_core(self) -> Any:
-        """A `cuda.core.ObjectCode`."""
-        self._need("ptx", "cubin", "fatbin", "lto-ir", purpose="loads in cuda.core")
-        from cuda.core import ObjectCode
-
-        return getattr(ObjectCode, "from_" + self.kind.replace("-", ""))(self.code)
-
-    def _need(self, *kinds: str, purpose: str) -> None:
-        if self.kind not in kinds:
-            raise error("usage", f"only {' or '.join(kinds)} {purpose}, and this is {self.kind}")
 
 
 def link(
@@ -89,7 +61,7 @@ def link(
             jobs=jobs,
             no_cache=not cache,
         )
-        result = run([*command, *words(flags)], scratch=scratch).ok()
+        result = run([*command, *as_list(flags)], scratch=scratch).ok()
         (record,) = result.all("linked")
         code = path.read_bytes()
     warn(result.diagnostics)

@@ -2,9 +2,11 @@
 
 use std::sync::OnceLock;
 
+use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::{Arch, Target};
 use warplink_toolchain::env::{self, Variable};
+use warplink_toolchain::{gpu_fingerprint, installed_gpus};
 
 /// Machine code for the oldest GPU that every current toolkit supports, and PTX for all later ones.
 const PORTABLE: &str = "7.5+PTX";
@@ -39,8 +41,20 @@ pub fn default() -> Result<(Vec<Target>, String), Diagnostic> {
 
 pub fn native() -> Result<Vec<Target>, String> {
     static GPUS: OnceLock<Result<Vec<Arch>, String>> = OnceLock::new();
-    let gpus = GPUS.get_or_init(warplink_toolchain::installed_gpus).clone()?;
+    let gpus = GPUS.get_or_init(remembered_gpus).clone()?;
     Ok(Target::merged(gpus.into_iter().map(Target::from)))
+}
+
+/// Starting the driver takes far longer than a build with nothing to do.
+fn remembered_gpus() -> Result<Vec<Arch>, String> {
+    let key = gpu_fingerprint().map(|print| Key::builder("gpus").part(print).finish());
+    let Some((key, cache)) = key.zip(warplink_link::default_cache()) else {
+        return installed_gpus();
+    };
+    let known = cache.get(&key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let remember =
+        |gpus: &Vec<Arch>| cache.put(&key, serde_json::json!(gpus).to_string().as_bytes());
+    known.map_or_else(|| installed_gpus().inspect(remember), Ok)
 }
 
 pub fn parse(list: &str) -> Result<Vec<Target>, Diagnostic> {

@@ -7,6 +7,21 @@ use std::ffi::c_int;
 use libloading::Library;
 use warplink_target::{Arch, ArchSuffix};
 
+use crate::{entries, env, fingerprint};
+
+/// Changes whenever this process could see other GPUs, and costs no start of the driver. `None`
+/// where that cannot be told: without Linux's device files.
+pub fn gpu_fingerprint() -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let is_gpu = |path: &&std::path::PathBuf| path.to_string_lossy().ends_with(char::is_numeric);
+    let devices = entries("/dev".as_ref(), "nvidia");
+    let devices: Vec<String> =
+        devices.iter().filter(is_gpu).map(|path| fingerprint(path)).collect();
+    let choice =
+        [env::CUDA_VISIBLE_DEVICES, env::CUDA_DEVICE_ORDER].map(|name| std::env::var_os(name.0));
+    (!devices.is_empty()).then(|| format!("{boot} {devices:?} {choice:?}"))
+}
+
 /// The architectures of this machine's GPUs, or why there are none.
 pub fn installed_gpus() -> Result<Vec<Arch>, String> {
     const COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];

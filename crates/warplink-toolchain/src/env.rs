@@ -54,6 +54,10 @@ pub const LIB: Variable = Variable("LIB");
 pub const VSINSTALLDIR: Variable = Variable("VSINSTALLDIR");
 pub const PROGRAM_FILES_X86: Variable = Variable("ProgramFiles(x86)");
 
+/// Which GPUs the driver shows.
+pub const CUDA_VISIBLE_DEVICES: Variable = Variable("CUDA_VISIBLE_DEVICES");
+pub const CUDA_DEVICE_ORDER: Variable = Variable("CUDA_DEVICE_ORDER");
+
 /// The driver's switches, which `check` takes into account.
 pub const CUDA_DISABLE_PTX_JIT: Variable = Variable("CUDA_DISABLE_PTX_JIT");
 pub const CUDA_FORCE_PTX_JIT: Variable = Variable("CUDA_FORCE_PTX_JIT");

@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 pub use cuda::{Cuda, find_cuda, ptxas_version};
-pub use driver::installed_gpus;
+pub use driver::{gpu_fingerprint, installed_gpus};
 pub use host::{Family, HostCompiler, HostLimits, clang_candidates, host_candidates};
 pub use kit::{Kit, find_nvrtc};
 pub use llvm::{OLDEST_LLVM, find_llvm};

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import IO, cast
 
 from .. import _diagnostics, _process
 from .._diagnostics import Diagnostic, Record
@@ -32,9 +33,9 @@ class Server:
         self.settings = settings
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = _process.start(arguments, stdin=subprocess.PIPE, stderr=self.log)
-        assert self.process.stdin and isinstance(self.process.stdout, io.RawIOBase)
-        self.requests = self.process.stdin
-        self.replies = io.BufferedReader(self.process.stdout)
+        assert self.process.stdin and self.process.stdout
+        self.requests: IO[bytes] = self.process.stdin
+        self.replies: IO[bytes] = io.BufferedReader(cast(io.RawIOBase, self.process.stdout))
 
     def ask(self, task: Record, inputs: Sequence[bytes]) -> Reply:
         header = json.dumps({"task": task, "sizes": [len(each) for each in inputs]})

@@ -42,7 +42,7 @@ pub fn set_up() -> Result<()> {
 
 fn tool(name: &str) -> Command {
     let mut command = Command::new(Tool::Python.home().join("bin").join(name));
-    command.current_dir(root());
+    command.current_dir(root()).env("WARPLINK_TEST_CLANG", warplink_testkit::clang());
     command
 }
 

@@ -33,8 +33,14 @@ const COMPILERS: &[(&str, Compiler)] =
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
     /// .cu, .cpp and .c sources, objects and libraries; or the folder of a Rust crate
-    #[arg(value_name = "SOURCE", required = true)]
+    #[arg(value_name = "SOURCE", required_unless_present = "text")]
     sources: Vec<PathBuf>,
+    /// For the Python package: a source that is known by its text and file name, wherever it lies
+    #[arg(long, hide = true)]
+    text: Vec<PathBuf>,
+    /// For the Python package: write no OUT, and report the file in the cache
+    #[arg(long, hide = true)]
+    leave_in_cache: bool,
     /// The output file
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -149,7 +155,13 @@ impl Args {
             usage(format!("the name `{}` does not say what to write", self.output.display()))
                 .help("end it in .so, .dll, .o, .ptx, .cubin or .fatbin, or add `--emit`")
         })?;
-        request.output = Some(self.output.clone());
+        for path in &self.text {
+            let text = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
+            let text = String::from_utf8(text)
+                .map_err(|_| usage(format!("`{}` is not UTF-8", path.display())))?;
+            request.sources.push(build::Source::text(path.file_name().unwrap_or_default(), text));
+        }
+        request.output = (!self.leave_in_cache).then(|| self.output.clone());
         request.targets = targets(&self.arch)?;
         request.compiler = self.compiler;
         request.standard.clone_from(&self.standard);
@@ -182,7 +194,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     }
     let built = build::build(&session, &request);
     drop(bar);
-    print(&built?, args.explain, report);
+    print(&built?, request.product, args.explain, report);
     Ok(())
 }
 
@@ -198,7 +210,7 @@ fn write_database(plan: &Plan, path: &Path) -> Result<(), Diagnostic> {
     output::write(path, format!("{:#}\n", json!(entries)).as_bytes())
 }
 
-fn print(built: &Built, explains: bool, report: &Report) {
+fn print(built: &Built, emit: Product, explains: bool, report: &Report) {
     built.warnings.iter().for_each(|warning| report.diagnostic(warning));
     for step in built.steps.iter().filter(|_| explains || report.is_json()) {
         report.result("step", step, || match &step.reason {
@@ -209,5 +221,8 @@ fn print(built: &Built, explains: bool, report: &Report) {
         });
     }
     let archs: Vec<_> = built.targets.iter().map(|target| target.arch).collect();
-    report.record("built", &json!({ "output": built.path.to_string_lossy(), "archs": archs }));
+    report.record(
+        "built",
+        &json!({ "output": built.path.to_string_lossy(), "emit": emit, "archs": archs }),
+    );
 }

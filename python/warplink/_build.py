@@ -1,0 +1,123 @@
+"""`warplink.build`"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from ._arguments import (
+    Inputs,
+    PathLike,
+    Words,
+    as_list,
+    flatten,
+    options,
+    path_word,
+    scratch_folder,
+    write,
+)
+from ._code import Code
+from ._diagnostics import Diagnostic, warn
+from ._process import run
+from ._table import Table, row
+
+Paths: TypeAlias = PathLike | Iterable[PathLike] | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a build. `reason` says why the cache had no result."""
+
+    name: str
+    cached: bool
+    seconds: float
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Built(Code):
+    """A library, an object or device code, in a file."""
+
+    path: Path
+    kind: str
+    archs: tuple[str, ...]
+    steps: Table[Step]
+    warnings: tuple[Diagnostic, ...]
+
+    @property
+    def code(self) -> bytes:
+        return self.path.read_bytes()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def run_build(words: list[str], texts: Mapping[str, bytes], output: PathLike | None) -> Built:
+    """`texts` are sources in memory, by name."""
+    with scratch_folder() as scratch:
+        for name, text in texts.items():
+            write(scratch / name, text)
+        words = words + options(text=[scratch / name for name in texts])
+        words += options(output=path_word(output)) if output else ["--output=-", "--leave-in-cache"]
+        # A launcher's server would go on using a temporary folder that is gone.
+        result = run(["build", *words], scratch=scratch, is_tmpdir=False).ok()
+    (record,) = result.all("built")
+    steps = Table(row(Step, step) for step in result.all("step"))
+    path = Path(output or record["output"]).absolute()
+    return Built(path, record["emit"], tuple(record["archs"]), steps, result.diagnostics)
+
+
+def build(
+    *sources: Inputs,
+    output: PathLike | None = None,
+    emit: Literal["library", "object", "ptx", "cubin", "fatbin"] | None = None,
+    arch: Words | None = None,
+    compiler: Literal["nvcc", "clang", "nvrtc"] | None = None,
+    std: str | None = None,
+    include_paths: Paths = None,
+    defines: Words | None = None,
+    library_paths: Paths = None,
+    libraries: Words | None = None,
+    rdc: bool = False,
+    cudart: Literal["shared", "static"] | None = None,
+    cuda_flags: Words | None = None,
+    cxx_flags: Words | None = None,
+    link_flags: Words | None = None,
+    launcher: PathLike | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
+    flags: Words | None = None,
+) -> Built:
+    """Builds CUDA C++ or a Rust crate, as `warplink build` does. Bytes are CUDA C++.
+
+    With no `output` the result stays in the cache, under a name that changes with its content. With
+    no `emit` either, it is a library, or a fatbin from NVRTC.
+    """
+    texts, words = {}, []
+    for number, source in enumerate(flatten(sources), 1):
+        if isinstance(source, str | os.PathLike):
+            words.append(path_word(source))
+        else:
+            texts[f"input-{number}.cu"] = bytes(source)
+    words += options(
+        emit=emit or (None if output else "fatbin" if compiler == "nvrtc" else "library"),
+        arch=arch,
+        compiler=compiler,
+        std=std,
+        I=include_paths,
+        D=defines,
+        L=library_paths,
+        l=libraries,
+        rdc=rdc,
+        cudart=cudart,
+        cuda_flag=cuda_flags,
+        cxx_flag=cxx_flags,
+        link_flag=link_flags,
+        launcher=launcher,
+        jobs=jobs,
+        no_cache=not cache,
+    )
+    built = run_build([*words, *as_list(flags)], texts, output)
+    warn(built.warnings)
+    return built
