@@ -54,7 +54,8 @@ def work(module: str, only: list[str]) -> None:
     def counts() -> Counter[str]:
         return Counter(vars(warplink.numba.statistics()) | direct)
 
-    tests = list(tests_of(unittest.defaultTestLoader.loadTestsFromName(f"{PACKAGE}.{module}")))
+    suite = unittest.defaultTestLoader.loadTestsFromName(f"{PACKAGE}.{module}")
+    tests = {test.id(): test for test in tests_of(suite)}.values()
     common = {"module": module, "plugin": not only, "pid": os.getpid()}
     write(event="found", count=len(tests), **common)
     counted: Counter[str] = Counter()

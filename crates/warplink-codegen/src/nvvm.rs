@@ -83,6 +83,8 @@ impl Nvvm {
                 module.len(),
                 c"program".as_ptr(),
             ))?;
+            // Verifying the library too would take as long as compiling a small kernel.
+            check((api.nvvmVerifyProgram)(handle, count, pointers.as_ptr()))?;
             if let Some(bytes) = library {
                 check((api.nvvmLazyAddModuleToProgram)(
                     handle,
@@ -91,7 +93,6 @@ impl Nvvm {
                     c"libdevice".as_ptr(),
                 ))?;
             }
-            check((api.nvvmVerifyProgram)(handle, count, pointers.as_ptr()))?;
             check((api.nvvmCompileProgram)(handle, count, pointers.as_ptr()))?;
             Ok((fetch(api.nvvmGetCompiledResultSize, api.nvvmGetCompiledResult), log()))
         }
