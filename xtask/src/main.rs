@@ -27,6 +27,8 @@ enum Task {
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Run clippy on the code for Windows, and build warplink.exe
+    Windows,
     /// Set up, then run the tests
     Test {
         /// Passed on to `cargo test`
@@ -45,6 +47,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),
+        Task::Windows => build::for_windows(),
         Task::Test { args } => {
             setup::all()?;
             cargo().args(["test", "--workspace", "--locked"]).args(args).run()

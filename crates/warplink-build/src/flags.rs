@@ -159,9 +159,9 @@ fn generated_code(value: &str) -> Result<Vec<Target>, Diagnostic> {
 
 impl Settings {
     pub fn of(request: &BuildRequest) -> Result<Settings, Diagnostic> {
-        let mut common = Preprocessor::default();
-        common.folders =
-            request.include_folders.iter().map(|f| absolute(f)).collect::<Result<_, _>>()?;
+        let folders = request.include_folders.iter().map(|folder| absolute(folder));
+        let folders = folders.collect::<Result<_, _>>()?;
+        let mut common = Preprocessor { folders, ..Preprocessor::default() };
         request.defines.iter().try_for_each(|definition| common.define(definition))?;
         let mut settings = Settings {
             rdc: request.rdc,

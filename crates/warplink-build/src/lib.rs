@@ -1,6 +1,7 @@
 //! Sources to a module. `plan` turns a request into steps of pure data, and `run` carries out those
 //! whose results are not in the cache.
 
+mod cargo;
 mod flags;
 mod plan;
 mod quoting;
@@ -18,6 +19,7 @@ use warplink_diagnostic::Diagnostics;
 use warplink_link::Session;
 use warplink_target::Target;
 
+pub use cargo::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
 pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
 pub use request::{BuildRequest, Cancel, Compiler, Cudart, Product, Source};
 

@@ -22,9 +22,21 @@ const GENERATIONS: [(&str, &str); 9] = [
     ("Blackwell", "10.0 10.3 12.0 12.1+PTX"),
 ];
 
+pub const VARIABLES: [Variable; 3] =
+    [env::TVM_FFI_CUDA_ARCH_LIST, env::TORCH_CUDA_ARCH_LIST, env::CUDAARCHS];
+
+/// As `--arch` takes it.
+pub fn name(target: &Target) -> String {
+    match (target.cubin, target.ptx) {
+        (true, true) => format!("{}+PTX", target.arch),
+        (true, false) => target.arch.to_string(),
+        _ => target.arch.compute_name(),
+    }
+}
+
 /// The targets, and why they were chosen.
 pub fn default() -> Result<(Vec<Target>, String), Diagnostic> {
-    for variable in [env::TVM_FFI_CUDA_ARCH_LIST, env::TORCH_CUDA_ARCH_LIST, env::CUDAARCHS] {
+    for variable in VARIABLES {
         let list = variable.get().unwrap_or_default();
         let list = list.to_string_lossy();
         if !["", "native"].contains(&list.trim()) {

@@ -1,6 +1,7 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
 mod device;
+pub mod windows;
 
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,8 @@ pub enum Tool {
     Nvrtc,
     /// sccache and a Redis server.
     Sccache,
+    /// Rust's libraries and CUDA 13.0 for Windows, and a wine prefix.
+    Windows,
 }
 
 /// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
@@ -51,7 +54,9 @@ impl Tool {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache => self.folder(),
+            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {
+                self.folder()
+            }
             Tool::Sysroot => self.folder(),
         }
     }

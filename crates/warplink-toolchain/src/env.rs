@@ -48,6 +48,11 @@ pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
 pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
     COMPILER_PATH GCC_EXEC_PREFIX LD_RUN_PATH SOURCE_DATE_EPOCH CCC_OVERRIDE_OPTIONS \
     NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS INCLUDES PTXAS_FLAGS CUDAFE_FLAGS CL _CL_ LINK _LINK_";
+/// cargo's.
+pub const CARGO: Variable = Variable("CARGO");
+pub const OUT_DIR: Variable = Variable("OUT_DIR");
+pub const CARGO_CFG_TARGET_ARCH: Variable = Variable("CARGO_CFG_TARGET_ARCH");
+pub const NVPTX_RUSTFLAGS: Variable = Variable("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS");
 /// Visual Studio's.
 pub const INCLUDE: Variable = Variable("INCLUDE");
 pub const LIB: Variable = Variable("LIB");

@@ -52,8 +52,8 @@ struct Sdk {
 /// The toolset's own folders come first, so that they win over another's developer prompt.
 pub fn environment(compiler: &Path) -> Result<Vec<(&'static str, OsString)>, String> {
     let toolset = toolset(compiler).ok_or("it is not in a toolset")?;
-    let sdk = (env::INCLUDE.get().and(env::LIB.get()).map(|_| Sdk::default()))
-        .or_else(system::sdk)
+    let sdk = system::sdk()
+        .or_else(|| env::INCLUDE.get().and(env::LIB.get()).map(|_| Sdk::default()))
         .ok_or("no Windows SDK is installed")?;
     let lists = [
         (env::PATH, compiler.parent().unwrap_or(toolset).to_owned(), sdk.programs),
@@ -61,7 +61,7 @@ pub fn environment(compiler: &Path) -> Result<Vec<(&'static str, OsString)>, Str
         (env::LIB, toolset.join(r"lib\x64"), sdk.libraries),
     ];
     let joined = lists.into_iter().map(|(variable, own, sdk)| {
-        let folders = [own].into_iter().chain(sdk).chain(variable.paths());
+        let folders = [own].into_iter().chain(variable.paths()).chain(sdk);
         Ok((variable.0, std::env::join_paths(folders).map_err(|error| error.to_string())?))
     });
     joined.collect()

@@ -1,4 +1,4 @@
-//! Building CUDA C++ into a library or a module of device code.
+//! Building CUDA C++ or a Rust crate into a library or a module of device code.
 //!
 //! ```no_run
 //! use warplink::Session;
@@ -11,6 +11,17 @@
 //! eprintln!("{}", built.warnings);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A `build.rs` that leaves a crate of kernels in `OUT_DIR/kernels.ptx`:
+//!
+//! ```no_run
+//! warplink::init();
+//! warplink::build::embed_crate(&warplink::build::CrateRequest::new("kernels"));
+//! ```
+
+// Being rustc's linker takes the command line's parser.
+#[cfg(feature = "cli")]
+pub use warplink_build::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
 
 pub use warplink_build::{
     Action, BuildRequest, Built, Cancel, Command, Compiler, Content, Cudart, GeneratedFile, Image,

@@ -1,8 +1,6 @@
 //! The `warplink` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
     warplink::init();
-    cli::main()
+    warplink::cli::main()
 }

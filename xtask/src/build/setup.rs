@@ -15,7 +15,8 @@ const SCCACHE: &[&str] = &["sccache=0.11.0", "redis-server=8.8.0"];
 pub fn all() -> Result<()> {
     wheels(Tool::Nvrtc, NVRTC)?;
     conda(Tool::Clang, CLANG)?;
-    conda(Tool::Sccache, SCCACHE)
+    conda(Tool::Sccache, SCCACHE)?;
+    super::windows::set_up()
 }
 
 /// Installs packages of conda-forge with what they need. Without micromamba, their tests skip.

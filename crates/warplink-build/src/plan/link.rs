@@ -249,6 +249,10 @@ impl Planner<'_> {
         device_runtime: &Option<String>,
     ) -> Result<Command, Diagnostic> {
         let mut words = strings(["/NOLOGO", "/DLL", &format!("/OUT:{}", step.output)]);
+        // NVIDIA's archives ask for the static C runtime, which must not be mixed with the DLL.
+        if !self.settings.host_flags.iter().any(|flag| flag.get(1..3) == Some("MT")) {
+            words.extend(strings(["/NODEFAULTLIB:LIBCMT", "/NODEFAULTLIB:libcpmt"]));
+        }
         words.extend(libraries.folders.iter().map(|folder| format!("/LIBPATH:{folder}")));
         words.extend(
             objects.into_iter().chain(libraries.flags.iter().chain(device_runtime).cloned()),

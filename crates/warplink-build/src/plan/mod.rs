@@ -126,7 +126,7 @@ fn work_folder() -> Result<String, Diagnostic> {
     Ok(quoting::join(folder.trim_end_matches(std::path::MAIN_SEPARATOR), &name))
 }
 
-fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
+pub fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(String::from).into()
 }
 
@@ -279,7 +279,7 @@ fn folder_of(unit: &Unit) -> Option<String> {
 }
 
 /// The files that flags name, as in `@FILE`, `-Wl,--version-script=FILE` or `FILE.a`.
-fn files_named(flags: &[String]) -> Vec<String> {
+pub fn files_named(flags: &[String]) -> Vec<String> {
     let parts = |flag: &'_ String| -> Vec<String> {
         let mut parts: Vec<&str> = flag.split([',', '=', '@']).collect();
         parts.extend(

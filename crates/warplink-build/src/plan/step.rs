@@ -185,14 +185,16 @@ fn line<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     words.into_iter().map(|word| for_shell(word)).collect::<Vec<_>>().join(" ")
 }
 
+/// As it could be typed.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&line(self.words()))
+    }
+}
+
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |target: &Target| match (target.cubin, target.ptx) {
-            (true, true) => format!("{}+PTX", target.arch),
-            (true, false) => target.arch.to_string(),
-            _ => target.arch.compute_name(),
-        };
-        let targets: Vec<String> = self.targets.iter().map(name).collect();
+        let targets: Vec<String> = self.targets.iter().map(crate::targets::name).collect();
         writeln!(f, "targets: {} ({})", targets.join(", "), self.why_targets)?;
         for (index, step) in self.steps.iter().enumerate() {
             let needs: Vec<String> = step.needs.iter().map(|need| (need + 1).to_string()).collect();
@@ -215,7 +217,7 @@ impl fmt::Display for Plan {
                 }
             }
             lines.push(match &step.action {
-                Action::Compile(command) | Action::Link { command, .. } => line(command.words()),
+                Action::Compile(command) | Action::Link { command, .. } => command.to_string(),
                 Action::DeviceLink { inputs, libraries, .. } => {
                     format!("(Warplink) link {}", line(inputs.iter().chain(libraries)))
                 }

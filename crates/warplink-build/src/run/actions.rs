@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use warplink_check::{CheckOptions, SymbolClass, check, isolate};
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::fatbin;
 use warplink_link::{Session, output};
 
@@ -178,7 +178,13 @@ impl<'a> Workshop<'a> {
         let mut options = CheckOptions::default();
         options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
         options.library_path = cfg!(unix).then(Vec::new);
-        findings.extend(renamed(step, check(&[&step.output], &options).diagnostics));
+        for mut finding in renamed(step, check(&[&step.output], &options).diagnostics) {
+            // A DLL has no search path of its own: the program that loads it provides one.
+            if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
+                finding.severity = Severity::Warning;
+            }
+            findings.push(finding);
+        }
         findings.checkpoint()?;
         Ok(findings)
     }

@@ -42,7 +42,7 @@ pub fn read(step: &Step, log: &mut String) -> Result<Vec<String>, String> {
 }
 
 /// The prerequisites of the first rule, as gcc and clang escape them.
-fn make_rule(text: &str) -> Vec<String> {
+pub fn make_rule(text: &str) -> Vec<String> {
     let body = text.split_once(": ").map_or("", |split| split.1);
     let (mut paths, mut path, mut chars) = (Vec::new(), String::new(), body.chars().peekable());
     while let Some(c) = chars.next() {

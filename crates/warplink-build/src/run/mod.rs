@@ -1,9 +1,9 @@
 //! Running a plan: find out what the cache has, then run the steps that the result still needs.
 
 mod actions;
-mod group;
+pub mod group;
 mod headers;
-mod listing;
+pub mod listing;
 mod log;
 mod memo;
 

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use warplink::build::{self, BuildRequest, Built, Compiler, Cudart, Plan, Product};
+use warplink::build::{self, BuildRequest, Built, Compiler, CrateRequest, Cudart, Plan, Product};
 use warplink::{Diagnostic, Diagnostics, Session};
 use warplink_diagnostic::printable;
 use warplink_link::output;
@@ -73,6 +73,12 @@ pub struct Args {
     host_compiler: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
+    /// cargo's profile [default: release]
+    #[arg(long, value_name = "NAME", help_heading = "Rust crates")]
+    profile: Option<String>,
+    /// One argument for cargo, such as --features=wide
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, help_heading = "Rust crates")]
+    cargo_flag: Vec<String>,
 
     /// Run each compiler through this program, such as sccache
     #[arg(long, value_name = "PROGRAM", help_heading = "Speed")]
@@ -118,7 +124,7 @@ struct Flags {
     /// One argument for the host code of every source
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     host_flag: Vec<String>,
-    /// One argument for the host link
+    /// One argument for the host link, or for a crate's `warplink link`
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     link_flag: Vec<String>,
 }
@@ -172,6 +178,12 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let session =
         args.jobs.into_iter().fold(Session::new(), Session::jobs).on_progress(bar.listener());
     let session = if args.no_cache { session.without_cache() } else { session };
+    if args.sources.iter().any(|source| source.is_dir() || source.ends_with("Cargo.toml")) {
+        return run_crate(args, &request, &session, report);
+    }
+    if args.profile.is_some() || !args.cargo_flag.is_empty() {
+        return Err(usage("`--profile` and `--cargo-flag` are for a Rust crate").into());
+    }
     if args.dry_run || args.compile_commands.is_some() {
         let plan = build::plan(&session, &request)?;
         args.compile_commands.iter().try_for_each(|path| write_database(&plan, path))?;
@@ -183,6 +195,70 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let built = build::build(&session, &request);
     drop(bar);
     print(&built?, args.explain, report);
+    Ok(())
+}
+
+fn run_crate(
+    args: &Args,
+    general: &BuildRequest,
+    session: &Session,
+    report: &Report,
+) -> Result<(), Diagnostics> {
+    let [source] = &args.sources[..] else {
+        return Err(usage("a Rust crate is built by itself, with no other source").into());
+    };
+    let flags = &args.flags;
+    let for_cxx = [
+        (args.compiler != Compiler::Nvcc || args.host_compiler.is_some(), "a C++ compiler"),
+        (args.standard.is_some(), "`--std`"),
+        (!(args.include.is_empty() && args.define.is_empty()), "`-I` or `-D`"),
+        (!(args.library.is_empty() && args.library_folder.is_empty()), "`-L` or `-l`"),
+        (args.rdc || args.cudart != Cudart::Shared, "`--rdc` or `--cudart`"),
+        (
+            [&flags.cuda_flag, &flags.cxx_flag, &flags.host_flag]
+                .iter()
+                .any(|list| !list.is_empty()),
+            "flags for C++",
+        ),
+        (
+            flags.level.is_some() || flags.debug || flags.lineinfo,
+            "`-O`, `-g` or `--lineinfo`; its profile decides",
+        ),
+        (args.launcher.is_some(), "`--launcher`; set RUSTC_WRAPPER"),
+        (args.compile_commands.is_some() || args.explain, "`--compile-commands` or `--explain`"),
+    ];
+    if let Some((_, what)) = for_cxx.iter().find(|option| option.0) {
+        return Err(usage(format!("a Rust crate does not take {what}")).into());
+    }
+    let mut request = CrateRequest::new(if source.is_dir() {
+        source.clone()
+    } else {
+        source.with_file_name(".")
+    });
+    request.output.clone_from(&general.output);
+    request.product = general.product;
+    request.targets.clone_from(&general.targets);
+    request.profile = args.profile.clone().unwrap_or(request.profile);
+    request.cargo_flags = args
+        .jobs
+        .map(|jobs| format!("--jobs={jobs}"))
+        .into_iter()
+        .chain(args.cargo_flag.clone())
+        .collect();
+    request.link_flags = flags
+        .fast_math
+        .then(|| "--fast-math".into())
+        .into_iter()
+        .chain(flags.link_flag.clone())
+        .collect();
+    if args.dry_run {
+        let command = build::plan_crate(session, &request)?;
+        report.result("command", &command, || printable(&command.to_string()).into_owned());
+        return Ok(());
+    }
+    let built = build::build_crate(session, &request)?;
+    built.warnings.iter().for_each(|warning| report.diagnostic(warning));
+    report.record("built", &json!({ "output": built.path.to_string_lossy() }));
     Ok(())
 }
 

@@ -1,0 +1,272 @@
+//! A Rust crate to a module: cargo compiles it, with Warplink as rustc's linker.
+
+mod messages;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use warplink_cache::Key;
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_link::{Session, output};
+use warplink_target::Target;
+use warplink_toolchain::{env, fingerprint, on_path};
+
+use crate::quoting::{absolute, unicode};
+use crate::run::{group::Group, listing::make_rule};
+use crate::{Cancel, Command, Product, plan, targets, tools};
+use messages::Messages;
+
+const TARGET: &str = "nvptx64-nvidia-cuda";
+const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
+/// What cargo sets for a build script about the host's build, and a second cargo would obey.
+const OF_THE_HOST: [&str; 5] = [
+    "CARGO_ENCODED_RUSTFLAGS",
+    "RUSTFLAGS",
+    "RUSTC_WORKSPACE_WRAPPER",
+    "CARGO_BUILD_BUILD_DIR",
+    "CARGO_TARGET_DIR",
+];
+
+/// A crate whose library has kernels. It need not be a `cdylib`, or configure a linker.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CrateRequest {
+    /// The folder of its `Cargo.toml`.
+    pub folder: PathBuf,
+    /// With `None`, the result stays in cargo's target folder.
+    pub output: Option<PathBuf>,
+    /// PTX, a cubin or a fatbin.
+    pub product: Product,
+    /// When empty: the crate's own `target-cpu`, else as for C++.
+    pub targets: Vec<Target>,
+    /// cargo's profile; `release` by default.
+    pub profile: String,
+    /// Such as `--features=wide`.
+    pub cargo_flags: Vec<String>,
+    /// Arguments of `warplink link`.
+    pub link_flags: Vec<String>,
+    pub cancel: Cancel,
+}
+
+impl CrateRequest {
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        CrateRequest {
+            folder: folder.into(),
+            output: None,
+            product: Product::Ptx,
+            targets: Vec::new(),
+            profile: "release".into(),
+            cargo_flags: Vec::new(),
+            link_flags: Vec::new(),
+            cancel: Cancel::default(),
+        }
+    }
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct BuiltCrate {
+    pub path: PathBuf,
+    /// The files that the result depends on, but for those of published crates.
+    pub inputs: Vec<PathBuf>,
+    pub warnings: Diagnostics,
+}
+
+/// The folder of the build script that this process is, if it is one.
+fn script_output() -> Option<PathBuf> {
+    env::OUT_DIR.path().filter(|_| env::CARGO_CFG_TARGET_ARCH.get().is_some())
+}
+
+fn nearest(folder: &Path, names: &[&str]) -> Option<PathBuf> {
+    let mut paths =
+        folder.ancestors().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    paths.find(|path| path.is_file())
+}
+
+/// The command that [`build_crate`] runs in the crate's folder.
+pub fn plan_crate(session: &Session, request: &CrateRequest) -> Result<Command, Diagnostic> {
+    let folder = absolute(&request.folder)?;
+    if !request.folder.join("Cargo.toml").is_file() {
+        let message =
+            format!("`{}` is not a crate: it has no Cargo.toml", request.folder.display());
+        return Err(
+            Diagnostic::error(codes::UNSUPPORTED_INPUT, message).at(Place::file(&request.folder))
+        );
+    }
+    if request.product.has_host_code() {
+        return Err(Diagnostic::error(
+            codes::USAGE,
+            "a kernel crate has no host code to make a library of",
+        )
+        .help("end the output's name in .ptx, .cubin or .fatbin"));
+    }
+    // Only rustup's own cargo looks at a toolchain file.
+    let inherited =
+        env::CARGO.path().filter(|_| nearest(folder.as_ref(), &TOOLCHAIN_FILES).is_none());
+    let cargo = inherited.or_else(|| on_path("cargo")).ok_or_else(|| {
+        Diagnostic::error(codes::RUST_TOOLCHAIN, "cargo is not on PATH").help(format!(
+            "install rustup, then run `rustup toolchain install nightly --target {TARGET}`"
+        ))
+    })?;
+    let is_chosen = !request.targets.is_empty();
+    let mut targets = if is_chosen { request.targets.clone() } else { targets::default()?.0 };
+    targets.sort_by_key(|target| target.arch.number());
+    if request.product != Product::Fatbin && targets.len() > 1 {
+        if is_chosen || request.product == Product::Cubin {
+            return Err(Diagnostic::error(
+                codes::USAGE,
+                "only a fatbin can hold several architectures",
+            )
+            .help("end the output's name in .fatbin, or give one `--arch`"));
+        }
+        targets.truncate(1);
+    }
+
+    let mut link =
+        vec![format!("--emit={}", request.product.extension()), "--message-format=json".into()];
+    if is_chosen || request.product == Product::Fatbin {
+        link.extend(targets.iter().map(|target| format!("--arch={}", targets::name(target))));
+    }
+    link.extend(session.cache().is_none().then(|| "--no-cache".into()));
+    // rustc runs its linker in another folder.
+    for flag in &request.link_flags {
+        link.push(if Path::new(flag).is_file() { absolute(flag.as_ref())? } else { flag.clone() });
+    }
+    let linker = absolute(&tools::worker(session)?)?;
+    // cargo does not know that the link depends on these, but it does notice another flag.
+    let cuda =
+        session.cuda().found.iter().flat_map(|cuda| [&cuda.ptxas, &cuda.libdevice]).flatten();
+    let files = plan::files_named(&link).into_iter().chain([linker.clone()]).map(PathBuf::from);
+    let salt =
+        Key::builder("link").part(env::WARPLINK_FLAGS.get().unwrap_or_default().as_encoded_bytes());
+    let salt =
+        files.chain(cuda.cloned()).fold(salt, |salt, file| salt.part(fingerprint(&file))).finish();
+
+    let mut arguments =
+        plan::strings(["rustc", "--lib", "--crate-type=cdylib", "--target", TARGET]);
+    arguments.extend([format!("--profile={}", request.profile), "--message-format=json".into()]);
+    if let Some(out) = script_output() {
+        // The cargo that runs the script holds the lock on its own target folder.
+        arguments.push(format!("--target-dir={}", unicode(&out.join("warplink"))?));
+    }
+    arguments.extend(request.cargo_flags.iter().cloned());
+    arguments.extend([
+        "--".into(),
+        format!("-Ctarget-cpu={}", targets[0].arch),
+        "-Wlinker-messages".into(),
+    ]);
+    arguments.push(format!("--cfg=warplink_{salt:.16}"));
+    arguments.extend(link.iter().map(|flag| format!("-Clink-arg={flag}")));
+    let mut command = Command::new(unicode(&cargo)?, arguments);
+    let variables = ["CARGO_TARGET_NVPTX64_NVIDIA_CUDA_LINKER", env::WARPLINK_LINKER.0];
+    command.environment = variables.map(|name| (name.into(), linker.clone())).into();
+    Ok(command)
+}
+
+pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCrate, Diagnostics> {
+    let command = plan_crate(session, request)?;
+    let folder = PathBuf::from(absolute(&request.folder)?);
+    let toolchain_file = nearest(&folder, &TOOLCHAIN_FILES);
+    let prepared = |program: &Path| {
+        let mut process = std::process::Command::new(program);
+        if script_output().is_some() {
+            let of_toolchain =
+                ["RUSTUP_TOOLCHAIN", "RUSTC"].iter().filter(|_| toolchain_file.is_some());
+            for name in OF_THE_HOST.iter().chain(of_toolchain) {
+                process.env_remove(name);
+            }
+        }
+        process.current_dir(&folder).stdin(Stdio::null());
+        process
+    };
+    let mut cargo = prepared(command.program.as_ref());
+    cargo.args(&command.arguments).envs(command.environment.iter().cloned());
+    session.share_jobs(&mut cargo);
+    let mut attempt = || {
+        let scratch = tempfile::tempdir()?;
+        let group = Group::new(&scratch.path().to_string_lossy())?;
+        let [records, log] = ["records", "log"].map(|name| scratch.path().join(name));
+        cargo.stdout(File::create(&records)?).stderr(File::create(&log)?);
+        let status = group.run(&mut cargo, &request.cancel)?;
+        let read =
+            |path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok((status, read(&records)?, read(&log)?))
+    };
+    let outcome = attempt();
+    request.cancel.check()?;
+    let (status, records, log) =
+        outcome.map_err(|error| Diagnostic::io("run", command.program.as_ref(), &error))?;
+
+    let messages = Messages::read(&records);
+    let Some(module) = messages.module.clone().filter(|_| status.success()) else {
+        let toolchain = || {
+            let output =
+                prepared("rustup".as_ref()).args(["show", "active-toolchain"]).output().ok()?;
+            Some(String::from_utf8(output.stdout).ok()?.split_whitespace().next()?.to_owned())
+        };
+        return Err(messages.failure(&request.folder, &log, toolchain));
+    };
+    let rule = std::fs::read_to_string(module.with_extension("d")).unwrap_or_default();
+    let listed = make_rule(&rule).into_iter().chain(plan::files_named(&request.link_flags));
+    let mut inputs: Vec<PathBuf> = listed.map(PathBuf::from).chain(messages.manifests).collect();
+    let lock = nearest(&folder, &["Cargo.lock"]);
+    inputs.extend(lock.iter().map(|lock| lock.with_file_name("Cargo.toml")));
+    inputs.extend(
+        [lock, toolchain_file, nearest(&folder, &[".cargo/config.toml"])].into_iter().flatten(),
+    );
+    inputs.sort();
+    inputs.dedup();
+    if let Some(path) = &request.output {
+        output::write(
+            path,
+            &std::fs::read(&module).map_err(|error| Diagnostic::io("read", &module, &error))?,
+        )?;
+    }
+    Ok(BuiltCrate {
+        path: request.output.clone().unwrap_or(module),
+        inputs,
+        warnings: messages.diagnostics,
+    })
+}
+
+/// Builds a kernel crate from a build script, and tells cargo when to do so again. Unless the
+/// request has an output, it is `OUT_DIR/<the crate's folder>.ptx`, `.cubin` or `.fatbin`.
+///
+/// On failure it prints the diagnostics and ends the process.
+pub fn embed_crate(request: &CrateRequest) -> PathBuf {
+    let attempt = || {
+        let out = script_output().ok_or_else(|| {
+            Diagnostic::error(codes::USAGE, "`embed_crate` is for build scripts")
+                .help("use `build_crate`")
+        })?;
+        let folder = request
+            .folder
+            .canonicalize()
+            .map_err(|error| Diagnostic::io("read", &request.folder, &error))?;
+        let name = format!(
+            "{}.{}",
+            folder.file_name().unwrap_or_default().display(),
+            request.product.extension()
+        );
+        let output = Some(out.join(request.output.as_deref().unwrap_or(name.as_ref())));
+        build_crate(&Session::new(), &CrateRequest { output, ..request.clone() })
+    };
+    let built = attempt().unwrap_or_else(|problems| {
+        eprintln!("{problems}");
+        std::process::exit(1)
+    });
+    built.warnings.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
+    for input in &built.inputs {
+        // A line break would start another instruction. A path that is missing means "always".
+        println!(
+            "cargo::rerun-if-changed={}",
+            input.display().to_string().replace(['\n', '\r'], "?")
+        );
+    }
+    let variables = [env::WARPLINK_FLAGS, env::CUDA_HOME, env::CUDA_PATH, env::NVPTX_RUSTFLAGS];
+    for variable in variables.iter().chain(&targets::VARIABLES) {
+        println!("cargo::rerun-if-env-changed={}", variable.0);
+    }
+    built.path
+}
