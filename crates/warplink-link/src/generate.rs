@@ -10,6 +10,7 @@ use warplink_target::{Arch, Version};
 
 use crate::legalize::{self, operations};
 use crate::lower::{self, Lowering, NoInputs};
+use crate::pipeline::pipeline;
 use crate::resolve::Program;
 use crate::{Emit, LinkRequest, OptLevel};
 
@@ -57,25 +58,6 @@ pub fn function_attributes(request: &LinkRequest) -> &'static str {
     }
 }
 
-/// What follows inlining and simplification. It is the end of LLVM's own pipeline without the
-/// vectorizers, which have no use on a GPU, and without the three rounds of clean-up around them.
-const LOOP_PASSES: &str = "float2int,lower-constant-intrinsics,loop(loop-rotate,loop-deletion),\
-    simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;hoist-common-insts;sink-common-insts>,\
-    loop-unroll<LEVEL>,sroa<preserve-cfg>,infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),\
-    alignment-from-assumptions,loop-sink,instsimplify,div-rem-pairs,tailcallelim,simplifycfg<switch-range-to-icmp>";
-
-fn pipeline(level: OptLevel) -> String {
-    match level {
-        OptLevel::O2 | OptLevel::O3 => {
-            let loops = LOOP_PASSES.replace("LEVEL", &format!("{level:?}"));
-            format!(
-                "thinlto-pre-link<{level:?}>,elim-avail-extern,globaldce,rpo-function-attrs,function({loops}),globaldce,constmerge"
-            )
-        }
-        _ => format!("default<{level:?}>,elim-avail-extern,globaldce"),
-    }
-}
-
 pub struct Generator<'g> {
     pub llvm: Llvm,
     pub arch: Arch,
@@ -99,7 +81,7 @@ impl Generator<'_> {
             "{arch} {ptx} {:?} {:?} {}",
             request.emit == Emit::LlvmIr,
             options(request),
-            pipeline(request.opt_level)
+            pipeline(request.opt_level, self.llvm.version())
         )
     }
 
@@ -120,10 +102,13 @@ impl Generator<'_> {
             self.llvm.machine(self.arch, Some(self.ptx), level).map_err(Failure::Backend)?;
         let (context, second_context) = (self.llvm.context(), std::cell::OnceCell::new());
         let mut module = read(&context, text)?;
+        if self.request.emit != Emit::LlvmIr {
+            context.discard_value_names();
+        }
         // Optimized, a shim could turn back into the very operation that it stands for.
         swap_attributes(&module, late, &["alwaysinline"], &["noinline", "optnone"]);
         machine
-            .run_passes(&mut module, &pipeline(self.request.opt_level))
+            .run_passes(&mut module, &pipeline(self.request.opt_level, self.llvm.version()))
             .map_err(Failure::Backend)?;
         let brought_in = self.unsupported(&module);
         let is_held = |operation: &Operation| {

@@ -12,6 +12,7 @@ mod lower;
 mod merge;
 mod nvvm;
 pub mod output;
+mod pipeline;
 mod repro;
 mod request;
 mod resolve;

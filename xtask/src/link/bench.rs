@@ -183,9 +183,14 @@ pub fn run() -> Result<()> {
         );
     }
 
-    let (stock, reordered) =
-        (bench.peer(Peer::Stock, &many)?, bench.peer(Peer::Reordered, &many)?.seconds);
-    let cold = median(RUNS, |_| bench.cold(&many, "out.ptx", &[]))?;
+    // Runs take turns where a ratio is close to its bound, since the machine's speed drifts.
+    let (stock, mut turns) = (bench.peer(Peer::Stock, &many)?, Vec::new());
+    let cold = median(RUNS, |_| {
+        let output = many.folder.join("reordered.ptx");
+        turns.push(measure(bench.peers.commands(Peer::Reordered, &many, &output)?)?);
+        bench.cold(&many, "out.ptx", &[])
+    })?;
+    let reordered = median(RUNS, |run| Ok(turns[run]))?.seconds;
     bench.row("many, cold", [cold.seconds, reordered], "s", "reordered", 3.0);
     bench.row("many, peak memory", [cold.megabytes, stock.megabytes], "MB", "stock", 1.0);
     let edited = median(edits.len(), |run| bench.link(&edits[run], "out.ptx", &[]))?;
@@ -211,7 +216,6 @@ pub fn run() -> Result<()> {
         50.0,
     );
 
-    // Interleaved, since these two are close to their bound and the machine's speed drifts.
     let mut small = Vec::new();
     let large = median(3, |_| {
         small.push(bench.cold(&many, "out.ptx", &[])?);

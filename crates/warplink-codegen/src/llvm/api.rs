@@ -21,6 +21,7 @@ c_api! {
     fn LLVMContextCreate() -> Ref;
     fn LLVMContextDispose(Ref);
     fn LLVMContextSetDiagnosticHandler(Ref, extern "C" fn(Ref, Ref), Ref);
+    fn LLVMContextSetDiscardValueNames(Ref, c_int);
     fn LLVMGetDiagInfoDescription(Ref) -> Text;
     fn LLVMGetDiagInfoSeverity(Ref) -> c_int;
 

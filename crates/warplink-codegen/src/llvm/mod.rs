@@ -109,6 +109,12 @@ pub struct Context {
 }
 
 impl Context {
+    /// Stops naming the local values that passes make. No text can be parsed afterwards.
+    pub fn discard_value_names(&self) {
+        // SAFETY: the context is this wrapper's own.
+        unsafe { (api().LLVMContextSetDiscardValueNames)(self.raw, 1) }
+    }
+
     /// Fails with the errors that LLVM reported since the last check, if it `failed` or there are any.
     fn check(&self, failed: bool) -> Result<(), String> {
         let errors = self.errors.take();
