@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 /// A Rust or C++ symbol as its author wrote it; any other name unchanged.
 pub fn demangle(name: &str) -> Cow<'_, str> {
+    let name = without_decoration(name).unwrap_or(name);
     // Rust's legacy mangling is also valid C++ mangling, so it has to be tried first.
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}").into();
@@ -11,6 +12,16 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
     // Without the prefix test, a C function called `f` would demangle as the type `float`.
     let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
     cpp.flatten().map_or(name.into(), Cow::Owned)
+}
+
+/// nvcc puts its file's identifier before a `static` name, and ptxas wraps a function's shared variable.
+fn without_decoration(name: &str) -> Option<&str> {
+    if let Some((inner, number)) = name.strip_prefix("$__").and_then(|rest| rest.rsplit_once("__"))
+    {
+        return number.parse::<u32>().ok().map(|_| inner);
+    }
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
 /// Escapes control and text-direction characters, which a terminal would obey rather than show.
@@ -38,5 +49,7 @@ mod tests {
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
         assert_eq!(demangle("_Z5scalef"), "scale(float)");
         assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("__nv_static_4__a_b__Z2skPi"), "sk(int*)");
+        assert_eq!(demangle("$___ZZ1kPfE1s__89"), "k(float*)::s");
     }
 }

@@ -11,13 +11,13 @@ use warplink_target::{Arch, ArchSuffix, Version};
 
 use crate::{Error, Result};
 
-type Header = FileHeader64<Le>;
+pub(crate) type Header = FileHeader64<Le>;
 
 const EM_CUDA: u16 = 190;
 /// The bit of `st_other` that marks a function as a kernel.
-const STO_ENTRY: u8 = 0x10;
+pub(crate) const STO_ENTRY: u8 = 0x10;
 /// What a relocatable cubin has in place of `STT_OBJECT`.
-const STT_CUDA_OBJECT: u8 = 13;
+pub(crate) const STT_CUDA_OBJECT: u8 = 13;
 /// From this ELF ABI version on, `e_flags` is laid out differently.
 const SECOND_ABI: u8 = 8;
 
@@ -52,9 +52,9 @@ pub struct Cubin<'a> {
     /// The CUDA release that wrote it.
     pub toolkit: Option<Version>,
     pub(crate) abi_version: u8,
-    bytes: &'a [u8],
-    sections: SectionTable<'a, Header>,
-    symbols: SymbolTable<'a, Header>,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) sections: SectionTable<'a, Header>,
+    pub(crate) symbols: SymbolTable<'a, Header>,
 }
 
 impl<'a> Cubin<'a> {
@@ -120,7 +120,7 @@ impl<'a> Cubin<'a> {
         number.map_or(self.arch.number(), |number| u32::from(*number))
     }
 
-    fn section(&self, name: &str) -> &'a [u8] {
+    pub(crate) fn section(&self, name: &str) -> &'a [u8] {
         let found = self.sections.section_by_name(Le, name.as_bytes());
         found.and_then(|(_, section)| section.data(Le, self.bytes).ok()).unwrap_or_default()
     }

@@ -5,10 +5,12 @@
 pub mod archive;
 pub mod bitcode;
 pub mod cubin;
+pub mod emit;
 mod error;
 pub mod fatbin;
 pub mod host;
 pub mod ir;
+pub mod native;
 pub mod ptx;
 pub mod summary;
 pub mod text;

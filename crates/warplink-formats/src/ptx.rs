@@ -53,6 +53,12 @@ impl<'a> Item<'a> {
     pub fn head(&self) -> &'a str {
         self.text[..self.body.unwrap_or(self.text.len())].trim_end().trim_end_matches(';')
     }
+
+    /// The new name and the old one, if this is an `.alias`.
+    pub fn alias(&self) -> Option<(&'a str, &'a str)> {
+        let (alias, target) = self.text.strip_prefix(".alias")?.split_once(',')?;
+        Some((alias.trim(), target.trim_end_matches(';').trim()))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +84,12 @@ pub fn is_identifier(name: &str) -> bool {
         [] | [b'_' | b'$'] | [b'0'..=b'9', ..] => false,
         bytes => bytes.iter().all(follows),
     }
+}
+
+/// Whether a word of a function's body is an instruction, though a symbol may have its name.
+pub fn is_opcode(previous: &str, word: &str) -> bool {
+    (matches!(previous, ";" | "{" | "}" | ":") || previous.starts_with('%'))
+        && matches!(word, "trap" | "exit" | "ret" | "bra" | "call" | "brkpt")
 }
 
 /// The byte ranges of words, strings and punctuation, without comments. A word runs through dots,

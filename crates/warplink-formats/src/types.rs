@@ -135,6 +135,19 @@ impl Signature {
         Signature { result, parameters, variadic: false }
     }
 
+    /// The bytes that PTX's calling convention passes the result and each parameter in. That is all
+    /// that PTX and cubins keep of a signature.
+    pub fn passed_sizes(&self) -> Vec<Option<u64>> {
+        let size = |ty: &Type| match ty {
+            Type::Void => Some(0),
+            Type::Int(..=32) => Some(4),
+            Type::ByValue(size) => Some(*size),
+            _ => ty.size(),
+        };
+        // Variable arguments go in a buffer, whose address comes last.
+        self.types().map(size).chain(self.variadic.then_some(Some(8))).collect()
+    }
+
     /// The result, then the parameters.
     pub fn types(&self) -> impl Iterator<Item = &Type> {
         std::iter::once(&self.result).chain(&self.parameters)

@@ -1,19 +1,18 @@
 //! Assemble: PTX to cubins with ptxas, and for an incremental link nvlink.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes, demangle};
 use warplink_formats::ptx;
 use warplink_target::{Arch, Version};
-use warplink_toolchain::{fingerprint, ptxas_version};
+use warplink_toolchain::ptxas_version;
 
 use crate::session::Session;
 use crate::timing::{CountedCache, Timing};
+use crate::tool::{self, Invocation, Made, Refusal, ToolInput, readable};
 use crate::tools::cuda_part;
 use crate::worker::Image;
-use crate::{LinkRequest, jobs};
+use crate::{LinkRequest, LiveSymbol, jobs, native};
 
 /// ptxas writes this count into the cubin, so it must not follow `-j`.
 const PTXAS_THREADS: &str = "2";
@@ -26,6 +25,13 @@ pub enum Failure {
     Other(Diagnostic),
 }
 
+impl Failure {
+    pub fn into_diagnostic(self) -> Diagnostic {
+        let (Failure::NeedsPtx(_, problem) | Failure::Other(problem)) = self;
+        problem
+    }
+}
+
 impl From<Diagnostic> for Failure {
     fn from(problem: Diagnostic) -> Self {
         Failure::Other(problem)
@@ -35,18 +41,13 @@ impl From<Diagnostic> for Failure {
 pub struct Assembler<'a> {
     session: &'a Session,
     request: &'a LinkRequest,
-    cache: CountedCache<'a>,
-}
-
-/// What a tool wrote, and what it printed.
-struct Made {
-    bytes: Vec<u8>,
-    log: String,
+    symbols: &'a [LiveSymbol],
+    pub cache: CountedCache<'a>,
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(session: &'a Session, request: &'a LinkRequest) -> Self {
-        Assembler { session, request, cache: CountedCache::new(session.cache.as_ref()) }
+    pub fn new(session: &'a Session, request: &'a LinkRequest, symbols: &'a [LiveSymbol]) -> Self {
+        Assembler { session, request, symbols, cache: CountedCache::new(session.cache.as_ref()) }
     }
 
     pub fn report(&self, timing: &mut Timing) {
@@ -102,7 +103,8 @@ impl<'a> Assembler<'a> {
         joined.into_iter().map(finish).collect()
     }
 
-    fn ptxas(&self, text: &[u8], arch: Arch, is_part: bool) -> Result<Made, Failure> {
+    /// A part is assembled for a device link.
+    pub fn ptxas(&self, text: &[u8], arch: Arch, is_part: bool) -> Result<Made, Failure> {
         let ptxas = cuda_part(self.session.cuda(), "ptxas", |cuda| &cuda.ptxas)?;
         let source = String::from_utf8_lossy(text);
         let mut options = vec![format!("-arch={arch}")];
@@ -120,12 +122,14 @@ impl<'a> Assembler<'a> {
         let threaded = [&options[..], &["--split-compile".into(), PTXAS_THREADS.into()]].concat();
         let made = match (!is_part && text.len() > WORTH_THREADS).then(|| run(&threaded)) {
             // Early releases of CUDA 12 lack the option.
-            Some(Err(Ok(log))) if log.contains("split-compile") => run(&options),
+            Some(Err(Refusal::Log(log))) if log.contains("split-compile") => run(&options),
             Some(made) => made,
             None => run(&options),
         };
-        made.map_err(|failure| {
-            failure.map_or_else(Failure::Other, |log| rejected(ptxas, arch, &source, &log))
+        made.map_err(|refusal| match refusal {
+            Refusal::NotRun(problem) => problem.into(),
+            Refusal::Log(log) => native::exceeded_in_ptx(&source, arch, &log, self.symbols)
+                .map_or_else(|| rejected(ptxas, arch, &source, &log), Failure::Other),
         })
     }
 
@@ -141,68 +145,33 @@ impl<'a> Assembler<'a> {
             .help("link without `--incremental`")
         };
         let made = self.tool(nvlink, &[format!("-arch={arch}")], "cubin", &inputs);
-        made.map_err(|failure| failure.map_or_else(|problem| problem, refused).into())
+        made.map_err(|refusal| match refusal {
+            Refusal::NotRun(problem) => problem.into(),
+            Refusal::Log(log) => refused(log).into(),
+        })
     }
 
-    /// Runs a tool in a folder of its own, so that no path gets into its output. The inner result
-    /// of a failure is the log, if the tool ran at all.
     fn tool(
         &self,
         tool: &Path,
         options: &[String],
         extension: &str,
         inputs: &[&[u8]],
-    ) -> Result<Made, Result<String, Diagnostic>> {
-        let key = Key::builder("tool").part(fingerprint(tool)).part(options.join(" "));
-        let key = inputs.iter().fold(key, |key, input| key.part(input)).finish();
-        let entry = self.cache.get_or(&key, || {
-            let attempt = || {
-                let folder = tempfile::Builder::new().prefix("warplink").tempdir()?;
-                let mut command = Command::new(std::path::absolute(tool)?);
-                command
-                    .args(options)
-                    .args(["-o", "out.cubin"])
-                    .current_dir(&folder)
-                    .stdin(Stdio::null());
-                for (index, input) in inputs.iter().enumerate() {
-                    let name = format!("{index}.{extension}");
-                    std::fs::write(folder.path().join(&name), input)?;
-                    command.arg(name);
-                }
-                let output = command.output()?;
-                let log = String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
-                    .replace('\0', "");
-                Ok(match output.status.success() {
-                    true => Ok([
-                        log.as_bytes(),
-                        b"\0",
-                        &std::fs::read(folder.path().join("out.cubin"))?,
-                    ]
-                    .concat()),
-                    false if log.is_empty() => Err(format!("it ended with {}", output.status)),
-                    false => Err(log),
-                })
-            };
-            attempt().map_err(|error| Err(Diagnostic::io("run", tool, &error)))?.map_err(Ok)
-        })?;
-        let (log, bytes) = entry.split_at(entry.iter().position(|byte| *byte == 0).unwrap_or(0));
-        Ok(Made {
-            bytes: bytes.get(1..).unwrap_or_default().to_vec(),
-            log: String::from_utf8_lossy(log).into(),
-        })
+    ) -> Result<Made, Refusal> {
+        let inputs = inputs.iter().enumerate();
+        let inputs =
+            inputs.map(|(index, bytes)| ToolInput::new(format!("{index}.{extension}"), bytes));
+        let invocation = Invocation {
+            options: options.to_vec(),
+            inputs: inputs.collect(),
+            ..Invocation::default()
+        };
+        invocation.run(tool, &self.cache)
     }
 }
 
-/// The first lines of a tool's log, with quoted names demangled.
-fn readable(log: &str) -> String {
-    let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
-    log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn tool_warnings(log: &str) -> impl Iterator<Item = Diagnostic> {
-    let messages = log
-        .lines()
-        .filter_map(|line| Some(line.split_once("warning")?.1.trim_start_matches([' ', ':'])));
+pub fn tool_warnings(log: &str) -> impl Iterator<Item = Diagnostic> {
+    let messages = log.lines().filter_map(|line| tool::message(line, "warning"));
     messages.map(|message| Diagnostic::warning(codes::ASSEMBLER_WARNING, readable(message)))
 }
 

@@ -1,6 +1,6 @@
 //! The phases that run in the worker: from the input files to PTX for each architecture.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use warplink_diagnostic::{Diagnostic, Diagnostics};
 use warplink_formats::summary::{DebugLevel, Operation};
@@ -10,13 +10,13 @@ use crate::backend::{Back, Compiler};
 use crate::legalize::{self, Originals};
 use crate::load::{self, Content, File, Objects, Origin};
 use crate::merge::{Workbench, merge};
-use crate::resolve::{Program, resolve};
+use crate::resolve::{self, Boundary, Program, resolve};
 use crate::split::Split;
 use crate::symbols::{LiveSymbol, live_symbols};
 use crate::timing::Stopwatch;
 use crate::tools::{load_llvm, load_nvvm};
 use crate::worker::{Compiled, Event, Job, send};
-use crate::{Backend, Emit, Input, LinkRequest, OptLevel, generate, nvvm, output};
+use crate::{Backend, Emit, Input, LinkRequest, OptLevel, generate, native, nvvm, output};
 
 /// The operations that optimization brought into a unit, by the name of its first root.
 pub type Late = BTreeMap<String, Vec<Operation>>;
@@ -25,7 +25,7 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
     let mut stopwatch = Stopwatch::start();
     let request = &effective(&job.request);
     let files = open_files(job)?;
-    let sources = load::sources(&files)?;
+    let sources = load::sources(&files, request.drop_in.is_some())?;
     stopwatch.lap("load");
 
     // libNVVM's newer dialect is close enough to LLVM's that bitcode can go through as text.
@@ -49,24 +49,43 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
     };
     stopwatch.lap("tools");
 
+    let is_nvvm = request.backend == Backend::Nvvm;
+    let (boundary, mut whole, whole_ids) = match request.targets.first().filter(|_| job.is_mixed) {
+        Some(target) => {
+            let context = llvm.as_ref().map(|llvm| llvm.llvm.context());
+            let mut objects = Objects::new(&sources, llvm.as_ref().zip(context.as_ref()), is_nvvm);
+            objects.want = Some(native::want(request, *target));
+            let (boundary, definitions) = resolve::boundary(&mut objects, request)?;
+            let ids: HashMap<_, _> = definitions.iter().map(|d| d.id).zip(0..).collect();
+            (boundary, live_symbols(&objects, &definitions), ids)
+        }
+        None => match sources.iter().find(|source| source.native().is_some()) {
+            Some(source) => return Err(native::from_a_pipe(source).into()),
+            None => (Boundary::default(), Vec::new(), HashMap::new()),
+        },
+    };
+    let request =
+        &LinkRequest { relocatable: request.relocatable || boundary.is_open, ..request.clone() };
+
+    let layout = llvm
+        .as_ref()
+        .map(|llvm| Ok::<_, String>(llvm.llvm.machine(Arch::SM_75, None, 0)?.data_layout()));
+    let layout = layout.and_then(Result::ok).unwrap_or_default();
     let mut late = Late::new();
     loop {
         let context = llvm.as_ref().map(|llvm| llvm.llvm.context());
-        let mut objects = Objects::new(
-            &sources,
-            llvm.as_ref().zip(context.as_ref()),
-            request.backend == Backend::Nvvm,
-        );
-        let program =
-            resolve(&mut objects, request, &late.values().flatten().cloned().collect::<Vec<_>>())?;
-        let symbols = live_symbols(&objects, &program);
+        let mut objects = Objects::new(&sources, llvm.as_ref().zip(context.as_ref()), is_nvvm);
+        let brought_in: Vec<_> = late.values().flatten().cloned().collect();
+        let program = resolve(&mut objects, request, &brought_in, &boundary)?;
+        let symbols = live_symbols(&objects, &program.definitions);
+        for definition in &program.definitions {
+            if let Some(&index) = whole_ids.get(&definition.id) {
+                whole[index].name.clone_from(&definition.name);
+            }
+        }
         let originals = originals(&objects, &program, &symbols);
         stopwatch.lap("resolve");
 
-        let layout = llvm
-            .as_ref()
-            .map(|llvm| Ok::<_, String>(llvm.llvm.machine(Arch::SM_75, None, 0)?.data_layout()));
-        let layout = layout.and_then(Result::ok).unwrap_or_default();
         let prune_panics = request.opt_level != OptLevel::O0 && program.debug != DebugLevel::Full;
         let workbench = context.as_ref().map(|context| Workbench {
             context,
@@ -91,7 +110,14 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         let compiler = Compiler::new(job, request, &back, &program, &split, &symbols)?;
         if let Some(images) = compiler.run(&mut late, &mut stopwatch)? {
             let Program { warnings, imports, .. } = program;
-            return Ok(Compiled { images, symbols, imports, warnings, timings: stopwatch.laps });
+            return Ok(Compiled {
+                images,
+                symbols,
+                whole,
+                imports,
+                warnings,
+                timings: stopwatch.laps,
+            });
         }
     }
 }

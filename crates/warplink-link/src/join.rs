@@ -82,17 +82,13 @@ impl Item {
             (Vec::new(), "", String::new(), HashMap::new());
         for range in Tokens::new(item.text) {
             let word = &item.text[range.clone()];
-            // A function may be called `trap` or `exit`, as an instruction is.
-            let is_opcode = item.kind != Kind::Variable
-                && (matches!(previous, ";" | "{" | "}" | ":") || previous.starts_with('%'));
             let mention = match word.as_bytes()[0] {
                 _ if matches!(previous, ".loc" | "inlined_at") => {
                     word.parse().ok().map(Mention::File)
                 }
                 b'$' if word.starts_with("$L__info_string") => Some(Mention::DebugLabel),
                 b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$'
-                    if !is_opcode
-                        || !matches!(word, "trap" | "exit" | "ret" | "bra" | "call" | "brkpt") =>
+                    if item.kind == Kind::Variable || !ptx::is_opcode(previous, word) =>
                 {
                     by_name.get(word).copied().map(Mention::Item)
                 }

@@ -1,4 +1,4 @@
-//! The link. [`link`] is its table of contents, and `compile` that of the worker's part.
+//! The link. `link_ir` and `native::link` are its tables of contents, and `compile` that of the worker's part.
 
 mod assemble;
 mod backend;
@@ -10,8 +10,10 @@ mod legalize;
 mod load;
 mod lower;
 mod merge;
+mod native;
 mod nvvm;
 pub mod output;
+mod package;
 mod pipeline;
 mod repro;
 mod request;
@@ -20,17 +22,19 @@ mod session;
 mod split;
 mod symbols;
 mod timing;
+mod tool;
 mod tools;
 mod verify;
 mod worker;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
-use warplink_formats::fatbin;
 use warplink_target::Arch;
 
 pub use assemble::lacks_arch;
 pub use repro::{unpack_repro, write_repro};
-pub use request::{Backend, DebugInfo, Emit, Input, LinkRequest, OptLevel, Precision};
+pub use request::{
+    Backend, DebugInfo, DropIn, Emit, HostTarget, Input, LinkRequest, OptLevel, Precision,
+};
 pub use resolve::Root;
 pub use session::{Progress, Session, default_cache};
 pub use symbols::{LiveSymbol, chain};
@@ -38,11 +42,12 @@ pub use timing::Timing;
 pub use worker::{describe, init};
 
 use assemble::{Assembler, Failure};
+use package::Finished;
 use timing::Stopwatch;
 use worker::{Compiled, Image, Job};
 
 /// The result of a link.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Linked {
     pub bytes: Vec<u8>,
@@ -54,41 +59,43 @@ pub struct Linked {
     pub symbols: Vec<LiveSymbol>,
     #[doc(hidden)]
     pub timings: Vec<Timing>,
+    /// Of a drop-in link: what nvlink's `--register-link-binaries` would write.
+    #[doc(hidden)]
+    pub registration: String,
+    /// What nvlink printed on request, such as the use of resources.
+    #[doc(hidden)]
+    pub log: String,
 }
 
 /// Links the request's inputs into one module.
 pub fn link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnostics> {
     request.check()?;
+    match native::open(request)? {
+        Some(files) => native::link(session, request, files),
+        None => link_ir(session, request),
+    }
+}
+
+/// Device-links a host program's objects and archives, as `nvcc -dlink` does. The result is the
+/// object to add to the host link.
+#[doc(hidden)]
+pub fn device_link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnostics> {
+    let mut request = LinkRequest { emit: Emit::Object, ..request.clone() };
+    request.drop_in.get_or_insert_default();
+    request.inputs.extend(session.device_runtime().map(Input::new));
+    link(session, &request)
+}
+
+fn link_ir(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnostics> {
     let mut stopwatch = Stopwatch::start();
-    let job = Job {
-        request: request.clone(),
-        cuda: session.cuda().clone(),
-        cache: session.cache.clone(),
-        jobs: session.jobs,
-        probe: None,
-    };
-    let mut compiled = worker::compile(session, &job)?;
-    let inside: f64 = compiled.timings.iter().map(|timing| timing.seconds).sum();
-    stopwatch.lap("worker").seconds -= inside;
-    stopwatch.laps.append(&mut compiled.timings);
+    let mut compiled = compile_in_worker(session, request, false, &mut stopwatch)?;
     let mut warnings = std::mem::take(&mut compiled.warnings);
     warnings.extend(compiled.images.iter().filter_map(|image| image.warning.clone()));
 
-    if !matches!(request.emit, Emit::LlvmIr | Emit::LtoIr) {
-        for image in &compiled.images {
-            compile::save_temp(request, &format!("5-linked.{}.ptx", image.target.arch), || {
-                &image.code
-            })?;
-            verify::ptx(image, &compiled)?;
-        }
-    }
-    stopwatch.lap("verify");
-
-    let wants_cubin = |image: &&Image| {
-        request.emit == Emit::Cubin || (request.emit == Emit::Fatbin && image.target.cubin)
-    };
-    let to_assemble: Vec<&Image> = compiled.images.iter().filter(wants_cubin).collect();
-    let assembler = Assembler::new(session, request);
+    let wants_cubin = |image: &Image| native::wants_cubin(request, image.target);
+    let to_assemble: Vec<&Image> =
+        compiled.images.iter().filter(|image| wants_cubin(image)).collect();
+    let assembler = Assembler::new(session, request, &compiled.symbols);
     let cubins = match assembler.run(&to_assemble, &mut warnings) {
         Ok(cubins) => cubins,
         Err(Failure::NeedsPtx(version, _))
@@ -96,7 +103,7 @@ pub fn link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnost
         {
             return link(session, &LinkRequest { ptx_version: Some(version), ..request.clone() });
         }
-        Err(Failure::NeedsPtx(_, problem) | Failure::Other(problem)) => return Err(problem.into()),
+        Err(failure) => return Err(failure.into_diagnostic().into()),
     };
     if !cubins.is_empty() {
         assembler.report(stopwatch.lap("assemble"));
@@ -104,64 +111,63 @@ pub fn link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnost
     cubins.iter().try_for_each(|cubin| verify::cubin(cubin, &compiled))?;
     stopwatch.lap("verify");
 
-    let bytes = package(request, &mut compiled, cubins, &mut warnings)?;
-    stopwatch.lap("package");
     let kernels = compiled.symbols.iter().filter(|symbol| symbol.root == Some(Root::Kernel));
-    Ok(Linked {
-        bytes,
-        archs: compiled.images.iter().map(|image| image.target.arch).collect(),
-        kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
-        warnings: warnings.deduplicated(),
-        symbols: compiled.symbols,
-        timings: stopwatch.laps,
-    })
+    let kernels: Vec<String> = kernels.map(|kernel| kernel.name.clone()).collect();
+    warnings.extend(no_kernels(request).filter(|_| kernels.is_empty()));
+    if request.emit == Emit::LlvmIr {
+        let banner = "; Linked by Warplink, and optimized by LLVM (not by libNVVM).\n";
+        compiled.images[0].code.splice(..0, banner.bytes());
+        if request.backend == Backend::Nvvm {
+            let headline = "this is the IR as LLVM optimizes it; libNVVM never shows its own";
+            warnings.push(Diagnostic::warning(codes::IR_FROM_LLVM, headline));
+        }
+    }
+    let archs = compiled.images.iter().map(|image| image.target.arch).collect();
+    let mut cubins = cubins.into_iter();
+    let finished = compiled.images.into_iter().map(|image| Finished {
+        arch: image.target.arch,
+        cubin: wants_cubin(&image).then(|| cubins.next()).flatten(),
+        code: (image.target.ptx || !request.emit.is_fatbin()).then_some(image.code),
+    });
+    let bytes = package::package(request, finished.collect())?;
+    stopwatch.lap("package");
+    let (warnings, symbols, timings) = (warnings.deduplicated(), compiled.symbols, stopwatch.laps);
+    Ok(Linked { bytes, archs, kernels, warnings, symbols, timings, ..Linked::default() })
 }
 
-fn package(
+/// Takes the IR among the inputs to PTX, and verifies that.
+fn compile_in_worker(
+    session: &Session,
     request: &LinkRequest,
-    compiled: &mut Compiled,
-    mut cubins: Vec<Vec<u8>>,
-    warnings: &mut Diagnostics,
-) -> Result<Vec<u8>, Diagnostic> {
-    if !compiled.symbols.iter().any(|symbol| symbol.kind == warplink_formats::summary::Kind::Kernel)
-        && !request.relocatable
-        && request.exports.as_ref().is_none_or(Vec::is_empty)
-    {
-        warnings.push(
-            Diagnostic::warning(codes::NO_KERNELS, "the output has no kernels")
-                .help("an archive gives its kernels when they are named with `--export`, or it is given with `--whole-archive`")
-                .help("for a library of device functions, use `--relocatable`"),
-        );
-    }
-    match request.emit {
-        Emit::Cubin => Ok(cubins.remove(0)),
-        Emit::Fatbin => {
-            let (mut cubins, mut images) = (cubins.iter(), Vec::new());
-            for Image { target, code, .. } in &compiled.images {
-                let image = |kind, bytes| fatbin::Image { kind, arch: target.arch, bytes };
-                images.extend(
-                    target
-                        .cubin
-                        .then(|| cubins.next())
-                        .flatten()
-                        .map(|cubin| image(fatbin::Kind::Cubin, &cubin[..])),
-                );
-                images.extend(target.ptx.then(|| image(fatbin::Kind::Ptx, code)));
-            }
-            fatbin::write(&images)
-                .map_err(|error| Diagnostic::error(codes::VERIFY_FAILED, error.message))
+    is_mixed: bool,
+    stopwatch: &mut Stopwatch,
+) -> Result<Compiled, Diagnostics> {
+    let job = Job {
+        request: request.clone(),
+        cuda: session.cuda().clone(),
+        cache: session.cache.clone(),
+        jobs: session.jobs,
+        is_mixed,
+        probe: None,
+    };
+    let mut compiled = worker::compile(session, &job)?;
+    stopwatch.lap_with("worker", std::mem::take(&mut compiled.timings));
+    if !matches!(request.emit, Emit::LlvmIr | Emit::LtoIr) {
+        for image in &compiled.images {
+            let name = format!("5-linked.{}.ptx", image.target.arch);
+            compile::save_temp(request, &name, || &image.code)?;
+            verify::ptx(image, &compiled)?;
         }
-        Emit::LlvmIr => {
-            if request.backend == Backend::Nvvm {
-                let headline = "this is the IR as LLVM optimizes it; libNVVM never shows its own";
-                warnings.push(Diagnostic::warning(codes::IR_FROM_LLVM, headline));
-            }
-            Ok([
-                b"; Linked by Warplink, and optimized by LLVM (not by libNVVM).\n",
-                &compiled.images[0].code[..],
-            ]
-            .concat())
-        }
-        Emit::Ptx | Emit::LtoIr => Ok(std::mem::take(&mut compiled.images[0].code)),
     }
+    stopwatch.lap("verify");
+    Ok(compiled)
+}
+
+/// The warning for an output with no kernels, unless the request asks for something else.
+fn no_kernels(request: &LinkRequest) -> Option<Diagnostic> {
+    (!request.relocatable && request.exports.as_ref().is_none_or(Vec::is_empty)).then(|| {
+        Diagnostic::warning(codes::NO_KERNELS, "the output has no kernels")
+            .help("an archive gives its kernels when they are named with `--export`, or it is given with `--whole-archive`")
+            .help("for a library of device functions, use `--relocatable`")
+    })
 }

@@ -31,6 +31,15 @@ pub struct LinkRequest {
     pub unsplit: bool,
     /// The oldest PTX version to use; the code may need a newer one.
     pub ptx_version: Option<Version>,
+    /// For [`Emit::Object`], the name of the module's bytes. When `None`, `cuda_module`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    /// For [`Emit::Object`]. When `None`, the inputs' own, else this machine's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostTarget>,
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drop_in: Option<DropIn>,
     /// A folder for the IR and PTX after each phase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub save_temps: Option<PathBuf>,
@@ -45,18 +54,52 @@ impl LinkRequest {
         let usage =
             |message: &str, help: &str| Err(Diagnostic::error(codes::USAGE, message).help(help));
         if self.inputs.is_empty() {
-            usage("there are no inputs", "name at least one .ll, .bc, .rlib or .a file")
-        } else if self.targets.len() > 1 && self.emit != Emit::Fatbin {
+            usage("there are no inputs", "name at least one file of IR, PTX or device code")
+        } else if self.targets.len() > 1 && !self.emit.is_fatbin() {
             usage(
                 "only a fatbin can hold several architectures",
                 "use `--emit fatbin`, or one `--arch`",
             )
         } else if self.emit == Emit::LtoIr && self.backend != Backend::Nvvm {
             usage("only libNVVM writes LTO-IR", "add `--backend nvvm`")
+        } else if self.symbol.as_deref().is_some_and(|name| !is_c_identifier(name)) {
+            usage("the symbol is not a C identifier", "use letters, digits and `_`")
         } else {
             Ok(())
         }
     }
+}
+
+pub fn is_c_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// Makes a link one step of a host program's build, as nvlink's is. Host code decides which archive
+/// members are needed, and [`Emit::Object`] is the object that registers the result.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DropIn {
+    /// Passed on to nvlink.
+    pub options: Vec<String>,
+    /// Some of `options` may read or write files, so nvlink runs where Warplink does, and always.
+    pub has_side_effects: bool,
+    /// Prefer the inputs' LTO-IR.
+    pub lto: bool,
+    /// Take every member whose host code has a kernel, though no input refers to it.
+    pub keep_members: bool,
+    /// Other runs link other architectures of the same program.
+    pub is_one_of_several: bool,
+}
+
+/// The system that a host object is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum HostTarget {
+    LinuxX86_64,
+    LinuxAarch64,
+    WindowsX86_64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,16 +161,24 @@ pub enum Emit {
     LlvmIr,
     /// libNVVM's IR for link-time optimization by nvJitLink or nvlink.
     LtoIr,
+    /// A host object that holds the fatbin.
+    Object,
 }
 
 impl Emit {
-    const EXTENSIONS: [(Emit, &'static str); 5] = [
+    const EXTENSIONS: [(Emit, &'static str); 7] = [
         (Emit::Ptx, "ptx"),
         (Emit::Cubin, "cubin"),
         (Emit::Fatbin, "fatbin"),
         (Emit::LlvmIr, "ll"),
         (Emit::LtoIr, "ltoir"),
+        (Emit::Object, "o"),
+        (Emit::Object, "obj"),
     ];
+
+    pub(crate) fn is_fatbin(self) -> bool {
+        matches!(self, Emit::Fatbin | Emit::Object)
+    }
 
     pub fn from_extension(path: &Path) -> Option<Emit> {
         let extension = path.extension()?;

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use warplink_cache::{Cache, parse_size};
 use warplink_toolchain::{Cuda, Search, env, find_cuda};
 
+use crate::load::DEVICE_RUNTIME;
+
 /// How far one step of a link has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -25,6 +27,7 @@ pub struct Session {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: NonZeroUsize,
     pub(crate) worker: Option<PathBuf>,
+    pub(crate) lists_symbols: bool,
     cuda: OnceLock<Search<Cuda>>,
     listener: Option<Listener>,
 }
@@ -49,6 +52,7 @@ impl Session {
             cache: default_cache(),
             jobs,
             worker: None,
+            lists_symbols: false,
             cuda: OnceLock::new(),
             listener: None,
         }
@@ -71,8 +75,29 @@ impl Session {
         Session { listener: Some(Box::new(listener)), ..self }
     }
 
-    pub(crate) fn cuda(&self) -> &Search<Cuda> {
+    /// Uses this toolkit, whatever the environment says.
+    #[doc(hidden)]
+    pub fn toolkit(self, cuda: Search<Cuda>) -> Self {
+        Session { cuda: cuda.into(), ..self }
+    }
+
+    /// Has every link list its live symbols, which for native code means reading line tables.
+    #[doc(hidden)]
+    pub fn listing_symbols(self, lists_symbols: bool) -> Self {
+        Session { lists_symbols, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn cuda(&self) -> &Search<Cuda> {
         self.cuda.get_or_init(find_cuda)
+    }
+
+    /// The toolkit's libcudadevrt.
+    pub(crate) fn device_runtime(&self) -> Option<PathBuf> {
+        let folders = self.cuda().found.as_ref()?.library_folders();
+        let mut files =
+            folders.iter().flat_map(|folder| DEVICE_RUNTIME.map(|name| folder.join(name)));
+        files.find(|file| file.is_file())
     }
 
     pub(crate) fn meter(&self, step: &'static str) -> Meter<'_> {

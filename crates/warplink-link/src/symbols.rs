@@ -5,7 +5,7 @@ use warplink_diagnostic::Place;
 use warplink_formats::summary::Kind;
 
 use crate::load::Objects;
-use crate::resolve::{ANONYMOUS, Program, Root, Trail};
+use crate::resolve::{ANONYMOUS, Definition, Root, Trail};
 
 /// A definition that the link kept. It may still have been inlined into all its users.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,9 +32,9 @@ impl LiveSymbol {
     }
 }
 
-pub fn live_symbols(objects: &Objects<'_>, program: &Program) -> Vec<LiveSymbol> {
-    let trail = Trail::new(objects, &program.definitions);
-    let each = program.definitions.iter().enumerate();
+pub fn live_symbols(objects: &Objects<'_>, definitions: &[Definition]) -> Vec<LiveSymbol> {
+    let trail = Trail::new(objects, definitions);
+    let each = definitions.iter().enumerate();
     each.map(|(index, definition)| {
         let symbol = objects.symbol(definition.id);
         LiveSymbol {

@@ -28,6 +28,20 @@ impl Stopwatch {
     /// Adds the time since the last lap to `phase`.
     pub fn lap(&mut self, phase: &str) -> &mut Timing {
         let seconds = std::mem::replace(&mut self.last, Instant::now()).elapsed().as_secs_f64();
+        self.add(phase, seconds)
+    }
+
+    /// As `lap`, less the time of the phases `inside` it, which are added by their own names.
+    pub fn lap_with(&mut self, phase: &str, inside: Vec<Timing>) {
+        self.lap(phase).seconds -= inside.iter().map(|timing| timing.seconds).sum::<f64>();
+        for timing in inside {
+            let total = self.add(&timing.phase, timing.seconds);
+            total.cache_hits += timing.cache_hits;
+            total.cache_misses += timing.cache_misses;
+        }
+    }
+
+    fn add(&mut self, phase: &str, seconds: f64) -> &mut Timing {
         let index = self.laps.iter().position(|lap| lap.phase == phase).unwrap_or(self.laps.len());
         if index == self.laps.len() {
             self.laps.push(Timing {

@@ -41,7 +41,7 @@ impl Cuda {
         let cuda = Cuda {
             root: root.to_owned(),
             ptxas: program("ptxas"),
-            nvlink: program("nvlink"),
+            nvlink: real_nvlink(program("nvlink"), program("ptxas")),
             libnvvm: match cfg!(windows) {
                 true => find(&dll_folders, "nvvm64", &|name| name.ends_with(".dll")),
                 false => find(&["nvvm/lib64", "lib", &multiarch], "libnvvm.so", &|_| true),
@@ -49,6 +49,19 @@ impl Cuda {
             libdevice: find(&libdevice_folders, "libdevice.", &|name| name.ends_with(".bc")),
         };
         (cuda.ptxas.is_some() || cuda.libdevice.is_some()).then_some(cuda)
+    }
+
+    /// Where its libraries may be.
+    pub fn library_folders(&self) -> Vec<PathBuf> {
+        let cpu = std::env::consts::ARCH;
+        let (own, multiarch) = (format!("targets/{cpu}-linux/lib"), format!("lib/{cpu}-linux-gnu"));
+        let folders =
+            ["lib64", "lib/x64", "Library/lib/x64", "Library/lib", &own, &multiarch, "lib"];
+        folders
+            .iter()
+            .map(|folder| self.root.join(folder))
+            .filter(|folder| folder.is_dir())
+            .collect()
     }
 
     /// The toolkit at `root`, or in the wheels of the Python environment there.
@@ -68,19 +81,32 @@ impl Cuda {
     }
 }
 
+/// In a toolkit of links whose nvlink is Warplink, NVIDIA's is beside the real ptxas.
+fn real_nvlink(nvlink: Option<PathBuf>, ptxas: Option<PathBuf>) -> Option<PathBuf> {
+    let size = |path: &Path| path.metadata().ok().map(|file| file.len());
+    let own = std::env::current_exe().ok().and_then(|path| size(&path));
+    let beside = ptxas
+        .and_then(|ptxas| Some(ptxas.canonicalize().ok()?.with_file_name(executable("nvlink"))));
+    // By size, so that a copy of Warplink is known too.
+    let mut candidates = [env::WARPLINK_NVLINK.path(), beside, nvlink].into_iter().flatten();
+    candidates.find(|path| size(path).is_some() && size(path) != own)
+}
+
+/// The toolkit in a folder that `chooser` names.
+pub fn cuda_at(root: &Path, chooser: &str) -> Search<Cuda> {
+    match Cuda::under(root) {
+        Some(cuda) => Search::new().end(Some(cuda), format!("{chooser} names it")),
+        None => Search::new()
+            .end(None, format!("{chooser} is `{}`, which holds no toolkit", root.display())),
+    }
+}
+
 /// Looks at `CUDA_HOME` and `CUDA_PATH`, the active environment, `PATH`, and the usual folders.
 pub fn find_cuda() -> Search<Cuda> {
     let mut search = Search::new();
     for variable in [env::CUDA_HOME, env::CUDA_PATH] {
         if let Some(root) = variable.path() {
-            return match Cuda::under(&root) {
-                Some(cuda) => search.end(Some(cuda), format!("{} names it", variable.0)),
-                None => {
-                    let reason =
-                        format!("{} is `{}`, which holds no toolkit", variable.0, root.display());
-                    search.end(None, reason)
-                }
-            };
+            return cuda_at(&root, variable.0);
         }
     }
     let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
@@ -111,7 +137,7 @@ pub fn find_cuda() -> Search<Cuda> {
     search
 }
 
-/// The CUDA release of a ptxas.
+/// The CUDA release of a ptxas or an nvlink.
 pub fn ptxas_version(ptxas: &Path) -> Option<Version> {
     let output = Command::new(ptxas).arg("--version").stdin(Stdio::null()).output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);

@@ -13,8 +13,18 @@ pub const WARPLINK_LLVM: Variable = Variable("WARPLINK_LLVM");
 pub const WARPLINK_CACHE_DIR: Variable = Variable("WARPLINK_CACHE_DIR");
 /// The cache's size cap, such as `500M`.
 pub const WARPLINK_CACHE_SIZE: Variable = Variable("WARPLINK_CACHE_SIZE");
-/// Extra flags for when rustc owns the command line.
+/// Extra flags for when rustc, nvcc or CMake owns the command line.
 pub const WARPLINK_FLAGS: Variable = Variable("WARPLINK_FLAGS");
+/// NVIDIA's nvlink, where the toolkit's own has been replaced.
+pub const WARPLINK_NVLINK: Variable = Variable("WARPLINK_NVLINK");
+/// The folder of the nvcc that runs Warplink, which nvcc sets.
+pub const NVCC_HERE: Variable = Variable("_HERE_");
+/// Flags that nvcc adds to its command line.
+pub const NVCC_PREPEND_FLAGS: Variable = Variable("NVCC_PREPEND_FLAGS");
+pub const NVCC_APPEND_FLAGS: Variable = Variable("NVCC_APPEND_FLAGS");
+/// More folders for `-l`, as GCC and MSVC read them.
+pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
+pub const LIB: Variable = Variable("LIB");
 
 pub const CUDA_HOME: Variable = Variable("CUDA_HOME");
 pub const CUDA_PATH: Variable = Variable("CUDA_PATH");

@@ -10,7 +10,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-pub use cuda::{Cuda, find_cuda, ptxas_version};
+pub use cuda::{Cuda, cuda_at, find_cuda, ptxas_version};
 pub use driver::installed_gpus;
 pub use llvm::{OLDEST_LLVM, find_llvm};
 

@@ -16,7 +16,7 @@ pub mod check;
 
 pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
 pub use warplink_link::{
-    Backend, DebugInfo, Emit, Input, LinkRequest, Linked, OptLevel, Precision, Progress, Session,
-    init, link,
+    Backend, DebugInfo, Emit, HostTarget, Input, LinkRequest, Linked, OptLevel, Precision,
+    Progress, Session, init, link,
 };
 pub use warplink_target::{Arch, Target, Version};

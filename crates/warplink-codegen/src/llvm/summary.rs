@@ -181,6 +181,10 @@ impl Summary for ModuleSummary<'_> {
         &self.symbols
     }
 
+    fn alignment(&self, symbol: usize) -> Option<u64> {
+        Some(u64::from(self.value(symbol).alignment())).filter(|alignment| *alignment > 0)
+    }
+
     fn shape(&self, symbol: usize) -> Shape {
         let (value, target) = (self.value(symbol), aliasee(self.value(symbol)));
         match (target.signature(), target.ty()) {

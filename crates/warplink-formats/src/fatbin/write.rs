@@ -14,11 +14,9 @@ pub struct Image<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Packs the images in the order given. The result depends on nothing else.
+/// Packs the images in the order given. The result depends on nothing else. A device link for
+/// virtual architectures alone has none.
 pub fn write(images: &[Image<'_>]) -> Result<Vec<u8>> {
-    if images.is_empty() {
-        return Err(Error::new("a fatbin needs at least one image"));
-    }
     let mut out = MAGIC.to_vec();
     out.extend(1u16.to_le_bytes());
     out.extend((HEADER_SIZE as u16).to_le_bytes());

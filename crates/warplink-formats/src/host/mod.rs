@@ -6,6 +6,7 @@ mod dynamic;
 mod elf;
 mod loader_cache;
 mod pe;
+mod relocatable;
 
 use std::collections::HashSet;
 
@@ -14,6 +15,7 @@ use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection, SectionK
 pub use calls::{Calls, Reference};
 pub use dynamic::{Binding, Dynamic, Symbol, SymbolKind};
 pub use loader_cache::loader_cache;
+pub use relocatable::{HostSymbols, KernelReferences};
 
 use crate::fatbin::{self, Fatbin};
 use crate::{Error, Result};
@@ -24,7 +26,7 @@ pub const REGISTER_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 pub const WRAPPER_PREFIX: &[u8] = b"__fatbinwrap";
 
 /// How `fatbinary_section.h` starts the descriptor of a fatbin that a device link made.
-const LINKED_WRAPPER: [u8; 8] = *b"\xb1\x43\x62\x46\x02\0\0\0";
+pub(crate) const LINKED_WRAPPER: [u8; 8] = *b"\xb1\x43\x62\x46\x02\0\0\0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum System {

@@ -1,5 +1,7 @@
 //! Load: maps the input files and tells their modules apart. Nothing is parsed yet.
 
+mod identify;
+mod native;
 mod objects;
 
 use std::borrow::Cow;
@@ -10,8 +12,9 @@ use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
-use warplink_formats::{archive, bitcode, cubin, fatbin, ir, ptx, text};
+use warplink_formats::archive;
 
+pub use native::{Native, Prefer, Want};
 pub use objects::{Objects, Reader};
 
 use crate::Input;
@@ -27,7 +30,7 @@ impl Bytes {
             let mut file = std::fs::File::open(path)?;
             if file.metadata()?.is_file() {
                 // SAFETY: another process may change the file, as with any linker. What is read is
-                // checked as untrusted, and a fault on a cut file ends the worker alone.
+                // checked as untrusted, and a fault on a cut file comes before any output is written.
                 #[allow(unsafe_code)]
                 if let Ok(map) = unsafe { Mmap::map(&file) } {
                     return Ok(Bytes::Mapped(map));
@@ -98,22 +101,36 @@ impl File {
         Ok(with_bytes.collect())
     }
 
-    /// Stops at the first fault, so that one report stands for a whole archive of host code.
-    pub fn sources(&self) -> Result<Vec<Source<'_>>, Diagnostic> {
+    /// Whether any of it is PTX, machine code or LTO-IR, for the GPU or the host.
+    pub fn has_native_code(&self) -> bool {
+        match archive::is_archive(&self.bytes) {
+            true => self.members().is_ok_and(|all| all.iter().any(|m| identify::is_native(m.1))),
+            false => identify::is_native(&self.bytes),
+        }
+    }
+
+    /// Stops at the first fault, so that one report stands for a whole archive.
+    fn sources(&self, position: usize, is_drop_in: bool) -> Result<Vec<Source<'_>>, Diagnostic> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let source = |place: Place, bytes, indexed| {
+        let mut sources = Vec::new();
+        let mut add = |place: Place, bytes, mut indexed| {
             let origin = Origin::of(&name, place.member.as_deref());
             let lazy = origin != Origin::User || (place.member.is_some() && !self.whole_archive);
-            Ok(Source { content: content(bytes, &place)?, place, origin, lazy, indexed })
+            for content in identify::contents(bytes, &place, is_drop_in)? {
+                let (place, indexed) = (place.clone(), std::mem::take(&mut indexed));
+                sources.push(Source { content, place, origin, lazy, indexed, position });
+            }
+            Ok::<_, Diagnostic>(())
         };
         let place = Place::file(&self.path);
-        if !archive::is_archive(&self.bytes) {
-            return Ok(vec![source(place, &self.bytes, Vec::new())?]);
+        if archive::is_archive(&self.bytes) {
+            for (member, bytes) in self.members()? {
+                add(place.clone().member(member.name), bytes, member.indexed)?;
+            }
+        } else {
+            add(place, &self.bytes, Vec::new())?;
         }
-        let members = self.members()?.into_iter();
-        members
-            .map(|(member, bytes)| source(place.clone().member(member.name), bytes, member.indexed))
-            .collect()
+        Ok(sources)
     }
 }
 
@@ -137,11 +154,23 @@ pub fn open(inputs: &[Input]) -> Result<Vec<File>, Diagnostics> {
     problems.checkpoint().map(|()| files)
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Content<'a> {
     Bitcode(&'a [u8]),
     Text(Cow<'a, str>),
+    Native(Box<Native<'a>>),
 }
+
+impl Content<'_> {
+    fn order(&self) -> (u8, &[u8]) {
+        match self {
+            Content::Bitcode(bytes) => (0, bytes),
+            Content::Text(text) => (1, text.as_bytes()),
+            Content::Native(native) => (2, native.bytes),
+        }
+    }
+}
+
+pub const DEVICE_RUNTIME: [&str; 2] = ["libcudadevrt.a", "cudadevrt.lib"];
 
 /// Whose code a module is, in order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -152,6 +181,8 @@ pub enum Origin {
     /// compiler_builtins: any user's definition replaces these, and those below.
     Builtins,
     Libdevice,
+    /// libcudadevrt
+    DeviceRuntime,
     /// Written by Warplink for an operation that the GPU lacks.
     Generated,
 }
@@ -179,6 +210,8 @@ impl Origin {
             Origin::Standard
         } else if file.starts_with("libdevice.1") || file.starts_with("libdevice.compute_") {
             Origin::Libdevice
+        } else if DEVICE_RUNTIME.contains(&file) {
+            Origin::DeviceRuntime
         } else {
             Origin::User
         }
@@ -194,13 +227,27 @@ pub struct Source<'a> {
     pub lazy: bool,
     /// What the archive's index says that it defines.
     pub indexed: Vec<&'a [u8]>,
+    /// Of its file on the command line.
+    pub position: usize,
+}
+
+impl<'a> Source<'a> {
+    /// A module that Warplink made.
+    pub fn generated(name: &str, content: Content<'a>, origin: Origin) -> Self {
+        let (place, lazy) = (Place::file(name), origin != Origin::User);
+        Source { place, content, origin, lazy, indexed: Vec::new(), position: usize::MAX }
+    }
+
+    pub fn native(&self) -> Option<&Native<'a>> {
+        if let Content::Native(native) = &self.content { Some(native) } else { None }
+    }
 }
 
 /// The modules of all files, in an order that does not depend on the command line's.
-pub fn sources(files: &[File]) -> Result<Vec<Source<'_>>, Diagnostics> {
+pub fn sources(files: &[File], is_drop_in: bool) -> Result<Vec<Source<'_>>, Diagnostics> {
     let (mut sources, mut problems) = (Vec::new(), Diagnostics::default());
-    for file in files {
-        match file.sources() {
+    for (position, file) in files.iter().enumerate() {
+        match file.sources(position, is_drop_in) {
             Ok(more) => sources.extend(more),
             Err(problem) => problems.push(problem),
         }
@@ -210,7 +257,10 @@ pub fn sources(files: &[File]) -> Result<Vec<Source<'_>>, Diagnostics> {
         let file = Path::new(&source.place.file).file_name().map(ToOwned::to_owned);
         (source.origin, source.lazy, file, source.place.member.clone())
     };
-    sources.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| a.content.cmp(&b.content)));
+    sources.sort_by(|a, b| {
+        key(a).cmp(&key(b)).then_with(|| a.content.order().cmp(&b.content.order()))
+    });
+    native::settle(&mut sources, is_drop_in)?;
     Ok(sources)
 }
 
@@ -246,45 +296,5 @@ pub fn check_triple(place: &Place, triple: &str) -> Result<(), Diagnostic> {
     match triple.is_empty() || triple.starts_with("nvptx64") || triple == "nvptx-unknown-unknown" {
         true => Ok(()),
         false => Err(wrong_target(place, &format!("IR for {triple}"))),
-    }
-}
-
-fn content<'a>(bytes: &'a [u8], place: &Place) -> Result<Content<'a>, Diagnostic> {
-    let unsupported = |what: &str| {
-        Diagnostic::error(codes::UNSUPPORTED_INPUT, format!("{} is {what}", title(place)))
-            .at(place.clone())
-            .help("`warplink link` reads LLVM IR as text or bitcode, and archives and rlibs of it")
-    };
-    let cut = |message: &str| damaged(place.clone(), &warplink_formats::Error::new(message));
-    match bytes {
-        [] => Err(cut("the file is empty")),
-        _ if bitcode::is_bitcode(bytes) => {
-            let identity =
-                bitcode::identify(bytes).map_err(|error| damaged(place.clone(), &error))?;
-            check_triple(place, &identity.triple).map(|()| Content::Bitcode(bytes))
-        }
-        _ if [&b"BC\xc0\xde"[..], b"!<arch>\n"].iter().any(|magic| magic.starts_with(bytes)) => {
-            Err(cut("the file is truncated"))
-        }
-        _ if cubin::is_cubin(bytes) => Err(unsupported("a cubin")),
-        _ if fatbin::is_fatbin(bytes) => Err(unsupported("a fatbin")),
-        _ if archive::is_archive(bytes) => Err(unsupported("an archive inside an archive")),
-        [0x7f, b'E', b'L', b'F', ..] => Err(wrong_target(place, "host code (ELF)")),
-        [0x64, 0x86 | 0xaa, ..] | [b'M', b'Z', ..] | [0, 0, 0xff, 0xff, ..] => {
-            Err(wrong_target(place, "host code (COFF)"))
-        }
-        [0xcf, 0xfa, 0xed, 0xfe, ..] => Err(wrong_target(place, "host code (Mach-O)")),
-        [0, b'a', b's', b'm', ..] => Err(wrong_target(place, "WebAssembly")),
-        _ if crate::repro::is_repro(bytes) => {
-            Err(unsupported("a repro archive").help("`warplink replay` runs it"))
-        }
-        _ => match text::decode(bytes) {
-            Ok(text) if ir::is_ir(&text) => Ok(Content::Text(text)),
-            Ok(text) if ptx::is_ptx(&text) => Err(unsupported("PTX")),
-            Err(error) if ir::is_ir(&String::from_utf8_lossy(bytes)) => {
-                Err(damaged(place.clone(), &error))
-            }
-            _ => Err(unsupported("neither LLVM IR nor an archive")),
-        },
     }
 }

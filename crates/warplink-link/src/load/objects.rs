@@ -8,8 +8,9 @@ use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes};
 use warplink_formats::bitcode::{self, Library};
 use warplink_formats::ir::{TextSummary, upgrade};
 use warplink_formats::summary::{Site, Summary};
+use warplink_formats::{fatbin, native};
 
-use super::{Content, Origin, Source, check_triple, damaged, title};
+use super::{Content, Native, Origin, Source, Want, check_triple, damaged, title};
 use crate::tools::LoadedLlvm;
 use crate::worker::{Event, send};
 
@@ -18,6 +19,7 @@ pub enum Reader<'a> {
     Text(TextSummary<'a>),
     /// libdevice, when libNVVM links it by itself.
     Library(Library),
+    Native(Box<native::Module<'a>>),
 }
 
 pub struct Object<'a> {
@@ -31,6 +33,8 @@ pub struct Objects<'a> {
     llvm: Option<(&'a LoadedLlvm, &'a Context)>,
     /// libNVVM links libdevice.
     libdevice_is_opaque: bool,
+    /// With `None`, only the IR takes part.
+    pub want: Option<Want>,
     announced: Cell<Option<usize>>,
 }
 
@@ -40,27 +44,46 @@ impl<'a> Objects<'a> {
         llvm: Option<(&'a LoadedLlvm, &'a Context)>,
         libdevice_is_opaque: bool,
     ) -> Self {
-        let all = sources.iter().map(|source| Object { source, reader: None }).collect();
-        Objects { all, llvm, libdevice_is_opaque, announced: Cell::new(None) }
+        Objects { llvm, libdevice_is_opaque, ..Objects::without_llvm(sources, None) }
+    }
+
+    pub fn without_llvm(
+        sources: impl IntoIterator<Item = &'a Source<'a>>,
+        want: Option<Want>,
+    ) -> Self {
+        let all = sources.into_iter().map(|source| Object { source, reader: None }).collect();
+        Objects { all, llvm: None, libdevice_is_opaque: false, want, announced: Cell::new(None) }
+    }
+
+    pub fn native(&self, object: usize) -> Option<&'a Native<'a>> {
+        self.all[object].source.native()
+    }
+
+    /// What was read of a native object.
+    pub fn module(&self, object: usize) -> Option<&native::Module<'a>> {
+        if let Some(Reader::Native(module)) = &self.all[object].reader {
+            Some(module)
+        } else {
+            None
+        }
+    }
+
+    pub fn is_opaque(&self, object: usize) -> bool {
+        self.native(object).zip(self.want).is_some_and(|(native, want)| native.is_opaque(want))
     }
 
     /// Adds a module of Warplink's own IR, and gives its index.
     pub fn generate(&mut self, text: String) -> usize {
         // These are few and small, and the worker ends with the link.
-        let source = Box::leak(Box::new(Source {
-            place: Place::file("<warplink>"),
-            content: Content::Text(text.into()),
-            origin: Origin::Generated,
-            lazy: true,
-            indexed: Vec::new(),
-        }));
+        let source = Source::generated("<warplink>", Content::Text(text.into()), Origin::Generated);
+        let source = Box::leak(Box::new(source));
         self.all.push(Object { source, reader: None });
         self.all.len() - 1
     }
 
     /// Tells the parent which input to blame if LLVM now takes the worker down.
     pub fn announce(&self, object: usize) {
-        if self.announced.replace(Some(object)) != Some(object) {
+        if self.native(object).is_none() && self.announced.replace(Some(object)) != Some(object) {
             send(&Event::Reading(self.all[object].source.place.clone()));
         }
     }
@@ -70,6 +93,14 @@ impl<'a> Objects<'a> {
         let Source { place, content, origin, .. } = self.all[object].source;
         let cut = |error| damaged(place.clone(), &error);
         let reader = match (content, self.llvm) {
+            (Content::Native(native), _) => {
+                let read = |want: Want| {
+                    let source = native.image(fatbin::Kind::Ptx, want.arch);
+                    Some(native::Module::read(native.readable(want)?, source))
+                };
+                let module = self.want.and_then(read).transpose().map_err(cut)?;
+                Reader::Native(module.unwrap_or_default().into())
+            }
             (Content::Bitcode(bytes), _)
                 if *origin == Origin::Libdevice && self.libdevice_is_opaque =>
             {
@@ -106,6 +137,7 @@ impl<'a> Objects<'a> {
             Reader::Llvm(summary) => summary,
             Reader::Text(summary) => summary,
             Reader::Library(summary) => summary,
+            Reader::Native(summary) => &**summary,
         }
     }
 

@@ -7,7 +7,7 @@ use warplink_target::Target as GpuTarget;
 
 use super::table::Table;
 use super::walk::{Target, Walk};
-use super::{SymbolId, Trail, User, errors, known, shown};
+use super::{SymbolId, Trail, Unusable, User, errors, known, shown};
 use crate::load::Objects;
 use crate::{Backend, lower};
 
@@ -57,7 +57,15 @@ pub fn agreement(
             defined.into(),
         )
     };
-    match (call, shape_of(id), shape_of(winner.id)) {
+    let is_native = [id, winner.id].iter().any(|id| trail.objects.native(id.object).is_some());
+    // Anything under 32 bits takes as much room as that.
+    let sizes = |signature: &Signature| {
+        let sizes = signature.passed_sizes().into_iter();
+        sizes.map(|size| size.map(|size| size.next_multiple_of(4))).collect::<Vec<_>>()
+    };
+    let differ =
+        |used, defined| if is_native { sizes(used) != sizes(defined) } else { used != defined };
+    match (call, shape_of(id), &shape_of(winner.id)) {
         (Some(_), ..) if winner.kind == Kind::Kernel => Some(
             problem(
                 codes::KERNEL_CALLED,
@@ -69,12 +77,19 @@ pub fn agreement(
                 "move the kernel's body into a device function and call that, or rename the kernel",
             ),
         ),
-        (Some(used), _, Shape::Function(defined)) if *used != defined => mismatch(
+        (Some(used), _, Shape::Function(defined)) if differ(used, defined) => mismatch(
             codes::SIGNATURE_MISMATCH,
             "is called with another signature than its definition has",
             used.to_string(),
             defined.to_string(),
-        ),
+        )
+        .map(|problem| {
+            problem.note(if is_native {
+                "PTX and cubins keep only the size of each type"
+            } else {
+                ""
+            })
+        }),
         (Some(_), _, Shape::Variable { .. }) | (_, Shape::Function(_), Shape::Variable { .. }) => {
             kinds("a function", "a variable")
         }
@@ -82,7 +97,7 @@ pub fn agreement(
         (
             _,
             Shape::Variable { size, space },
-            Shape::Variable { size: real_size, space: real_space },
+            &Shape::Variable { size: real_size, space: real_space },
         ) => {
             if space_name(space) != space_name(real_space) {
                 let [used, defined] =
@@ -93,6 +108,18 @@ pub fn agreement(
                     used,
                     defined,
                 );
+            }
+            let alignment = |id: SymbolId| trail.objects.summary(id.object).alignment(id.symbol);
+            // Merging IR raises a definition's alignment to that of its declarations.
+            if is_native
+                && !symbol.binding.is_definition()
+                && let Some((used, defined)) = alignment(id).zip(alignment(winner.id))
+                && used > defined
+            {
+                let [used, defined] =
+                    [used, defined].map(|bytes| format!("aligned to {bytes} bytes"));
+                let headline = "is declared with more alignment than its definition has";
+                return mismatch(codes::VARIABLE_MISMATCH, headline, used, defined);
             }
             // A size of zero is C's `extern T name[]`.
             let (size, real_size) = (size.filter(|size| *size > 0)?, real_size?);
@@ -171,9 +198,10 @@ pub fn export<'a>(
 pub fn undefined(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
     let trail = Trail::new(objects, &walk.definitions);
     let all = walk.undefined.iter().enumerate();
+    let unusable = Unusable::new(objects);
     // Looking for near matches reads every name, which is too slow to do thousands of times.
     all.map(|(index, (name, users))| {
-        errors::undefined(&trail, &walk.table, name, users, index < 20)
+        unusable.explain(name, errors::undefined(&trail, &walk.table, name, users, index < 20))
     })
     .collect()
 }

@@ -127,9 +127,12 @@ pub fn undefined(
         problem.help.extend(near_matches(trail.objects, table, name));
     }
     if problem.help.is_empty() {
-        problem = problem.help(
-            "add the input that defines it; `--relocatable` leaves it to a later device link",
-        );
+        problem = problem.help(match trail.objects.want {
+            Some(_) => "add the object or library that defines it",
+            None => {
+                "add the input that defines it; `--relocatable` leaves it to a later device link"
+            }
+        });
     }
     problem
 }

@@ -53,7 +53,7 @@ pub fn advice(name: &str) -> Option<&'static str> {
             "a GPU prints through `vprintf(format, arguments)`, which the driver supplies"
         }
         _ if name.starts_with("cuda") || name.starts_with("__cudaCDP") => {
-            "libcudadevrt has the CUDA device runtime: link with `--relocatable`, and give the result and libcudadevrt.a to nvlink"
+            "the toolkit's libcudadevrt.a has the CUDA device runtime: add it to the inputs"
         }
         _ if name.ends_with("rust_begin_unwind") => "the crate needs a `#[panic_handler]`",
         _ if name.ends_with("__rust_alloc") => "the crate needs a `#[global_allocator]`",

@@ -3,21 +3,29 @@
 
 mod check;
 mod errors;
+mod host;
 mod known;
 mod names;
 mod table;
+mod unusable;
 mod walk;
+mod weak;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Diagnostics};
 use warplink_formats::summary::{Binding, DebugLevel, Kind, Operation, Site, Symbol};
 use warplink_target::{Arch, Target, Version};
 
+pub use check::{cyclic_initializers, undefined};
 pub use errors::{Trail, shown};
+pub use host::may_be_launched;
 pub use known::is_from_driver;
-pub use names::{ANONYMOUS, legal_spelling};
+pub use names::{ANONYMOUS, assign as assign_names, legal_spelling};
+pub use unusable::Unusable;
+pub use walk::{Walk, walk};
+pub use weak::weak_mismatches;
 
 use crate::load::{Objects, Origin};
 use crate::{DebugInfo, LinkRequest, lower};
@@ -124,13 +132,52 @@ impl Program {
     }
 }
 
+/// What is known of the parts of a link that a walk does not see.
+#[derive(Default)]
+pub struct Boundary {
+    /// Names that IR defines and native code needs.
+    pub exports: BTreeSet<String>,
+    /// Names that native code defines.
+    pub imports: HashSet<String>,
+    /// Whether some native code hides its symbols, and may need or define any.
+    pub is_open: bool,
+    /// Archive members that another architecture needs.
+    pub members: Vec<usize>,
+}
+
+/// Resolves IR and native code as one program, to find what the IR alone has to provide and can
+/// count on. Gives the live definitions of both too.
+pub fn boundary(
+    objects: &mut Objects<'_>,
+    request: &LinkRequest,
+) -> Result<(Boundary, Vec<Definition>), Diagnostics> {
+    let mut walk = walk(objects, request, &[], &Boundary::default())?;
+    let is_native = |id: SymbolId| objects.native(id.object).is_some();
+    let is_open = (0..objects.all.len()).any(|object| objects.is_opaque(object));
+    // nvlink judges what native code leaves undefined, since it may drop that code.
+    let is_ours = |user: &(User, bool)| !is_native(walk.definitions[user.0.definition].id);
+    walk.undefined.retain(|_, users| !is_open && users.iter().any(is_ours));
+    let mut problems = std::mem::take(&mut walk.problems);
+    problems.extend(undefined(objects, &walk));
+    problems.checkpoint()?;
+    let chosen = walk.table.chosen.into_iter();
+    let imports =
+        chosen.filter(|(_, choice)| choice.other.or(choice.kernel).is_some_and(is_native));
+    let imports = imports.map(|(name, _)| name).collect();
+    Ok((
+        Boundary { exports: walk.for_native, imports, is_open, members: Vec::new() },
+        walk.definitions,
+    ))
+}
+
 /// `late` lists operations that optimization brought in, on an earlier try.
 pub fn resolve(
     objects: &mut Objects<'_>,
     request: &LinkRequest,
     late: &[Operation],
+    boundary: &Boundary,
 ) -> Result<Program, Diagnostics> {
-    let mut walk = walk::walk(objects, request, late)?;
+    let mut walk = walk(objects, request, late, boundary)?;
     let mut problems = std::mem::take(&mut walk.problems);
     problems.extend(check::undefined(objects, &walk));
     problems.extend(check::cyclic_initializers(objects, &walk));

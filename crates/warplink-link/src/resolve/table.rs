@@ -24,7 +24,9 @@ pub struct Table<'a> {
     indexed: HashMap<&'a [u8], Vec<usize>>,
     /// Libraries that are read on the first name with this prefix.
     by_prefix: Vec<(&'static str, usize)>,
-    chosen: HashMap<String, Choice>,
+    /// libcudadevrt, which is read on the first name that nothing else defines.
+    last_resort: Vec<usize>,
+    pub chosen: HashMap<String, Choice>,
     /// Names that some module calls a kernel, be it in a declaration.
     pub kernel_names: HashSet<String>,
     /// Names that module-level assembly defines.
@@ -39,9 +41,11 @@ impl<'a> Table<'a> {
         let mut table = Table::default();
         for object in 0..objects.all.len() {
             let source = objects.all[object].source;
-            if source.origin == Origin::Libdevice {
+            if source.origin == Origin::DeviceRuntime {
+                table.last_resort.push(object);
+            } else if source.origin == Origin::Libdevice {
                 table.by_prefix.push(("__nv_", object));
-            } else if source.lazy && !source.indexed.is_empty() {
+            } else if source.lazy && !source.indexed.is_empty() && source.native().is_none() {
                 source
                     .indexed
                     .iter()
@@ -50,7 +54,9 @@ impl<'a> Table<'a> {
                 table.read(objects, object);
             }
         }
-        table.by_prefix.push((lower::RUNTIME_PREFIX, objects.generate(lower::RUNTIME.into())));
+        if (0..objects.all.len()).any(|object| objects.native(object).is_none()) {
+            table.by_prefix.push((lower::RUNTIME_PREFIX, objects.generate(lower::RUNTIME.into())));
+        }
         table
     }
 
@@ -94,10 +100,18 @@ impl<'a> Table<'a> {
                 .filter(|(prefix, _)| name.starts_with(prefix))
                 .map(|entry| entry.1),
         );
+        if unread.is_empty() && !self.defined.contains_key(name) && !known::is_from_driver(name) {
+            unread = std::mem::take(&mut self.last_resort);
+        }
         for object in unread {
             self.read(objects, object);
         }
-        self.defined.get(name).cloned().unwrap_or_default()
+        self.known_definitions(name).to_vec()
+    }
+
+    /// The definitions of `name` in the objects that have been read.
+    pub fn known_definitions(&self, name: &str) -> &[SymbolId] {
+        self.defined.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub fn choose(&mut self, objects: &mut Objects<'a>, name: &str) -> Choice {

@@ -1,14 +1,15 @@
 //! The walk from the roots over everything that they reach.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::summary::{Binding, Kind, Operation, Reference, Shape, Use};
 use warplink_formats::types::Signature;
 use warplink_target::Version;
 
-use super::table::Table;
-use super::{Definition, Root, SymbolId, Trail, User, check, errors, known};
+use super::host::HostLink;
+use super::table::{Choice, Table};
+use super::{Boundary, Definition, Root, SymbolId, Trail, User, check, errors, known};
 use crate::LinkRequest;
 use crate::load::{Objects, Origin};
 use crate::lower::{self, Lowering, Provider};
@@ -23,6 +24,7 @@ pub enum Target {
     Undefined,
 }
 
+#[derive(Default)]
 pub struct Walk<'a> {
     pub table: Table<'a>,
     pub definitions: Vec<Definition>,
@@ -37,6 +39,10 @@ pub struct Walk<'a> {
     pub undefined: BTreeMap<String, Vec<(User, bool)>>,
     pub assembly_needs: Option<Version>,
     pub included: Vec<usize>,
+    /// Included members that only host code outside the link could want.
+    pub in_case: HashSet<usize>,
+    /// The names that IR defines and that native code mentions.
+    pub for_native: BTreeSet<String>,
     pub problems: Diagnostics,
 }
 
@@ -44,6 +50,7 @@ struct Walker<'w, 'a> {
     walk: Walk<'a>,
     objects: &'w mut Objects<'a>,
     request: &'w LinkRequest,
+    boundary: &'w Boundary,
     live: HashMap<SymbolId, usize>,
     is_included: HashSet<usize>,
     checked: HashSet<(SymbolId, Option<Signature>)>,
@@ -53,26 +60,13 @@ pub fn walk<'a>(
     objects: &mut Objects<'a>,
     request: &LinkRequest,
     late: &[Operation],
+    boundary: &Boundary,
 ) -> Result<Walk<'a>, Diagnostics> {
     let mut table = Table::new(objects);
     table.unreadable.checkpoint()?;
-    let (definitions, edges, bound, operations, shims, impossible, undefined, included, problems) =
-        Default::default();
-    let walk = Walk {
-        table,
-        definitions,
-        edges,
-        bound,
-        operations,
-        shims,
-        impossible,
-        undefined,
-        assembly_needs: None,
-        included,
-        problems,
-    };
+    let walk = Walk { table, ..Walk::default() };
     let (live, is_included, checked) = Default::default();
-    let mut walker = Walker { walk, objects, request, live, is_included, checked };
+    let mut walker = Walker { walk, objects, request, boundary, live, is_included, checked };
     walker.run(late);
     let mut walk = walker.walk;
     std::mem::take(&mut walk.table.unreadable).deduplicated().checkpoint()?;
@@ -82,15 +76,20 @@ pub fn walk<'a>(
     Ok(walk)
 }
 
-impl Walker<'_, '_> {
+impl<'a> Walker<'_, 'a> {
     fn run(&mut self, late: &[Operation]) {
         for object in 0..self.objects.all.len() {
-            if !self.objects.all[object].source.lazy {
+            let takes_part = self.objects.want.is_some() || self.objects.native(object).is_none();
+            if takes_part && !self.objects.all[object].source.lazy {
                 self.include(object);
             }
         }
-        let (mut rooted, mut scanned) = (0, 0);
+        self.boundary.members.iter().for_each(|object| self.include(*object));
+        let (mut rooted, mut scanned, mut completed) = (0, 0, 0);
+        let mut host = HostLink::new(self.objects);
         let mut exports: Vec<&String> = self.request.exports.iter().flatten().collect();
+        exports.retain(|name| !self.boundary.imports.contains(*name));
+        exports.extend(&self.boundary.exports);
         exports.sort();
         exports.into_iter().for_each(|name| self.export(name));
         late.iter().for_each(|operation| self.operation(operation.clone(), None));
@@ -101,10 +100,63 @@ impl Walker<'_, '_> {
             } else if scanned < self.walk.definitions.len() {
                 self.scan(scanned);
                 scanned += 1;
+            } else if let Some(&object) = self.walk.included.get(completed) {
+                self.complete(object, &mut host);
+                completed += 1;
+            } else if let Some(members) =
+                host.in_case(self.objects, self.request, &self.is_included)
+            {
+                self.walk.in_case.extend(&members);
+                members.into_iter().for_each(|member| self.include(member));
             } else {
                 return;
             }
         }
+    }
+
+    /// Takes in what else a native object needs. It is linked whole, dead code and host code too.
+    fn complete(&mut self, object: usize, host: &mut HostLink<'a>) {
+        if self.objects.native(object).is_none() || !self.walk.table.read(self.objects, object) {
+            return;
+        }
+        let before = self.walk.included.len();
+        for index in 0..self.objects.summary(object).symbols().len() {
+            let symbol = self.objects.symbol(SymbolId { object, symbol: index });
+            if symbol.binding.is_local() {
+                continue;
+            }
+            let name = symbol.name.clone();
+            let choice = self.choose(&name);
+            let Some(winner) = choice.other.or(choice.kernel) else { continue };
+            self.include(winner.object);
+            if self.objects.native(winner.object).is_none() {
+                self.mark(winner, None);
+                self.walk.for_native.insert(name);
+            }
+        }
+        host.needs(self.objects, object).into_iter().for_each(|member| self.include(member));
+        if self.walk.in_case.contains(&object) {
+            self.walk.in_case.extend(&self.walk.included[before..]);
+        }
+    }
+
+    /// No native member is extracted for a template that the link already has.
+    fn choose(&mut self, name: &str) -> Choice {
+        let choice = self.walk.table.choose(self.objects, name);
+        let is_weak = |objects: &Objects<'_>, id: &SymbolId| {
+            objects.native(id.object).is_some() && objects.symbol(*id).binding == Binding::Weak
+        };
+        let Some(winner) = choice.other.or(choice.kernel) else { return choice };
+        if !is_weak(self.objects, &winner) || self.is_included.contains(&winner.object) {
+            return choice;
+        }
+        let mut all = self.walk.table.definitions(self.objects, name).into_iter();
+        let held =
+            all.find(|id| is_weak(self.objects, id) && self.is_included.contains(&id.object));
+        let swap = |id: SymbolId| held.filter(|_| id == winner).unwrap_or(id);
+        let choice = Choice { kernel: choice.kernel.map(swap), other: choice.other.map(swap) };
+        self.walk.table.chosen.insert(name.to_owned(), choice);
+        choice
     }
 
     fn include(&mut self, object: usize) {
@@ -159,7 +211,7 @@ impl Walker<'_, '_> {
     }
 
     fn export(&mut self, name: &str) {
-        let choice = self.walk.table.choose(self.objects, name);
+        let choice = self.choose(name);
         match choice.kernel.or(choice.other) {
             Some(id) => {
                 if let Some(problem) = check::export(self.objects, &mut self.walk.table, id) {
@@ -177,7 +229,7 @@ impl Walker<'_, '_> {
     }
 
     fn add_roots(&mut self, object: usize) {
-        if self.objects.origin(object).is_runtime() {
+        if self.objects.origin(object).is_runtime() || !self.walk.table.read(self.objects, object) {
             return;
         }
         for index in 0..self.objects.summary(object).symbols().len() {
@@ -205,7 +257,10 @@ impl Walker<'_, '_> {
                 continue;
             }
             let name = symbol.name.clone();
-            let choice = self.walk.table.choose(self.objects, &name);
+            if self.boundary.imports.contains(&name) {
+                continue;
+            }
+            let choice = self.choose(&name);
             match (why, choice.kernel, choice.other) {
                 (Root::Kernel, None, Some(_))
                     if self.objects.symbol(id).binding == Binding::Strong => {}
@@ -292,7 +347,10 @@ impl Walker<'_, '_> {
         if symbol.binding.is_local() {
             return Target::Definition(self.mark(id, Some(user)));
         }
-        let choice = self.walk.table.choose(self.objects, &symbol.name);
+        if self.boundary.imports.contains(&symbol.name) {
+            return Target::Import;
+        }
+        let choice = self.choose(&symbol.name);
         let winner = match symbol.kind == Kind::Kernel && !is_call {
             true => choice.kernel.or(choice.other),
             false => choice.other.or(choice.kernel),

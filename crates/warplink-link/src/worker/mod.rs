@@ -40,6 +40,8 @@ pub struct Job {
     pub cuda: Search<Cuda>,
     pub cache: Option<Cache>,
     pub jobs: NonZeroUsize,
+    /// Some inputs are native code, and the rest is to be compiled for one architecture to join it.
+    pub is_mixed: bool,
     /// Compile only these definitions, to learn whether they kill the back end.
     pub probe: Option<Vec<String>>,
 }
@@ -60,6 +62,8 @@ pub struct Image {
 pub struct Compiled {
     pub images: Vec<Image>,
     pub symbols: Vec<LiveSymbol>,
+    /// In a mixed link, the live symbols of the native code too.
+    pub whole: Vec<LiveSymbol>,
     pub imports: Vec<String>,
     pub warnings: Diagnostics,
     pub timings: Vec<Timing>,

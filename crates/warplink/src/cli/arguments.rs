@@ -26,21 +26,26 @@ fn expand_nested(words: Vec<OsString>, depth: u32) -> Result<Vec<OsString>, Diag
             }
             continue;
         };
-        let bad = |why: String| {
-            let headline = format!("cannot read the response file `{}`: {why}", path.display());
-            Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
-        };
-        if depth == 8 {
-            return Err(bad("it includes itself".into()));
-        }
-        let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
-        let text = text::decode(&bytes).map_err(|error| bad(error.to_string()))?;
+        let text = read_response_file(path, depth)?;
         let lines = text.lines().filter(|line| !line.trim().is_empty());
         expanded
             .extend(expand_nested(lines.map(|line| unescape(line).into()).collect(), depth + 1)?);
     }
     expanded.extend(words);
     Ok(expanded)
+}
+
+/// The text of a file of arguments, which `depth` such files lead to.
+pub fn read_response_file(path: &Path, depth: u32) -> Result<String, Diagnostic> {
+    let bad = |why: String| {
+        let headline = format!("cannot read the response file `{}`: {why}", path.display());
+        Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
+    };
+    if depth == 8 {
+        return Err(bad("it includes itself".into()));
+    }
+    let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
+    Ok(text::decode(&bytes).map_err(|error| bad(error.to_string()))?.into_owned())
 }
 
 /// rustc puts a backslash before each space and backslash, or on Windows quotes the line.
@@ -58,8 +63,22 @@ fn unescape(line: &str) -> String {
 
 /// Splits at white space, except inside quotes. Nothing else is special, so a Windows path is safe.
 pub fn split_words(text: &str) -> Vec<OsString> {
+    split(text, "")
+}
+
+/// As [`split_words`], for NVIDIA's options files, where a backslash may keep a character plain.
+pub fn split_escaped(text: &str) -> Vec<OsString> {
+    split(text, if cfg!(windows) { "\"" } else { "\"' \\$`" })
+}
+
+fn split(text: &str, escaped: &str) -> Vec<OsString> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    for c in text.chars() {
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        if let Some(plain) = chars.next_if(|next| c == '\\' && escaped.contains(*next)) {
+            word.get_or_insert_default().push(plain);
+            continue;
+        }
         match quote {
             Some(open) if c == open => quote = None,
             None if c == '"' || c == '\'' => {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use warplink::{
-    Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, Input, LinkRequest, OptLevel,
-    Precision, Session, Severity, Target, Version,
+    Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, HostTarget, Input, LinkRequest,
+    Linked, OptLevel, Precision, Session, Severity, Target, Version,
 };
 use warplink_diagnostic::codes;
 use warplink_formats::summary::BuiltFor;
@@ -20,6 +20,7 @@ Examples:
   warplink link kernel.ll -o kernel.ptx
   warplink link kernel.bc libhelpers.rlib --arch sm_90 -o kernel.cubin
   warplink link kernel.ll --arch '8.0;9.0+PTX' -o kernel.fatbin
+  warplink link kernels.rlib helpers.o --symbol my_module -o embedded.o
   warplink link kernel.ll --backend nvvm --lineinfo --why-live helper -o kernel.ptx";
 
 /// A parser for one of a few words, each with its value.
@@ -39,6 +40,12 @@ const EMITS: &[(&str, Emit)] = &[
     ("fatbin", Emit::Fatbin),
     ("llvm-ir", Emit::LlvmIr),
     ("lto-ir", Emit::LtoIr),
+    ("object", Emit::Object),
+];
+const HOSTS: &[(&str, HostTarget)] = &[
+    ("x86_64-linux", HostTarget::LinuxX86_64),
+    ("aarch64-linux", HostTarget::LinuxAarch64),
+    ("x86_64-windows", HostTarget::WindowsX86_64),
 ];
 const LEVELS: &[(&str, OptLevel)] = &[
     ("0", OptLevel::O0),
@@ -52,7 +59,7 @@ const LEVELS: &[(&str, OptLevel)] = &[
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
-    /// .ll, .bc, .rlib and .a files, told apart by content; @FILE reads arguments from a file
+    /// IR, PTX, cubins, fatbins, host objects and archives, told apart by content; @FILE reads arguments from a file
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The output file, or - for stdout
@@ -84,6 +91,12 @@ pub struct Args {
     /// Keep device functions and allow undefined symbols, for a later device link
     #[arg(long)]
     relocatable: bool,
+    /// The name of the fatbin in an object; NAME_size is its size [default: from OUT's name]
+    #[arg(long, value_name = "NAME")]
+    symbol: Option<String>,
+    /// The system to write an object for [default: Windows for .obj, else this one]
+    #[arg(long, value_name = "SYSTEM", value_parser = one_of(HOSTS))]
+    host: Option<HostTarget>,
 
     /// Keep all debug info that the inputs have
     #[arg(short = 'g', help_heading = "Debug info", overrides_with_all = ["lineinfo", "strip_debug"])]
@@ -208,6 +221,13 @@ fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
     Ok(Target::merged(targets))
 }
 
+/// The file's stem, as a C identifier.
+fn symbol_for(output: &Path) -> String {
+    let stem = output.file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
+}
+
 impl PrecisionArgs {
     fn precision(&self) -> Precision {
         let mut precision = if self.fast_math { Precision::FAST } else { Precision::default() };
@@ -237,8 +257,16 @@ impl Args {
             .or(is_ptx_anyway.then_some(Emit::Ptx))
             .ok_or_else(|| {
                 usage(format!("the name `{}` does not say what to write", self.output.display()))
-                    .help("end it in .ptx, .cubin, .fatbin, .ll or .ltoir, or add `--emit`")
+                    .help("end it in .ptx, .cubin, .fatbin, .o, .ll or .ltoir, or add `--emit`")
             })?;
+        if request.emit == Emit::Object {
+            let is_coff = self
+                .output
+                .extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("obj"));
+            request.host = self.host.or(is_coff.then_some(HostTarget::WindowsX86_64));
+            request.symbol = Some(self.symbol.clone().unwrap_or_else(|| symbol_for(&self.output)));
+        }
         request.opt_level = self.opt_level;
         request.backend = self.backend;
         request.precision = self.precision.precision();
@@ -265,21 +293,43 @@ impl Args {
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let mut request = args.request()?;
     let _stdin = keep_stdin(&mut request)?;
-    let outputs = [Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()];
-    let outputs: Vec<PathBuf> =
-        outputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
-    let is_overwritten = |input: &&Input| {
-        !outputs.is_empty() && input.path.canonicalize().is_ok_and(|path| outputs.contains(&path))
-    };
-    if let Some(input) = request.inputs.iter().find(is_overwritten) {
-        return Err(
-            usage(format!("`{}` is both an input and an output", input.path.display())).into()
-        );
-    }
+    refuse_to_overwrite(
+        &request,
+        &[Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()],
+    )?;
     if let Some(path) = &args.repro {
         warplink_link::write_repro(&request, path)?;
     }
     link(request, &args.output, &args.run, args.rustc.for_rustc, report)
+}
+
+pub fn refuse_to_overwrite(
+    request: &LinkRequest,
+    outputs: &[Option<&PathBuf>],
+) -> Result<(), Diagnostic> {
+    let outputs: Vec<PathBuf> =
+        outputs.iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_overwritten = |input: &&Input| {
+        !outputs.is_empty() && input.path.canonicalize().is_ok_and(|path| outputs.contains(&path))
+    };
+    let input = request.inputs.iter().find(is_overwritten);
+    input.map_or(Ok(()), |input| {
+        Err(usage(format!("`{}` is both an input and an output", input.path.display())))
+    })
+}
+
+/// Links with a progress bar.
+pub fn run_request(
+    session: Session,
+    request: &mut LinkRequest,
+    args: &RunArgs,
+    report: &Report,
+) -> Result<Linked, Diagnostics> {
+    request.save_temps = args.save_temps.clone();
+    let bar = link_report::ProgressBar::new(report);
+    let session = args.jobs.into_iter().fold(session, Session::jobs).on_progress(bar.listener());
+    let session = session.listing_symbols(args.map.is_some() || !args.why_live.is_empty());
+    warplink::link(&if args.no_cache { session.without_cache() } else { session }, request)
 }
 
 /// Puts stdin in a file if it is an input: the worker's own stdin is taken.
@@ -330,14 +380,7 @@ fn link(
         )
         .into());
     }
-    request.save_temps = args.save_temps.clone();
-    let bar = link_report::ProgressBar::new(report);
-    let session =
-        args.jobs.into_iter().fold(Session::new(), Session::jobs).on_progress(bar.listener());
-    let linked =
-        warplink::link(&if args.no_cache { session.without_cache() } else { session }, &request);
-    drop(bar);
-    let mut linked = linked?;
+    let mut linked = run_request(Session::new(), &mut request, args, report)?;
     if let Some(arch) = linked.archs.iter().find(|arch| for_rustc && arch.number() == 30) {
         linked.warnings.extend(default_arch_warning(*arch));
         // rustc shows a linker's warnings only with `-W linker-messages`.

@@ -4,6 +4,7 @@ mod arguments;
 mod cache;
 mod check;
 mod doctor;
+mod drop_in;
 mod explain;
 mod inspect;
 mod isolate;
@@ -14,6 +15,7 @@ mod rustc;
 mod table;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -44,8 +46,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Link Rust and LLVM IR into PTX, a cubin or a fatbin
+    /// Link Rust, LLVM IR, PTX and nvcc's objects into PTX, a cubin, a fatbin or a host object
     Link(Box<link::Args>),
+    /// Device-link as `nvcc -dlink` does, with its arguments
+    #[command(after_help = drop_in::HELP, arg_required_else_help = true)]
+    Dlink { arguments: Vec<OsString> },
+    /// Device-link as nvlink does, with its arguments
+    #[command(after_help = drop_in::HELP, arg_required_else_help = true)]
+    Nvlink { arguments: Vec<OsString> },
+    /// Print the CMake module that switches a project's device links to Warplink
+    Cmake,
     /// Run the link in a repro archive again
     Replay(link::Replay),
     /// Show which tools were chosen, and why
@@ -67,6 +77,10 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if let Some((tool, words)) = drop_in::recognize(&program, &words) {
+        return drop_in::main(tool, &program, words);
+    }
     let format = arguments::message_format(&words);
     let cli = match parse(words) {
         Ok(cli) => cli,
@@ -88,20 +102,30 @@ fn parse(words: Vec<OsString>) -> Result<Cli, Diagnostic> {
             if !is_json || !error.use_stderr() {
                 error.exit();
             }
-            let text = error.to_string();
-            let message =
-                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            Diagnostic::error(
-                codes::USAGE,
-                message.split_whitespace().collect::<Vec<_>>().join(" "),
-            )
+            usage_error(&error)
         })
+}
+
+fn usage_error(error: &clap::Error) -> Diagnostic {
+    let text = error.to_string();
+    let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Diagnostic::error(codes::USAGE, message.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
     match command {
         Command::Link(args) => link::run(&args, report),
         Command::Replay(args) => link::replay(&args, report),
+        // `main` takes these before clap, unless the command itself is in a response file.
+        Command::Dlink { .. } | Command::Nvlink { .. } => {
+            Err(Diagnostic::error(codes::USAGE, "give this command on the command line itself")
+                .into())
+        }
+        Command::Cmake => {
+            let module = include_str!("../../cmake/Warplink.cmake");
+            report.result("cmake", &serde_json::json!({ "module": module }), || module);
+            Ok(())
+        }
         Command::Doctor => doctor::run(report),
         Command::Cache(action) => cache::run(action, report),
         Command::Inspect(args) => inspect::run(&args, report),

@@ -1,0 +1,172 @@
+//! The symbols of PTX, and what each refers to.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Code, Facts, Mention, Module};
+use crate::Result;
+use crate::ptx::{self, Item, Linkage, Tokens};
+use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol};
+use crate::types::{Signature, Type};
+
+pub fn read<'a>(text: String) -> Result<Module<'a>> {
+    let parsed = ptx::Module::parse(&text)?;
+    let mut module = Module { arch: Some(parsed.arch), ..Module::default() };
+    module.header.debug = match parsed.items.iter().any(|item| item.kind == ptx::Kind::File) {
+        _ if parsed.debug => DebugLevel::Full,
+        true => DebugLevel::Lines,
+        false => DebugLevel::None,
+    };
+    let (mut items, mut numbers) = (Vec::<&Item<'_>>::new(), HashMap::new());
+    for item in parsed.items.iter().filter(|item| is_symbol(item)) {
+        let number = *numbers.entry(item.name).or_insert(items.len());
+        match items.get_mut(number) {
+            Some(known) if item.is_definition() => *known = item,
+            Some(_) => {}
+            None => items.push(item),
+        }
+    }
+    let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+    (module.symbols, module.facts) =
+        items.iter().map(|item| describe(item, offset(item.text))).unzip();
+    for (number, item) in items.iter().enumerate() {
+        let body = &item.text[item.body.unwrap_or(item.text.len())..];
+        let (mut previous, mut awaits_callee) = ("", false);
+        for range in Tokens::new(body) {
+            let (word, address) = (&body[range.clone()], offset(body) + range.start);
+            awaits_callee =
+                word.split('.').next() == Some("call") || (awaits_callee && word != ";");
+            if word == ".shared" {
+                // A variable that one function uses is declared inside it.
+                let rest = &body[range.start..];
+                let declared = ptx::items(&rest[..rest.find(';').map_or(0, |end| end + 1)])?;
+                for (symbol, facts) in declared.iter().map(|item| describe(item, address)) {
+                    let mention =
+                        Mention { symbol: module.symbols.len(), is_call: false, address: None };
+                    module.facts[number].uses.push(mention);
+                    module.symbols.push(Symbol { binding: Binding::Private, ..symbol });
+                    module.facts.push(facts);
+                }
+            } else if let Some(&symbol) = numbers.get(word)
+                && !(item.kind != ptx::Kind::Variable && ptx::is_opcode(previous, word))
+            {
+                let is_call = std::mem::take(&mut awaits_callee);
+                module.facts[number].uses.push(Mention { symbol, is_call, address: Some(address) });
+            }
+            previous = word;
+        }
+    }
+    for (alias, target) in parsed.items.iter().filter_map(Item::alias) {
+        let Some((&alias, &symbol)) = numbers.get(alias).zip(numbers.get(target)) else { continue };
+        module.symbols[alias].binding = binding(items[alias].linkage, true);
+        module.facts[alias].uses.push(Mention { symbol, is_call: false, address: None });
+    }
+    Ok(Module { code: Code::Ptx(text), ..module })
+}
+
+fn is_symbol(item: &Item<'_>) -> bool {
+    matches!(item.kind, ptx::Kind::Kernel | ptx::Kind::Function | ptx::Kind::Variable)
+}
+
+fn binding(linkage: Linkage, is_definition: bool) -> Binding {
+    match (linkage, is_definition) {
+        (Linkage::Weak, false) => Binding::Optional,
+        (Linkage::Extern, _) | (_, false) => Binding::Undefined,
+        (Linkage::Local, _) => Binding::Local,
+        (Linkage::Visible, _) => Binding::Strong,
+        (Linkage::Weak, _) => Binding::Weak,
+        (Linkage::Common, _) => Binding::Common,
+    }
+}
+
+fn describe(item: &Item<'_>, address: usize) -> (Symbol, Facts) {
+    let head = item.head();
+    let words: Vec<&str> = Tokens::new(head).map(|range| &head[range]).collect();
+    let (kind, shape, alignment) = match item.kind {
+        ptx::Kind::Kernel => (Kind::Kernel, Shape::Unknown, None),
+        ptx::Kind::Function => {
+            let shape = signature(&words, item.name).map_or(Shape::Unknown, Shape::Function);
+            (Kind::Function, shape, None)
+        }
+        _ => {
+            let space = match words.first() {
+                Some(&".shared") => 3,
+                Some(&".const") => 4,
+                Some(&".local") => 5,
+                _ => 1,
+            };
+            let layout = Layout::read(&words);
+            // `name[] = {...}` takes its size from the initializer.
+            let size =
+                layout.map(|layout| layout.size).filter(|size| *size > 0 || item.body.is_none());
+            (Kind::Variable, Shape::Variable { size, space }, layout.map(|layout| layout.alignment))
+        }
+    };
+    let binding = binding(item.linkage, item.is_definition());
+    let symbol = Symbol::new(item.name.to_owned(), kind, binding);
+    let content = address..address + item.text.len();
+    let facts = Facts { shape, alignment, content, address, uses: Vec::new() };
+    (Symbol { discardable: binding == Binding::Weak, ..symbol }, facts)
+}
+
+/// Of a variable or a parameter.
+#[derive(Clone, Copy)]
+struct Layout {
+    size: u64,
+    alignment: u64,
+    is_array: bool,
+}
+
+impl Layout {
+    fn read(words: &[&str]) -> Option<Layout> {
+        let (mut element, mut lanes, mut count, mut alignment) = (None, 1u64, Some(1u64), None);
+        for (index, word) in words.iter().enumerate() {
+            let next = || words.get(index + 1).and_then(|number| number.parse::<u64>().ok());
+            match word.split_at_checked(2) {
+                _ if *word == ".align" => alignment = next(),
+                _ if *word == "[" => count = count?.checked_mul(next().unwrap_or(0)),
+                Some((".v", number)) => lanes = number.parse().unwrap_or(lanes),
+                Some((".b" | ".u" | ".s" | ".f", bits)) => {
+                    element = bits.parse::<u64>().ok().map(|bits| bits / 8).or(element)
+                }
+                _ => {}
+            }
+        }
+        let element = element?.checked_mul(lanes)?;
+        let (size, is_array) = (element.checked_mul(count?)?, words.contains(&"["));
+        Some(Layout { size, alignment: alignment.unwrap_or(element), is_array })
+    }
+}
+
+fn signature(words: &[&str], name: &str) -> Option<Signature> {
+    let (before, after) = words.split_at(words.iter().position(|word| *word == name)?);
+    let list = |words: &[&str]| -> Option<Vec<Type>> {
+        let start = words.iter().position(|word| matches!(*word, ".param" | ".reg"));
+        let words = words[start.unwrap_or(words.len())..].split(|word| *word == ")").next()?;
+        let parameter = |words: &[&str]| match Layout::read(words)? {
+            Layout { is_array: false, size: size @ (..=8), .. } => Some(Type::Int(size as u32 * 8)),
+            // The unsized array of a variadic function.
+            Layout { size: 0, .. } => None,
+            layout => Some(Type::ByValue(layout.size)),
+        };
+        words.split(|word| *word == ",").filter(|words| !words.is_empty()).map(parameter).collect()
+    };
+    Some(Signature::new(list(before)?.pop().unwrap_or(Type::Void), list(after)?))
+}
+
+/// The text less line info, and with the names that are private to its module numbered afresh.
+pub fn canonical(text: &str, symbols: &[Symbol]) -> Vec<u8> {
+    let public = symbols.iter().filter(|symbol| !symbol.binding.is_local());
+    let public: HashSet<&str> = public.map(|symbol| symbol.name.as_str()).collect();
+    let (mut out, mut numbered) = (Vec::new(), HashMap::new());
+    for line in text.lines().filter(|line| !line.trim_start().starts_with(".loc\t")) {
+        for word in Tokens::new(line).map(|range| &line[range]) {
+            let count = numbered.len();
+            let is_private = word.starts_with(['$', '_']) || word.starts_with("prototype_");
+            match is_private && !public.contains(word) {
+                true => out.extend(numbered.entry(word).or_insert(count).to_le_bytes()),
+                false => out.extend(word.bytes().chain([b' '])),
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,163 @@
+//! Explains a limit that ptxas or nvlink found exceeded: who takes the memory, or the registers.
+
+use std::collections::{HashMap, VecDeque};
+
+use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_formats::summary::Shape;
+use warplink_target::Arch;
+
+use super::{COMPILED_IR, Part, ptx_source};
+use crate::load::Objects;
+use crate::resolve::{Trail, Walk, shown};
+use crate::tool::message;
+use crate::{LinkRequest, LiveSymbol};
+
+const MOST_CONTRIBUTORS: usize = 5;
+
+pub struct Limits<'l, 'a> {
+    pub objects: &'l Objects<'a>,
+    pub walk: &'l Walk<'a>,
+    /// Where the symbols of compiled IR came from.
+    pub symbols: &'l [LiveSymbol],
+}
+
+/// For ptxas's log of a whole program.
+pub fn exceeded_in_ptx(
+    ptx: &str,
+    arch: Arch,
+    log: &str,
+    symbols: &[LiveSymbol],
+) -> Option<Diagnostic> {
+    let text = log
+        .lines()
+        .filter_map(|line| message(line, "error"))
+        .find(|text| text.contains("too much") || text.contains("regcount"))?;
+    let (source, request) = (ptx_source(ptx.as_bytes()).ok()?, LinkRequest::default());
+    let (objects, walk) = Part { request: &request, target: arch.into(), sources: vec![&source] }
+        .walk(Vec::new())
+        .ok()?;
+    Limits { objects: &objects, walk: &walk, symbols }.explain(text)
+}
+
+/// The decimal and hexadecimal numbers that stand as words.
+fn numbers(text: &str) -> Vec<u64> {
+    let number = |word: &str| match word.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => word.parse().ok(),
+    };
+    text.split([' ', '(', ')', ',']).filter_map(number).collect()
+}
+
+impl Limits<'_, '_> {
+    pub fn explain(&self, text: &str) -> Option<Diagnostic> {
+        let names: Vec<&str> = text.split('\'').skip(1).step_by(2).collect();
+        match (&names[..], &numbers(text)[..]) {
+            ([kernel, callee, ..], [limit, needed, ..]) if text.contains("regcount") => {
+                Some(self.registers(kernel, callee, *limit, *needed))
+            }
+            ([kernel, ..], [used, limit, ..]) if text.contains("too much shared") => {
+                let reached = self.reached(kernel);
+                let headline = format!(
+                    "kernel {} has {used} bytes of static shared memory, and the limit is {limit}",
+                    shown(kernel)
+                );
+                let problem = self.find(kernel).map(|index| self.place(index)).into_iter();
+                let problem = problem
+                    .fold(Diagnostic::error(codes::MEMORY_OVERFLOW, headline), Diagnostic::at);
+                let problem = self.contributors(problem, 3, reached.into_keys());
+                Some(problem.help("make the arrays smaller, or take the memory dynamically with `extern __shared__`"))
+            }
+            (_, [used, limit, ..]) if text.contains("too much") && text.contains("constant") => {
+                let headline = format!(
+                    "the program has {used} bytes of constant memory, and the limit is {limit}"
+                );
+                let problem = Diagnostic::error(codes::MEMORY_OVERFLOW, headline);
+                let problem = self.contributors(problem, 4, 0..self.walk.definitions.len());
+                Some(problem.help("move a large table from `__constant__` to `__device__` memory"))
+            }
+            _ => None,
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.walk.definitions.iter().position(|definition| definition.name == name)
+    }
+
+    fn place(&self, definition: usize) -> Place {
+        let place = Trail::new(self.objects, &self.walk.definitions).place(definition);
+        let mut symbols = self.symbols.iter().filter(|_| place.file == COMPILED_IR);
+        let origin = symbols.find(|symbol| symbol.name == self.walk.definitions[definition].name);
+        origin.map_or(place, |symbol| symbol.place.clone())
+    }
+
+    /// Each definition that a kernel reaches, with the one before it on a shortest path.
+    fn reached(&self, kernel: &str) -> HashMap<usize, Option<usize>> {
+        let mut pending: VecDeque<usize> = self.find(kernel).into_iter().collect();
+        let mut reached: HashMap<_, _> = pending.iter().map(|start| (*start, None)).collect();
+        while let Some(user) = pending.pop_front() {
+            for &used in &self.walk.edges[user] {
+                reached.entry(used).or_insert_with(|| {
+                    pending.push_back(used);
+                    Some(user)
+                });
+            }
+        }
+        reached
+    }
+
+    fn contributors(
+        &self,
+        problem: Diagnostic,
+        wanted: u32,
+        among: impl Iterator<Item = usize>,
+    ) -> Diagnostic {
+        let sized = |index: usize| {
+            let id = self.walk.definitions[index].id;
+            match self.objects.summary(id.object).shape(id.symbol) {
+                Shape::Variable { size, space } if space == wanted => {
+                    Some((std::cmp::Reverse(size?), index))
+                }
+                _ => None,
+            }
+        };
+        let mut variables: Vec<_> = among.filter_map(sized).collect();
+        variables.sort_unstable();
+        let rest = variables.split_off(variables.len().min(MOST_CONTRIBUTORS));
+        let places = variables.iter().map(|(size, index)| {
+            self.place(*index).label(format!(
+                "{} bytes: {}",
+                size.0,
+                shown(&self.walk.definitions[*index].name)
+            ))
+        });
+        let total = rest.iter().fold(0u64, |sum, (size, _)| sum.saturating_add(size.0));
+        let note = format!("{} smaller variables take {total} bytes", rest.len());
+        places.fold(problem, Diagnostic::at).note(if rest.is_empty() { "" } else { &note })
+    }
+
+    fn registers(&self, kernel: &str, callee: &str, limit: u64, needed: u64) -> Diagnostic {
+        let headline = format!(
+            "{} needs {needed} registers, but kernel {} may have only {limit}",
+            shown(callee),
+            shown(kernel)
+        );
+        let mut problem = Diagnostic::error(codes::REGISTER_LIMIT, headline);
+        for (name, label) in
+            [(kernel, format!("limited to {limit}")), (callee, format!("needs {needed}"))]
+        {
+            problem.places.extend(self.find(name).map(|index| self.place(index).label(label)));
+        }
+        let reached = self.reached(kernel);
+        let end = self.find(callee).filter(|index| reached.contains_key(index));
+        let chain = std::iter::successors(end, |index| reached[index]);
+        let mut chain: Vec<String> =
+            chain.map(|index| shown(&self.walk.definitions[index].name)).collect();
+        chain.reverse();
+        problem
+            .note(match end {
+                Some(_) => format!("reached from: kernel {}", chain.join(" -> ")),
+                None => "the kernel may reach it through a function pointer or a virtual call".into(),
+            })
+            .help(format!("compile the function with `-maxrregcount={limit}`, loosen the kernel's launch bounds, or use `-dlto`"))
+    }
+}

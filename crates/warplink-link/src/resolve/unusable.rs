@@ -1,0 +1,91 @@
+//! Definitions that the inputs have, in a form that the link cannot use.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::fatbin::{self, Entry};
+use warplink_formats::native::Module;
+use warplink_formats::summary::{Summary, Symbol};
+
+use super::shown;
+use crate::load::{Native, Objects, Prefer, title};
+
+pub struct Unusable<'u, 'a> {
+    objects: &'u Objects<'a>,
+    definers: OnceCell<HashMap<String, usize>>,
+}
+
+impl<'u, 'a> Unusable<'u, 'a> {
+    pub fn new(objects: &'u Objects<'a>) -> Self {
+        Unusable { objects, definers: OnceCell::new() }
+    }
+
+    /// What any one of an object's images defines.
+    pub fn definitions(native: &Native<'_>) -> Vec<Symbol> {
+        let is_readable =
+            |image: &&Entry<'_>| matches!(image.kind, fatbin::Kind::Cubin | fatbin::Kind::Ptx);
+        // A finished cubin has lost its device functions, which its PTX may still have.
+        let image = native.images.iter().chain(&native.finished).filter(is_readable);
+        let image =
+            image.max_by_key(|image| (image.kind == fatbin::Kind::Ptx) == native.images.is_empty());
+        let module = image.and_then(|image| Module::read(image, None).ok()).unwrap_or_default();
+        module.symbols().iter().filter(|symbol| symbol.binding.is_definition()).cloned().collect()
+    }
+
+    /// Turns the report of an undefined name into one of its real cause, if that is such an input.
+    pub fn explain(&self, name: &str, undefined: Diagnostic) -> Diagnostic {
+        let Some(want) = self.objects.want else { return undefined };
+        let all = (0..self.objects.all.len())
+            .filter_map(|object| Some((object, self.objects.native(object)?)));
+        let unused =
+            all.filter(|(_, native)| native.has_device_code() && native.chosen(want).is_none());
+        let definers = self.definers.get_or_init(|| {
+            let names = |(object, native)| {
+                Self::definitions(native).into_iter().map(move |symbol| (symbol.name, object))
+            };
+            unused.clone().flat_map(names).collect()
+        });
+        let place = |object: usize| self.objects.all[object].source.place.clone();
+        let Some((object, native)) =
+            definers.get(name).and_then(|o| Some((*o, self.objects.native(*o)?)))
+        else {
+            // Whole-program compilation drops the device functions that its own kernels do not call.
+            let is_whole = |(_, native): &(usize, &Native<'_>)| {
+                native.images.is_empty()
+                    && native.host.as_ref().is_none_or(|host| host.linked_modules().is_empty())
+            };
+            let suspects: Vec<String> =
+                unused.filter(is_whole).take(3).map(|(o, _)| title(&place(o))).collect();
+            return match suspects.is_empty() {
+                true => undefined,
+                false => undefined.help(format!(
+                    "if it is in {}, compile that with `-dc`",
+                    suspects.join(" or ")
+                )),
+            };
+        };
+        let (name, input) = (shown(name), title(&place(object)));
+        let problem = if native.images.is_empty() {
+            let headline =
+                format!("{name} is defined only in {input}, which cannot be linked again");
+            Diagnostic::error(codes::NOT_RELOCATABLE, headline)
+                .help("compile it with `-dc`, and leave its device link to this one")
+        } else {
+            let arch = if want.prefer == Prefer::Ptx {
+                want.arch.compute_name()
+            } else {
+                want.arch.to_string()
+            };
+            let headline =
+                format!("{name} is defined only in {input}, which has no code for {arch}");
+            Diagnostic::error(codes::WRONG_ARCH, headline)
+                .help(format!("compile it for {arch} too"))
+        };
+        let mut problem =
+            problem.at(place(object).label(format!("has {}", native.describe_images())));
+        problem.places.extend(undefined.places.into_iter().map(|place| place.label("needs it")));
+        problem.notes = undefined.notes;
+        problem
+    }
+}

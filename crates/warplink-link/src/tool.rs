@@ -1,0 +1,136 @@
+//! Running ptxas and nvlink, past the cache.
+
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use warplink_cache::Key;
+use warplink_diagnostic::{Diagnostic, demangle};
+use warplink_toolchain::fingerprint;
+
+use crate::timing::CountedCache;
+
+/// More inputs than this go in a file, since a command line has its limits.
+const MOST_ARGUMENTS: usize = 200;
+/// Stands in an option for the folder that the tool's files are in.
+pub const FOLDER: &str = "{warplink}/";
+/// A file whose text is added to the log, if the tool writes it.
+pub const REPORT: &str = "report";
+
+pub struct ToolInput<'a> {
+    pub name: String,
+    pub bytes: &'a [u8],
+    /// The parts of `bytes` that affect the result.
+    pub read: Vec<&'a [u8]>,
+    /// An option names it, so it is no argument.
+    pub is_library: bool,
+}
+
+impl<'a> ToolInput<'a> {
+    pub fn new(name: String, bytes: &'a [u8]) -> Self {
+        ToolInput { name, bytes, read: vec![bytes], is_library: false }
+    }
+}
+
+/// What a tool wrote, and what it printed.
+pub struct Made {
+    pub bytes: Vec<u8>,
+    pub log: String,
+}
+
+pub enum Refusal {
+    /// The tool's own words.
+    Log(String),
+    NotRun(Diagnostic),
+}
+
+#[derive(Default)]
+pub struct Invocation<'a> {
+    pub options: Vec<String>,
+    pub inputs: Vec<ToolInput<'a>>,
+    /// Files of the toolkit, each with where the tool expects it in its folder.
+    pub links: Vec<(&'a Path, &'a str)>,
+    /// Run in the working folder, and past no cache.
+    pub has_side_effects: bool,
+}
+
+impl Invocation<'_> {
+    /// The tool runs in a folder of its own, so that no path gets into its output.
+    pub fn run(&self, tool: &Path, cache: &CountedCache<'_>) -> Result<Made, Refusal> {
+        let mut key = Key::builder("tool").part(fingerprint(tool)).part(self.options.join("\0"));
+        key = self.links.iter().fold(key, |key, link| key.part(fingerprint(link.0)));
+        for input in &self.inputs {
+            key = input.read.iter().fold(key.part(&input.name), |key, part| key.part(part));
+        }
+        let attempt = || match self.attempt(tool) {
+            Ok(outcome) => outcome.map_err(Refusal::Log),
+            Err(error) => Err(Refusal::NotRun(Diagnostic::io("run", tool, &error))),
+        };
+        let mut bytes =
+            if self.has_side_effects { attempt() } else { cache.get_or(&key.finish(), attempt) }?;
+        let end = bytes.iter().position(|byte| *byte == 0).map_or(0, |at| at + 1);
+        let log: Vec<u8> = bytes.drain(..end).filter(|byte| *byte != 0).collect();
+        Ok(Made { bytes, log: String::from_utf8_lossy(&log).into() })
+    }
+
+    /// The log, a NUL and the output; or else the log of a failure.
+    fn attempt(&self, tool: &Path) -> io::Result<Result<Vec<u8>, String>> {
+        let folder = tempfile::Builder::new().prefix("warplink").tempdir()?;
+        let mut command = Command::new(std::path::absolute(tool)?);
+        let prefix = match self.has_side_effects {
+            true => format!("{}/", folder.path().display()),
+            false => {
+                command.current_dir(&folder);
+                String::new()
+            }
+        };
+        command.args(self.options.iter().map(|option| option.replace(FOLDER, &prefix)));
+        command.arg("-o").arg(format!("{prefix}out.cubin")).stdin(Stdio::null());
+        for input in &self.inputs {
+            std::fs::write(folder.path().join(&input.name), input.bytes)?;
+        }
+        for (real, name) in &self.links {
+            let link = folder.path().join(name);
+            std::fs::create_dir_all(link.parent().unwrap_or(&link))?;
+            #[cfg(unix)]
+            std::os::unix::fs::symlink(std::path::absolute(real)?, link)?;
+            #[cfg(not(unix))]
+            std::fs::copy(real, link)?;
+        }
+        let names = self.inputs.iter().filter(|input| !input.is_library);
+        let names: Vec<String> = names.map(|input| format!("{prefix}{}", input.name)).collect();
+        if names.len() > MOST_ARGUMENTS && prefix.is_empty() {
+            std::fs::write(folder.path().join("inputs"), names.join(" "))?;
+            command.args(["--options-file", "inputs"]);
+        } else {
+            command.args(names);
+        }
+        let output = command.output()?;
+        let report = std::fs::read(folder.path().join(REPORT)).unwrap_or_default();
+        let log = [output.stderr, output.stdout, report].concat();
+        let mut log = String::from_utf8_lossy(&log).replace('\0', "");
+        if !prefix.is_empty() {
+            log = log.replace(&prefix, "");
+        }
+        Ok(match output.status.success() {
+            true => {
+                Ok([log.as_bytes(), b"\0", &std::fs::read(folder.path().join("out.cubin"))?]
+                    .concat())
+            }
+            false if log.is_empty() => Err(format!("it ended with {}", output.status)),
+            false => Err(log),
+        })
+    }
+}
+
+/// The first lines of a tool's log, with quoted names demangled.
+pub fn readable(log: &str) -> String {
+    let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
+    log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The message of a line such as `nvlink warning : message`, if it is of this severity.
+pub fn message<'l>(line: &'l str, severity: &str) -> Option<&'l str> {
+    let (head, message) = line.split_once(": ")?;
+    head.trim_end().ends_with(severity).then(|| message.trim())
+}

@@ -1,0 +1,206 @@
+//! `warplink nvlink` and `warplink dlink`: device links on NVIDIA's command lines.
+
+mod dlink;
+mod hand_over;
+mod libraries;
+mod nvlink;
+mod options;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use warplink::{Diagnostic, Diagnostics, Emit, LinkRequest, Session, Severity};
+use warplink_diagnostic::{codes, printable};
+use warplink_link::{DropIn, output};
+use warplink_toolchain::{Cuda, Search, cuda_at, env, find_cuda};
+
+use super::link::{self, RunArgs};
+use super::report::MessageFormat;
+use super::{Report, arguments, link_report};
+use libraries::Named;
+
+pub const HELP: &str = "\
+Examples:
+  warplink dlink -arch=sm_90 a.o b.o -L. -lfilters -o device_link.o
+  warplink nvlink -arch=sm_90 a.o b.cubin -o program.cubin
+
+An option that Warplink does not model is passed on to NVIDIA's tool.
+
+Warplink's own, here or in WARPLINK_FLAGS:
+  --keep-members             Link every archive member that has kernels, though no input calls it
+  --allow-missing-libraries  Pass over a -l library that cannot be found
+  --cuda-home DIR            The toolkit to use
+  --no-cache, --map FILE, --why-live SYMBOL, --repro FILE, --message-format json
+In WARPLINK_FLAGS alone, since NVIDIA's tools have such names too: -j N, --time";
+
+/// Warplink's own options that may stand among NVIDIA's, and whether each takes a value.
+const OWN: [(&str, bool); 8] = [
+    ("--keep-members", false),
+    ("--allow-missing-libraries", false),
+    ("--no-cache", false),
+    ("--cuda-home", true),
+    ("--map", true),
+    ("--why-live", true),
+    ("--repro", true),
+    ("--message-format", true),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tool {
+    Nvlink,
+    Nvcc,
+}
+
+#[derive(Parser)]
+#[command(name = "WARPLINK_FLAGS", no_binary_name = true, args_override_self = true)]
+struct Flags {
+    #[arg(long)]
+    keep_members: bool,
+    #[arg(long)]
+    allow_missing_libraries: bool,
+    #[arg(long)]
+    cuda_home: Option<PathBuf>,
+    #[arg(long)]
+    repro: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    message_format: MessageFormat,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+/// What a command line asks for, in either tool's spelling.
+#[derive(Default)]
+struct Call {
+    request: LinkRequest,
+    drop_in: DropIn,
+    named: Vec<Named>,
+    folders: Vec<PathBuf>,
+    host_compiler: Option<PathBuf>,
+    output: Option<PathBuf>,
+    registration: Option<PathBuf>,
+    hides_warnings: bool,
+    denies_warnings: bool,
+    /// An option that only NVIDIA's tool can carry out.
+    unmodelled: Option<String>,
+}
+
+/// The tool that Warplink stands in for on this command line, and the arguments for that.
+pub fn recognize(program: &Path, words: &[OsString]) -> Option<(Tool, Vec<OsString>)> {
+    if program.file_stem().is_some_and(|name| name == "nvlink") {
+        return Some((Tool::Nvlink, words.to_vec()));
+    }
+    let is_format = |word: &&OsString| {
+        *word == "json"
+            || *word == "human"
+            || word.to_string_lossy().starts_with("--message-format")
+    };
+    let (before, rest) = words.split_at(words.iter().take_while(is_format).count());
+    let tool = match rest.first()?.to_str()? {
+        _ if rest.len() == 1 || rest[1] == "--help" || rest[1] == "-h" => return None,
+        "nvlink" => Tool::Nvlink,
+        "dlink" => Tool::Nvcc,
+        _ => return None,
+    };
+    Some((tool, [before, &rest[1..]].concat()))
+}
+
+fn usage(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(codes::USAGE, message)
+}
+
+/// Takes Warplink's own options out of `words`, and adds those of the environment.
+fn own_words(words: &mut Vec<OsString>) -> Vec<OsString> {
+    let extra = env::WARPLINK_FLAGS.get().unwrap_or_default();
+    let (mut own, mut awaits_value) = (arguments::split_words(&extra.to_string_lossy()), false);
+    own.extend(words.extract_if(.., |word| {
+        let word = word.to_string_lossy();
+        let option = OWN.iter().find(|option| word.split('=').next() == Some(option.0));
+        let is_value = std::mem::take(&mut awaits_value);
+        awaits_value = !is_value && option.is_some_and(|option| option.1 && word == option.0);
+        is_value || option.is_some()
+    }));
+    own
+}
+
+/// The toolkit of whoever runs Warplink as nvlink comes before the environment's.
+fn toolkit(flags: &Flags, program: &Path) -> Search<Cuda> {
+    if let Some(root) = &flags.cuda_home {
+        return cuda_at(root, "--cuda-home");
+    }
+    let own = program.parent().filter(|_| program.file_stem().is_some_and(|name| name == "nvlink"));
+    let callers =
+        own.into_iter().flat_map(|own| env::NVCC_HERE.path().into_iter().chain([own.to_owned()]));
+    let ptxas = format!("ptxas{}", std::env::consts::EXE_SUFFIX);
+    let mut real = callers.filter_map(|folder| folder.join(&ptxas).canonicalize().ok());
+    let root = real.find_map(|ptxas| Some(ptxas.parent()?.parent()?.to_owned()));
+    root.map_or_else(find_cuda, |root| cuda_at(&root, "the caller's toolkit"))
+}
+
+pub fn main(tool: Tool, program: &Path, mut words: Vec<OsString>) -> std::process::ExitCode {
+    let own = own_words(&mut words);
+    let report = Report::new(arguments::message_format(&own));
+    let flags = Flags::try_parse_from(&own).map_err(|error| super::usage_error(&error).into());
+    report.finish(flags.and_then(|flags| run(tool, program, &words, &own, &flags, &report)))
+}
+
+fn run(
+    tool: Tool,
+    program: &Path,
+    words: &[OsString],
+    own: &[OsString],
+    flags: &Flags,
+    report: &Report,
+) -> Result<(), Diagnostics> {
+    let mut call = Call::default();
+    match tool {
+        Tool::Nvlink => nvlink::parse_whole(words, &mut call)?,
+        Tool::Nvcc => dlink::parse(words, &mut call)?,
+    }
+    let cuda = toolkit(flags, program);
+    if let Some(option) = &call.unmodelled {
+        return Ok(hand_over::run(tool, &cuda, option, words, own, report)?);
+    }
+    let mut request = std::mem::take(&mut call.request);
+    request.inputs = libraries::inputs(&call, cuda.found.as_ref(), flags.allow_missing_libraries)?;
+    request.drop_in = Some(DropIn { keep_members: flags.keep_members, ..call.drop_in });
+    link::refuse_to_overwrite(
+        &request,
+        &[call.output.as_ref(), call.registration.as_ref(), flags.repro.as_ref()],
+    )?;
+    if let Some(path) = &flags.repro {
+        warplink_link::write_repro(&request, path)?;
+    }
+    let mut linked =
+        link::run_request(Session::new().toolkit(cuda), &mut request, &flags.run, report)?;
+
+    let mut warnings = Diagnostics::default();
+    for mut warning in
+        std::mem::take(&mut linked.warnings).into_iter().filter(|_| !call.hides_warnings)
+    {
+        // That one tells of no fault, and nothing in the build could cure it.
+        if call.denies_warnings && warning.code != codes::UNCHECKED_LTO_IR {
+            warning.severity = Severity::Error;
+        }
+        warnings.push(warning);
+    }
+    warnings.checkpoint()?;
+    warnings.iter().for_each(|warning| report.diagnostic(warning));
+    let _ =
+        linked.log.lines().try_for_each(|line| writeln!(std::io::stderr(), "{}", printable(line)));
+    link_report::write_map(&linked, &flags.run)?;
+    let is_virtual = tool == Tool::Nvlink && request.emit != Emit::Cubin;
+    let output = call.output.filter(|_| !is_virtual);
+    output.iter().try_for_each(|path| output::write(path, &linked.bytes))?;
+    call.registration
+        .iter()
+        .try_for_each(|path| output::write(path, linked.registration.as_bytes()))?;
+    link_report::print(
+        &linked,
+        &output.or(call.registration).unwrap_or_default(),
+        &flags.run,
+        report,
+    );
+    Ok(())
+}
