@@ -52,14 +52,13 @@ pub struct StepReport {
 
 /// The steps that [`build`] would take with an empty cache. Nothing is compiled.
 pub fn plan(session: &Session, request: &BuildRequest) -> Result<Plan, Diagnostics> {
-    let sources = sources::read(request)?;
-    Ok(plan::make(session, request, &Settings::of(request)?, &sources)?)
+    let (sources, settings) = read(request)?;
+    Ok(plan::make(session, request, &settings, &sources)?)
 }
 
 /// Builds the request's sources into one library, object, or module of device code.
 pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnostics> {
-    let sources = sources::read(request)?;
-    let mut settings = Settings::of(request)?;
+    let (sources, mut settings) = read(request)?;
     loop {
         let plan = plan::make(session, request, &settings, &sources)?;
         match run::run(session, request, plan) {
@@ -68,4 +67,12 @@ pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnos
             Err(Stop::NeedsRdc(problems) | Stop::Failed(problems)) => return Err(problems),
         }
     }
+}
+
+fn read(request: &BuildRequest) -> Result<(Vec<sources::Unit>, Settings), Diagnostics> {
+    let sources = sources::read(request)?;
+    let mut settings = Settings::of(request)?;
+    // With no host code to register each source's module, they must become one.
+    settings.rdc |= sources.len() > 1 && !request.product.has_host_code();
+    Ok((sources, settings))
 }

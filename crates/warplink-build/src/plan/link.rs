@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use warplink_diagnostic::{Diagnostic, codes};
+use warplink_formats::host::REGISTER_PREFIX;
+use warplink_link::Session;
 use warplink_toolchain::{HostCompiler, env};
 
 use super::{Action, Command, Planner, Step, files_named, host, strings};
@@ -149,8 +151,8 @@ impl Planner<'_> {
         let is_runtime = |file: &String| file.contains("cudart") || file.contains("cudadevrt");
         let prebuilt = libraries.files.iter().filter(|file| is_linkable(file) && !is_runtime(file));
         let prebuilt: Vec<String> = prebuilt.cloned().collect();
-        let has_device_link =
-            self.settings.rdc || prebuilt.iter().any(|file| has_relocatable_code(file));
+        let has_device_link = self.settings.rdc
+            || prebuilt.iter().any(|file| has_relocatable_code(self.session, file));
         let mut device_runtime = None;
         if has_device_link {
             let name = if cfg!(windows) { "cudadevrt.lib" } else { "libcudadevrt.a" };
@@ -165,12 +167,12 @@ impl Planner<'_> {
             let output = self.in_work(&format!("registration.{}", Product::Object.extension()));
             let mut step = Step::new("link device code".into(), output);
             step.needs.clone_from(&needs);
-            let libraries = prebuilt.iter().chain(&device_runtime).cloned().collect();
+            step.reads.extend(device_runtime.clone());
             needs.push(self.device_link(
                 step,
                 outputs(self, objects),
                 Product::Object,
-                libraries,
+                prebuilt,
             )?);
         }
         if product == Product::Object && needs.len() == 1 && units.len() == 1 {
@@ -278,16 +280,17 @@ impl Planner<'_> {
         let cuda = self.session.cuda().found.iter();
         let programs = cuda.flat_map(|cuda| [&cuda.ptxas, &cuda.nvlink]).flatten();
         step.tools = programs.map(|program| unicode(program)).collect::<Result<_, _>>()?;
-        step.reads.clone_from(&libraries);
+        step.reads.extend(libraries.clone());
         step.aliases = self.source_aliases();
         step.action = Action::DeviceLink { inputs, libraries, product };
         Ok(self.add(step))
     }
 }
 
-fn has_relocatable_code(path: &str) -> bool {
-    std::fs::read(path)
-        .is_ok_and(|bytes| memchr::memmem::find(&bytes, b"__cudaRegisterLinkedBinary").is_some())
+fn has_relocatable_code(session: &Session, path: &str) -> bool {
+    let registers = |bytes: Vec<u8>| memchr::memmem::find(&bytes, REGISTER_PREFIX).is_some();
+    let find_out = || std::fs::read(path).map(registers);
+    tools::remembered(session, "relocatable", path.as_ref(), find_out).unwrap_or(false)
 }
 
 fn link_so(

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use warplink_check::{CheckOptions, SymbolClass, check, isolate};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::fatbin;
-use warplink_link::{Session, output};
+use warplink_link::{Emit, LinkRequest, Session, output};
 
 use super::group::Group;
 use super::{Stop, headers, listing, log};
@@ -196,12 +196,16 @@ impl<'a> Workshop<'a> {
         libraries: &[String],
         product: Product,
     ) -> Result<Diagnostics, Diagnostics> {
-        let _ = (self.session, inputs, libraries, product);
-        Err(Diagnostic::error(
-            codes::USAGE,
-            format!("cannot {}: relocatable device code is not supported", step.name),
-        )
-        .into())
+        let mut request = LinkRequest::new(inputs.iter().chain(libraries));
+        request.targets.clone_from(&self.plan.targets);
+        request.emit = Emit::from_extension(step.output.as_ref()).unwrap_or_default();
+        let linked = match product {
+            Product::Object => warplink_link::device_link(self.session, &request),
+            _ => warplink_link::link(self.session, &request),
+        };
+        let linked = linked.map_err(|problems| renamed(step, problems))?;
+        output::write(step.output.as_ref(), &linked.bytes)?;
+        Ok(renamed(step, linked.warnings))
     }
 }
 
