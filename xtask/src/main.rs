@@ -28,6 +28,8 @@ enum Task {
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Run clippy on the code for Windows, and build warplink.exe
+    Windows,
     /// Time Numba and `load_inline` with Warplink and without
     BenchPython {
         /// `numba`, `inline` or both
@@ -63,6 +65,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),
+        Task::Windows => build::for_windows(),
         Task::BenchPython { parts } => python::bench(&parts),
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
         Task::TestPython { args } => python::test(&args),

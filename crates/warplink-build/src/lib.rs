@@ -1,6 +1,7 @@
 //! Sources to a module. `plan` turns a request into steps of pure data, and `run` carries out those
 //! whose results are not in the cache.
 
+mod cargo;
 mod flags;
 mod plan;
 mod quoting;
@@ -18,6 +19,7 @@ use warplink_diagnostic::Diagnostics;
 use warplink_link::Session;
 use warplink_target::Target;
 
+pub use cargo::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
 pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
 pub use request::{BuildRequest, Cancel, Compiler, Cudart, Product, Source};
 
@@ -50,14 +52,13 @@ pub struct StepReport {
 
 /// The steps that [`build`] would take with an empty cache. Nothing is compiled.
 pub fn plan(session: &Session, request: &BuildRequest) -> Result<Plan, Diagnostics> {
-    let sources = sources::read(request)?;
-    Ok(plan::make(session, request, &Settings::of(request)?, &sources)?)
+    let (sources, settings) = read(request)?;
+    Ok(plan::make(session, request, &settings, &sources)?)
 }
 
 /// Builds the request's sources into one library, object, or module of device code.
 pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnostics> {
-    let sources = sources::read(request)?;
-    let mut settings = Settings::of(request)?;
+    let (sources, mut settings) = read(request)?;
     loop {
         let plan = plan::make(session, request, &settings, &sources)?;
         match run::run(session, request, plan) {
@@ -66,4 +67,12 @@ pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnos
             Err(Stop::NeedsRdc(problems) | Stop::Failed(problems)) => return Err(problems),
         }
     }
+}
+
+fn read(request: &BuildRequest) -> Result<(Vec<sources::Unit>, Settings), Diagnostics> {
+    let sources = sources::read(request)?;
+    let mut settings = Settings::of(request)?;
+    // With no host code to register each source's module, they must become one.
+    settings.rdc |= sources.len() > 1 && !request.product.has_host_code();
+    Ok((sources, settings))
 }

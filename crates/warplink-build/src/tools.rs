@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_link::Session;
@@ -44,18 +46,28 @@ pub fn program(name: &Path, role: &str) -> Result<PathBuf, Diagnostic> {
     found.ok_or_else(|| missing(format!("cannot find `{}`, {role}", name.display())))
 }
 
-/// Asks the cache first, so that a build with nothing to do starts no process.
-fn identify(session: &Session, program: &Path) -> Result<HostCompiler, String> {
-    let key = Key::builder("compiler").part(program.as_os_str().as_encoded_bytes());
-    let key = key.part(fingerprint(program)).finish();
+/// A fact about a file, from the cache unless the file was replaced. So a build with nothing to do
+/// starts no process and reads no library.
+pub fn remembered<T: Serialize + DeserializeOwned, E>(
+    session: &Session,
+    fact: &str,
+    file: &Path,
+    find_out: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    let key = Key::builder(fact).part(file.as_os_str().as_encoded_bytes());
+    let key = key.part(fingerprint(file)).finish();
     let known = session.cache().and_then(|cache| serde_json::from_slice(&cache.get(&key)?).ok());
     known.map(Ok).unwrap_or_else(|| {
-        let compiler = HostCompiler::identify(program)?;
-        if let Some((cache, bytes)) = session.cache().zip(serde_json::to_vec(&compiler).ok()) {
+        let value = find_out()?;
+        if let Some((cache, bytes)) = session.cache().zip(serde_json::to_vec(&value).ok()) {
             cache.put(&key, &bytes);
         }
-        Ok(compiler)
+        Ok(value)
     })
+}
+
+fn identify(session: &Session, program: &Path) -> Result<HostCompiler, String> {
+    remembered(session, "compiler", program, || HostCompiler::identify(program))
 }
 
 fn cannot_use(program: &Path, why: &str) -> Diagnostic {

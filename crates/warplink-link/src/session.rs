@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use warplink_cache::{Cache, parse_size};
 use warplink_toolchain::{Cuda, Search, env, find_cuda};
 
+use crate::load::DEVICE_RUNTIME;
 use crate::worker::Worker;
 
 /// How far one step of a link has come.
@@ -27,6 +28,7 @@ pub struct Session {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: NonZeroUsize,
     pub(crate) worker: Option<PathBuf>,
+    pub(crate) lists_symbols: bool,
     /// The workers that wait for another link, if any are kept.
     pub(crate) idle: Option<Mutex<Vec<Worker>>>,
     cuda: OnceLock<Search<Cuda>>,
@@ -53,6 +55,7 @@ impl Session {
             cache: default_cache(),
             jobs,
             worker: None,
+            lists_symbols: false,
             idle: None,
             cuda: OnceLock::new(),
             listener: None,
@@ -79,20 +82,33 @@ impl Session {
         Session { idle: Some(Mutex::default()), ..self }
     }
 
-    /// Uses these parts of a toolkit in place of those that the environment chooses.
-    #[doc(hidden)]
-    pub fn toolkit(self, cuda: Cuda, reason: &str) -> Self {
-        let chosen = Search { found: Some(cuda), reason: reason.into(), passed_over: Vec::new() };
-        Session { cuda: chosen.into(), ..self }
-    }
-
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Session { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Uses this toolkit, whatever the environment says.
+    #[doc(hidden)]
+    pub fn toolkit(self, cuda: Search<Cuda>) -> Self {
+        Session { cuda: cuda.into(), ..self }
+    }
+
+    /// Has every link list its live symbols, which for native code means reading line tables.
+    #[doc(hidden)]
+    pub fn listing_symbols(self, lists_symbols: bool) -> Self {
+        Session { lists_symbols, ..self }
     }
 
     #[doc(hidden)]
     pub fn cuda(&self) -> &Search<Cuda> {
         self.cuda.get_or_init(find_cuda)
+    }
+
+    /// The toolkit's libcudadevrt.
+    pub(crate) fn device_runtime(&self) -> Option<PathBuf> {
+        let folders = self.cuda().found.as_ref()?.library_folders();
+        let mut files =
+            folders.iter().flat_map(|folder| DEVICE_RUNTIME.map(|name| folder.join(name)));
+        files.find(|file| file.is_file())
     }
 
     #[doc(hidden)]

@@ -13,8 +13,18 @@ pub const WARPLINK_LLVM: Variable = Variable("WARPLINK_LLVM");
 pub const WARPLINK_CACHE_DIR: Variable = Variable("WARPLINK_CACHE_DIR");
 /// The cache's size cap, such as `500M`.
 pub const WARPLINK_CACHE_SIZE: Variable = Variable("WARPLINK_CACHE_SIZE");
-/// Extra flags for when rustc owns the command line.
+/// Extra flags for when rustc, nvcc or CMake owns the command line.
 pub const WARPLINK_FLAGS: Variable = Variable("WARPLINK_FLAGS");
+/// NVIDIA's nvlink, where the toolkit's own has been replaced.
+pub const WARPLINK_NVLINK: Variable = Variable("WARPLINK_NVLINK");
+/// The folder of the nvcc that runs Warplink, which nvcc sets.
+pub const NVCC_HERE: Variable = Variable("_HERE_");
+/// Flags that nvcc adds to its command line.
+pub const NVCC_PREPEND_FLAGS: Variable = Variable("NVCC_PREPEND_FLAGS");
+pub const NVCC_APPEND_FLAGS: Variable = Variable("NVCC_APPEND_FLAGS");
+/// More folders for `-l`, as GCC and MSVC read them.
+pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
+pub const LIB: Variable = Variable("LIB");
 
 pub const CUDA_HOME: Variable = Variable("CUDA_HOME");
 pub const CUDA_PATH: Variable = Variable("CUDA_PATH");
@@ -48,6 +58,11 @@ pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
 pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
     COMPILER_PATH GCC_EXEC_PREFIX LD_RUN_PATH SOURCE_DATE_EPOCH CCC_OVERRIDE_OPTIONS \
     NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS INCLUDES PTXAS_FLAGS CUDAFE_FLAGS CL _CL_ LINK _LINK_";
+/// cargo's.
+pub const CARGO: Variable = Variable("CARGO");
+pub const OUT_DIR: Variable = Variable("OUT_DIR");
+pub const CARGO_CFG_TARGET_ARCH: Variable = Variable("CARGO_CFG_TARGET_ARCH");
+pub const NVPTX_RUSTFLAGS: Variable = Variable("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS");
 /// Visual Studio's.
 pub const INCLUDE: Variable = Variable("INCLUDE");
 pub const LIB: Variable = Variable("LIB");

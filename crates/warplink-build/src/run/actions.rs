@@ -7,9 +7,9 @@ use std::process::{ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use warplink_check::{CheckOptions, SymbolClass, check, isolate};
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::fatbin;
-use warplink_link::{Session, output};
+use warplink_link::{Emit, LinkRequest, Session, output};
 
 use super::group::Group;
 use super::{Stop, headers, listing, log};
@@ -178,7 +178,13 @@ impl<'a> Workshop<'a> {
         let mut options = CheckOptions::default();
         options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
         options.library_path = cfg!(unix).then(Vec::new);
-        findings.extend(renamed(step, check(&[&step.output], &options).diagnostics));
+        for mut finding in renamed(step, check(&[&step.output], &options).diagnostics) {
+            // A DLL has no search path of its own: the program that loads it provides one.
+            if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
+                finding.severity = Severity::Warning;
+            }
+            findings.push(finding);
+        }
         findings.checkpoint()?;
         Ok(findings)
     }
@@ -190,12 +196,16 @@ impl<'a> Workshop<'a> {
         libraries: &[String],
         product: Product,
     ) -> Result<Diagnostics, Diagnostics> {
-        let _ = (self.session, inputs, libraries, product);
-        Err(Diagnostic::error(
-            codes::USAGE,
-            format!("cannot {}: relocatable device code is not supported", step.name),
-        )
-        .into())
+        let mut request = LinkRequest::new(inputs.iter().chain(libraries));
+        request.targets.clone_from(&self.plan.targets);
+        request.emit = Emit::from_extension(step.output.as_ref()).unwrap_or_default();
+        let linked = match product {
+            Product::Object => warplink_link::device_link(self.session, &request),
+            _ => warplink_link::link(self.session, &request),
+        };
+        let linked = linked.map_err(|problems| renamed(step, problems))?;
+        output::write(step.output.as_ref(), &linked.bytes)?;
+        Ok(renamed(step, linked.warnings))
     }
 }
 

@@ -9,7 +9,7 @@ use warplink::{
     Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, LinkRequest, OptLevel, Session,
 };
 use warplink_diagnostic::codes;
-use warplink_toolchain::Cuda;
+use warplink_toolchain::{Cuda, Search};
 
 use super::{Args, Product, Store};
 
@@ -41,7 +41,8 @@ impl<'c> Compiler<'c> {
             libdevice: args.libdevice.clone(),
             ..Cuda::default()
         };
-        let session = || Session::new().toolkit(cuda.clone(), "Numba uses it");
+        let cuda = Search { found: Some(cuda), reason: "Numba uses it".into(), passed_over: vec![] };
+        let session = || Session::new().toolkit(cuda.clone());
         let nvvm = session().without_cache().keeping_workers();
         Compiler { store, nvvm, llvm: session(), knows_numba_debug: true }
     }
