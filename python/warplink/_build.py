@@ -65,7 +65,7 @@ def run_build(words: list[str], texts: Mapping[str, bytes], output: PathLike | N
     (record,) = result.all("built")
     steps = Table(row(Step, step) for step in result.all("step"))
     path = Path(output or record["output"]).absolute()
-    return Built(path, record["emit"], tuple(record["archs"]), steps, result.diagnostics)
+    return Built(path, record["emit"], tuple(record.get("archs", ())), steps, result.diagnostics)
 
 
 def build(
@@ -92,7 +92,7 @@ def build(
     """Builds CUDA C++ or a Rust crate, as `warplink build` does. Bytes are CUDA C++.
 
     With no `output` the result stays in the cache, under a name that changes with its content. With
-    no `emit` either, it is a library, or a fatbin from NVRTC.
+    no `emit` either, it is a library, a fatbin from NVRTC, or PTX from a crate.
     """
     texts, words = {}, []
     for number, source in enumerate(flatten(sources), 1):
@@ -100,8 +100,10 @@ def build(
             words.append(path_word(source))
         else:
             texts[f"input-{number}.cu"] = bytes(source)
+    is_crate = any(Path(word).is_dir() or Path(word).name == "Cargo.toml" for word in words)
+    usual = "ptx" if is_crate else "fatbin" if compiler == "nvrtc" else "library"
     words += options(
-        emit=emit or (None if output else "fatbin" if compiler == "nvrtc" else "library"),
+        emit=emit or (None if output else usual),
         arch=arch,
         compiler=compiler,
         std=std,

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -30,10 +30,13 @@ if hasattr(os, "register_at_fork"):
 def executable() -> str:
     """The `warplink` of this wheel. One on PATH could be of another version."""
     site = Path(__file__).parent.parent
-    # For `pip install --target`, a prefix on Unix and on Windows, and an editable install.
-    folders = [site / "bin", site / "../../../bin", site / "../../Scripts", site / "../Scripts"]
-    folders.append(Path(sysconfig.get_path("scripts")))
-    for folder in folders:
+
+    def folders() -> Iterator[Path]:
+        # For `pip install --target`, a prefix on Unix and on Windows, and an editable install.
+        yield from (site / each for each in ("bin", "../../../bin", "../../Scripts", "../Scripts"))
+        yield Path(sysconfig.get_path("scripts"))
+
+    for folder in folders():
         path = folder / ("warplink.exe" if os.name == "nt" else "warplink")
         if path.is_file():
             return str(path.resolve())

@@ -54,6 +54,26 @@ pub struct Invocation<'a> {
     pub has_side_effects: bool,
 }
 
+/// A link that is killed must not leave an assembler running for minutes.
+fn end_with_this_process(command: &mut Command) -> &mut Command {
+    // SAFETY: `prctl` is safe after a fork, and this request takes one integer.
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    unsafe {
+        use std::ffi::{c_int, c_ulong};
+        const SET_PARENT_DEATH_SIGNAL: c_int = 1;
+        const KILL: c_ulong = 9;
+        unsafe extern "C" {
+            fn prctl(request: c_int, ...) -> c_int;
+        }
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            prctl(SET_PARENT_DEATH_SIGNAL, KILL);
+            Ok(())
+        });
+    }
+    command
+}
+
 impl Invocation<'_> {
     /// The tool runs in a folder of its own, so that no path gets into its output.
     pub fn run(&self, tool: &Path, cache: &CountedCache<'_>) -> Result<Made, Refusal> {
@@ -105,7 +125,7 @@ impl Invocation<'_> {
         } else {
             command.args(names);
         }
-        let output = command.output()?;
+        let output = end_with_this_process(&mut command).output()?;
         let report = std::fs::read(folder.path().join(REPORT)).unwrap_or_default();
         let log = [output.stderr, output.stdout, report].concat();
         let mut log = String::from_utf8_lossy(&log).replace('\0', "");

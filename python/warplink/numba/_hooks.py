@@ -4,6 +4,7 @@ import functools
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from cuda import pathfinder
@@ -37,7 +38,7 @@ class CompileWarning(Warning, NvvmWarning):  # type: ignore[misc]
 
 @functools.cache
 def libraries() -> dict[str, str | None]:
-    """The files that Numba itself would use."""
+    """The libraries that Numba itself would use."""
     try:
         libnvvm = pathfinder.load_nvidia_dynamic_lib("nvvm").abs_path
     except RuntimeError as cause:
@@ -47,9 +48,12 @@ def libraries() -> dict[str, str | None]:
             help="run `pip install 'warplink[cu13]'`, or `'warplink[cu12]'`",
         ) from cause
     jitlink = pathfinder.load_nvidia_dynamic_lib("nvJitLink") if driver._have_nvjitlink() else None
+    # Numba's own search for libdevice takes longer than a cached kernel.
+    places = ("../nvvm/libdevice/libdevice.10.bc", "../libdevice/libdevice.10.bc")
+    beside = (Path(libnvvm).parent / place for place in places)
     return {
         "libnvvm": libnvvm,
-        "libdevice": libs.get_libdevice(),
+        "libdevice": next(map(str, filter(Path.is_file, beside)), None) or libs.get_libdevice(),
         "nvjitlink": jitlink and jitlink.abs_path,
     }
 

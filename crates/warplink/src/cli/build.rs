@@ -270,7 +270,10 @@ fn run_crate(
     }
     let built = build::build_crate(session, &request)?;
     built.warnings.iter().for_each(|warning| report.diagnostic(warning));
-    report.record("built", &json!({ "output": built.path.to_string_lossy() }));
+    report.record(
+        "built",
+        &json!({ "output": built.path.to_string_lossy(), "emit": request.product }),
+    );
     Ok(())
 }
 

@@ -41,7 +41,8 @@ impl<'c> Compiler<'c> {
             libdevice: args.libdevice.clone(),
             ..Cuda::default()
         };
-        let cuda = Search { found: Some(cuda), reason: "Numba uses it".into(), passed_over: vec![] };
+        let cuda =
+            Search { found: Some(cuda), reason: "Numba uses it".into(), passed_over: vec![] };
         let session = || Session::new().toolkit(cuda.clone());
         let nvvm = session().without_cache().keeping_workers();
         Compiler { store, nvvm, llvm: session(), knows_numba_debug: true }
