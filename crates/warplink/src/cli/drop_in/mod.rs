@@ -198,6 +198,7 @@ fn run(
         .try_for_each(|path| output::write(path, linked.registration.as_bytes()))?;
     link_report::print(
         &linked,
+        request.emit,
         &output.or(call.registration).unwrap_or_default(),
         &flags.run,
         report,
