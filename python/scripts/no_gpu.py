@@ -1,5 +1,7 @@
 """Takes a `@cuda.jit` kernel all the way to its cubin on a machine with no GPU."""
 
+import contextlib
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -10,12 +12,18 @@ from numba.cuda.cudadrv import devices
 H100 = SimpleNamespace(compute_capability=(9, 0))
 
 
-def jit(kernel: Any, argument_types: tuple[Any, ...]) -> Any:
-    """What the first launch does, short of loading the cubin. Gives the kernel's code library."""
+@contextlib.contextmanager
+def as_for_an_h100() -> Iterator[None]:
     with (
         mock.patch.object(dispatcher, "get_current_device", lambda: H100),
         mock.patch.object(devices, "get_context", lambda: SimpleNamespace(device=H100)),
     ):
-        library = dispatcher._Kernel(kernel.py_func, argument_types, **kernel.targetoptions).library
-        library.get_cubin()
+        yield
+
+
+@as_for_an_h100()
+def jit(kernel: Any, argument_types: tuple[Any, ...]) -> Any:
+    """What the first launch does, short of loading the cubin. Gives the kernel's code library."""
+    library = dispatcher._Kernel(kernel.py_func, argument_types, **kernel.targetoptions).library
+    library.get_cubin()
     return library

@@ -87,7 +87,8 @@ def sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, sys.path)))
     for name in ("WARPLINK_NUMBA", "WARPLINK_LLVM", "WARPLINK_FLAGS"):
         monkeypatch.delenv(name, raising=False)
-    return folder
+    yield folder
+    warplink._server.for_builds.stop()
 
 
 @pytest.fixture

@@ -33,6 +33,18 @@ def test_build_writes_a_file_and_names_a_faulty_line():
     assert ", 1234;" in warplink.build("-a b.cu", defines=["VALUE=1234"], **options).text
 
 
+def test_a_build_sees_the_folder_and_environment_of_the_moment(monkeypatch):
+    for folder, arch in [("a", "8.0"), ("b", "8.0"), ("b", "9.0")]:
+        Path("..", folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(Path("..", folder))
+        monkeypatch.setenv("TVM_FFI_CUDA_ARCH_LIST", arch)
+        Path("k.cu").write_bytes(KERNEL.replace(b"fill", folder.encode()))
+        (kernel,) = warplink.inspect(
+            warplink.build("k.cu", compiler="nvrtc", defines="VALUE")
+        ).kernels
+        assert (kernel.name, kernel.arch) == (folder, "sm_" + arch.replace(".", ""))
+
+
 def test_ctrl_c_stops_the_compiler():
     source = b"#include <thrust/sort.h>\n__global__ void k() {}"
     interrupt(lambda: warplink.build(source, output="k.so", arch="sm_90"), "nvcc")
@@ -108,6 +120,7 @@ def test_an_error_has_the_line_in_the_users_text():
     [
         ({"cpp_sources": None}, "neither"),
         ({"functions": "f); int g("}, "no C++ identifier"),
+        ({"cpp_sources": "// \udcff"}, "not UTF-8"),
         ({"backend": "hip"}, "CUDA alone"),
         ({"extra_cflags": ["-DA='"]}, "cannot split"),
     ],

@@ -12,7 +12,7 @@ import pytest
 from conftest import HELPER, KERNEL, descendants
 from cuda.bindings.nvvm import nvvmError
 from kernels import PLANT_TYPES, VALVE_TYPES, chain, nested_valve, valve
-from no_gpu import jit
+from no_gpu import as_for_an_h100, jit
 from numba import cuda, float32, float64
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.error import NvvmWarning
@@ -64,6 +64,7 @@ def test_the_instructions_are_numbas_own(options, request):
     assert instructions(ptx) == instructions(expected) != []
 
 
+@as_for_an_h100()
 def test_a_device_function_keeps_its_name_and_drops_its_helpers(plugin):
     helper = cuda.jit(lambda x: x + x, device=True)
     options = {"abi_info": {"abi_name": "doubled"}, "cc": (9, 0)}
@@ -82,7 +83,8 @@ def test_other_code_is_linked_in_and_its_absence_is_explained(plugin, lto):
     # With no driver, cuda.core compiles CUDA C++ to LTO-IR alone.
     source = cuda.CUSource('extern "C" __device__ float outside(float x) { return x * 3; }')
     if not lto:
-        ptx, _ = cuda.compile(lambda x: x * x, (float32,), abi_info={"abi_name": "outside"})
+        name = {"abi_name": "outside"}
+        ptx, _ = cuda.compile(lambda x: x * x, (float32,), abi_info=name, cc=(9, 0))
         source = cuda.PTXSource(ptx.encode())
     cubin = jit(kernel_with(link=[source]), VECTOR).get_cubin((9, 0, "a")).code
     assert warplink.check(cubin, gpu="H100").gpus[0].loads == 1

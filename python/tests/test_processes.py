@@ -24,8 +24,13 @@ def by_numba(factor):
     return b", %d;" % factor in nvvm.compile_ir([KERNEL.decode(), helper])
 
 
+def by_build(factor):
+    source = b"__global__ void k(int* p) { *p = %d; }" % factor
+    return f", {factor};" in warplink.build(source, emit="ptx", compiler="nvrtc", arch="9.0").text
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("work", [by_link, by_numba])
+@pytest.mark.parametrize("work", [by_link, by_build, by_numba])
 def test_threads_and_forks_each_get_their_own_result(plugin, work):
     assert work(999)
     with ThreadPoolExecutor(3) as threads:
@@ -53,7 +58,7 @@ def test_ctrl_c_stops_numbas_compile_and_the_next_one_works(plugin):
     assert by_numba(5)
 
 
-@pytest.mark.parametrize("victim", ["serve-numba", "--warplink-worker"])
+@pytest.mark.parametrize("victim", ["serve", "--warplink-worker"])
 def test_an_idle_process_that_dies_is_replaced(plugin, victim):
     assert by_numba(5)
     (pid,) = (pid for pid, line in descendants().items() if victim in line)

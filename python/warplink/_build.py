@@ -14,12 +14,10 @@ from ._arguments import (
     flatten,
     options,
     path_word,
-    scratch_folder,
-    write,
 )
 from ._code import Code
 from ._diagnostics import Diagnostic, warn
-from ._process import run
+from ._server import for_builds
 from ._table import Table, row
 
 Paths: TypeAlias = PathLike | Iterable[PathLike] | None
@@ -53,15 +51,13 @@ class Built(Code):
         return str(self.path)
 
 
-def run_build(words: list[str], texts: Mapping[str, bytes], output: PathLike | None) -> Built:
-    """`texts` are sources in memory, by name."""
-    with scratch_folder() as scratch:
-        for name, text in texts.items():
-            write(scratch / name, text)
-        words = words + options(text=[scratch / name for name in texts])
-        words += options(output=path_word(output)) if output else ["--output=-", "--leave-in-cache"]
-        # A launcher's server would go on using a temporary folder that is gone.
-        result = run(["build", *words], scratch=scratch, is_tmpdir=False).ok()
+def run_build(words: list[str], texts: Mapping[str, str], output: PathLike | None) -> Built:
+    """`texts` are the sources among `words` that are in memory."""
+    words = [*words, f"--output={path_word(output or '-')}"]
+    task = {"words": words, "texts": texts, "leave_in_cache": not output}
+    here = Path().stat()
+    inherited = (os.environ.copy(), here.st_dev, here.st_ino)
+    result = for_builds.ask([], inherited, {"build": task}).ok()
     (record,) = result.all("built")
     steps = Table(row(Step, step) for step in result.all("step"))
     path = Path(output or record["output"]).absolute()
@@ -99,7 +95,8 @@ def build(
         if isinstance(source, str | os.PathLike):
             words.append(path_word(source))
         else:
-            texts[f"input-{number}.cu"] = bytes(source)
+            words.append(f"input-{number}.cu")
+            texts[words[-1]] = bytes(source).decode(errors="surrogateescape")
     is_crate = any(Path(word).is_dir() or Path(word).name == "Cargo.toml" for word in words)
     usual = "ptx" if is_crate else "fatbin" if compiler == "nvrtc" else "library"
     words += options(

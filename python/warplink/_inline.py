@@ -45,7 +45,7 @@ def literal(content: bytes) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in content) + '"'
 
 
-def complete(source: str, functions: Mapping[str, str]) -> bytes:
+def complete(source: str, functions: Mapping[str, str]) -> str:
     """Adds the headers and the exports, and keeps the user's line numbers. The source's own first
     headers stay at the top, where clang precompiles them."""
     source = source.removeprefix("\ufeff")
@@ -57,10 +57,10 @@ def complete(source: str, functions: Mapping[str, str]) -> bytes:
         lines.append(f"TVM_FFI_DLL_EXPORT_TYPED_FUNC({identifier(name, 'a function')}, {name});")
         if doc:
             lines.append(f"TVM_FFI_DLL_EXPORT_TYPED_FUNC_DOC({name}, {literal(doc.encode())});")
-    return (start + "\n".join(lines) + "\n").encode(errors="surrogateescape")
+    return start + "\n".join(lines) + "\n"
 
 
-def embedded(cubins: Mapping[str, bytes]) -> bytes:
+def embedded(cubins: Mapping[str, bytes]) -> str:
     """Defines what `TVM_FFI_EMBED_CUBIN` declares. Only the assembler can label an array's end."""
     if os.name == "nt":
         raise error("usage", "`embed_cubin` is not available on Windows")
@@ -70,7 +70,7 @@ def embedded(cubins: Mapping[str, bytes]) -> bytes:
         lines += [f"{word} {symbol}, {symbol}_end" for word in (".globl", ".hidden")]
         # The NUL ends PTX, which the driver takes here too.
         lines += [".balign 16", f"{symbol}:", f".ascii {literal(cubin)}", f"{symbol}_end: .byte 0"]
-    return "\n".join(['asm(R"(', *lines, '.popsection\n)");\n']).encode()
+    return "\n".join(['asm(R"(', *lines, '.popsection\n)");\n'])
 
 
 def split(flags: Words | None) -> list[str]:
@@ -112,9 +112,9 @@ class Request:
 
     @property
     def stem(self) -> str:
-        return re.sub(r"[^\w.-]", "_", self.name)[:60] or "module"
+        return re.sub(r"^-|[^\w.-]", "_", self.name)[:60] or "module"
 
-    def texts(self) -> dict[str, bytes]:
+    def texts(self) -> dict[str, str]:
         cpp, cuda, docs = as_list(self.cpp_sources), as_list(self.cuda_sources), self.functions
         if not cpp and not cuda:
             raise error("usage", f"{self.name!r} has neither `cpp_sources` nor `cuda_sources`")
@@ -141,7 +141,9 @@ class Request:
             link_flag=split(self.extra_ldflags),
         )
         # tvm-ffi keeps the sources there, beside any headers that the caller has put there.
-        built = run_build(words + options(I=self.build_directory), self.texts(), None)
+        words += options(I=self.build_directory)
+        texts = self.texts()
+        built = run_build([*texts, *words], texts, None)
         warn(built.warnings, stacklevel=3)
         if self.build_directory is None:
             return built.path, built.path

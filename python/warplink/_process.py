@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from . import _diagnostics
 from ._diagnostics import Diagnostic, Error, Record, error
@@ -51,7 +50,7 @@ def start(
     arguments: Iterable[str],
     *,
     stdin: int = subprocess.DEVNULL,
-    stderr: int | IO[bytes] = subprocess.PIPE,
+    stderr: int = subprocess.PIPE,
     variables: Mapping[str, str] | None = None,
 ) -> "subprocess.Popen[bytes]":
     """The process stays in this one's group, so that Ctrl-C reaches it from any thread."""
@@ -96,9 +95,15 @@ class Output:
         return self
 
 
-def run(arguments: Iterable[str], *, scratch: Path, is_tmpdir: bool = True) -> Output:
+def read(lines: Iterable[bytes]) -> Output:
+    records = [json.loads(line) for line in lines if line.startswith(b'{"schema"')]
+    diagnostics = [_diagnostics.read(each) for each in records if each["type"] == "diagnostic"]
+    return Output(records, tuple(diagnostics))
+
+
+def run(arguments: Iterable[str], *, scratch: Path) -> Output:
     """Runs a command. Files in `scratch` are reported by their names alone."""
-    variables = {"TMPDIR": str(scratch)} if is_tmpdir else {}
+    variables = {"TMPDIR": str(scratch)}
     with start(["--message-format=json", *arguments], variables=variables) as process:
         try:
             stdout, stderr = process.communicate()
@@ -107,10 +112,8 @@ def run(arguments: Iterable[str], *, scratch: Path, is_tmpdir: bool = True) -> O
             process.wait()
             raise
     prefix = json.dumps(f"{scratch}{os.sep}", ensure_ascii=False)[1:-1]
-    lines = stdout.replace(prefix.encode(errors="replace"), b"").split(b"\n")[:-1]
-    records = [json.loads(line) for line in lines if line.startswith(b"{")]
-    diagnostics = [_diagnostics.read(each) for each in records if each["type"] == "diagnostic"]
-    is_explained = process.returncode > 0 and any(each.severity == "error" for each in diagnostics)
-    if process.returncode != 0 and not is_explained:
+    output = read(stdout.replace(prefix.encode(errors="replace"), b"").split(b"\n")[:-1])
+    has_errors = any(each.severity == "error" for each in output.diagnostics)
+    if process.returncode < 0 or (process.returncode > 0 and not has_errors):
         raise death(process.returncode, stderr)
-    return Output(records, tuple(diagnostics))
+    return output

@@ -4,7 +4,8 @@ import importlib.util
 from typing import Any, Literal
 
 from .._diagnostics import error
-from . import _counts, _server
+from .._server import for_numba
+from . import _counts
 from ._counts import Statistics
 
 __all__ = ["Statistics", "install", "optimized_ir", "statistics", "uninstall"]
@@ -64,7 +65,7 @@ def uninstall() -> None:
 
         _hooks.use(_hooks.ORIGINAL)
         _is_installed = False
-    _server.stop_all()
+    for_numba.stop()
 
 
 def statistics() -> Statistics:

@@ -1,6 +1,7 @@
 """All that reaches into numba-cuda, which has no interface for back ends."""
 
 import functools
+import os
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +21,11 @@ from numba.cuda.cudadrv.error import NvvmWarning
 
 from .._arguments import options as flags
 from .._diagnostics import Error, Record, Warning, error
-from . import _counts, _server
+from .._server import Reply, for_numba
+from . import _counts
+
+# All that Numba's tasks take from the environment.
+VARIABLES = ("WARPLINK_CACHE_DIR", "WARPLINK_CACHE_SIZE", "WARPLINK_LLVM")
 
 
 # Programs that catch what Numba raises go on doing so.
@@ -58,14 +63,14 @@ def libraries() -> dict[str, str | None]:
     }
 
 
-def ask(kind: str, task: Record, inputs: Sequence[bytes], failure: type[Error]) -> _server.Reply:
+def ask(kind: str, task: Record, inputs: Sequence[bytes], failure: type[Error]) -> Reply:
     start = time.perf_counter()
+    inherited = [os.environ.get(name) for name in VARIABLES]
     try:
-        reply = _server.ask(["serve-numba", *flags(**libraries())], {kind: task}, inputs)
+        reply = for_numba.ask(flags(**libraries()), inherited, {kind: task}, inputs)
+        reply.ok()
     except Error as cause:
         raise failure(*cause.diagnostics) from None
-    if any(each.severity == "error" for each in reply.diagnostics):
-        raise failure(*reply.diagnostics)
     _counts.add(kind, reply.cached, time.perf_counter() - start)
     for diagnostic in reply.diagnostics:
         if diagnostic.code != "ir-from-llvm":

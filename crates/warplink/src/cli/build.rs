@@ -1,5 +1,6 @@
 //! `warplink build`
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -33,14 +34,14 @@ const COMPILERS: &[(&str, Compiler)] =
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
     /// .cu, .cpp and .c sources, objects and libraries; or the folder of a Rust crate
-    #[arg(value_name = "SOURCE", required_unless_present = "text")]
+    #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<PathBuf>,
-    /// For the Python package: a source that is known by its text and file name, wherever it lies
-    #[arg(long, hide = true)]
-    text: Vec<PathBuf>,
-    /// For the Python package: write no OUT, and report the file in the cache
-    #[arg(long, hide = true)]
-    leave_in_cache: bool,
+    /// From `serve`: the text of those sources that are in memory.
+    #[arg(skip)]
+    pub texts: BTreeMap<PathBuf, String>,
+    /// From `serve`: write no OUT, and report the file in the cache.
+    #[arg(skip)]
+    pub leave_in_cache: bool,
     /// The output file
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -161,11 +162,10 @@ impl Args {
             usage(format!("the name `{}` does not say what to write", self.output.display()))
                 .help("end it in .so, .dll, .o, .ptx, .cubin or .fatbin, or add `--emit`")
         })?;
-        for path in &self.text {
-            let text = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
-            let text = String::from_utf8(text)
-                .map_err(|_| usage(format!("`{}` is not UTF-8", path.display())))?;
-            request.sources.push(build::Source::text(path.file_name().unwrap_or_default(), text));
+        for (source, name) in request.sources.iter_mut().zip(&self.sources) {
+            if let Some(text) = self.texts.get(name) {
+                *source = build::Source::text(name, text);
+            }
         }
         request.output = (!self.leave_in_cache).then(|| self.output.clone());
         request.targets = targets(&self.arch)?;

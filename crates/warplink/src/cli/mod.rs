@@ -11,9 +11,9 @@ mod inspect;
 mod isolate;
 mod link;
 mod link_report;
-mod numba;
 mod report;
 mod rustc;
+mod serve;
 mod table;
 
 use std::ffi::OsString;
@@ -75,9 +75,9 @@ enum Command {
     Isolate(isolate::Args),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
-    /// Serve the Python package's Numba plug-in, on stdin and stdout
+    /// Serve the Python package, on stdin and stdout
     #[command(hide = true)]
-    ServeNumba(numba::Args),
+    Serve(serve::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -140,7 +140,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Check(args) => check::run(&args, report),
         Command::Isolate(args) => isolate::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
-        Command::ServeNumba(args) => numba::serve(args),
+        Command::Serve(args) => serve::serve(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warplink", &mut script);

@@ -1,27 +1,30 @@
-//! `warplink serve-numba`: the back end of the Python package's Numba plug-in. One process serves many
-//! kernels, since loading NVIDIA's libraries takes longer than compiling a small one.
+//! `warplink serve`: a process that does many small jobs for the Python package. Starting takes longer
+//! than a cached build, and loading NVIDIA's libraries longer than compiling a small kernel.
 //!
-//! A request is a line of JSON and then the inputs' bytes. So is a reply, with the code.
+//! A request is a line of JSON and then the inputs' bytes. So is a reply, with the code; a build prints
+//! its JSON records before it.
 
-mod compile;
 mod cubin;
+mod numba;
+mod store;
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 
+use clap::Parser;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use warplink::{Diagnostic, Diagnostics};
-use warplink_cache::{Cache, Key, KeyBuilder};
-use warplink_toolchain::fingerprint;
 
-use super::report::Rendered;
+use super::report::{MessageFormat, Rendered, Report};
+use store::Store;
 
 /// The libraries that Numba chose: the PTX and LTO-IR must suit whatever else it links them with.
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long)]
-    libnvvm: PathBuf,
+    libnvvm: Option<PathBuf>,
     #[arg(long)]
     libdevice: Option<PathBuf>,
     #[arg(long)]
@@ -37,13 +40,37 @@ struct Request {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Task {
-    Compile(compile::Task),
+    Build(Build),
+    Compile(numba::Task),
     Cubin(cubin::Task),
+}
+
+#[derive(Deserialize)]
+struct Build {
+    words: Vec<String>,
+    /// The sources among the words that are in memory, by name.
+    texts: BTreeMap<PathBuf, String>,
+    leave_in_cache: bool,
+}
+
+impl Build {
+    fn run(self) -> Result<Product, Diagnostics> {
+        #[derive(Parser)]
+        #[command(name = "warplink build", no_binary_name = true)]
+        struct Words {
+            #[command(flatten)]
+            args: super::build::Args,
+        }
+        let Words { mut args } =
+            Words::try_parse_from(self.words).map_err(|error| super::usage_error(&error))?;
+        (args.texts, args.leave_in_cache) = (self.texts, self.leave_in_cache);
+        super::build::run(&args, &Report::new(MessageFormat::Json)).map(|()| Product::default())
+    }
 }
 
 /// The result of a task, which is what the cache holds.
 #[derive(Default, Serialize, Deserialize)]
-struct Product {
+pub struct Product {
     #[serde(skip)]
     code: Vec<u8>,
     warnings: Diagnostics,
@@ -53,57 +80,14 @@ struct Product {
     was_cached: bool,
 }
 
-struct Store {
-    cache: Option<Cache>,
-    /// Of the tools, Warplink among them.
-    key: KeyBuilder,
-}
-
-impl Store {
-    fn new(args: &Args) -> Store {
-        let own = std::env::current_exe().ok();
-        let tools =
-            [own.as_ref(), Some(&args.libnvvm), args.libdevice.as_ref(), args.nvjitlink.as_ref()];
-        let tools = tools.map(|path| path.map(|path| fingerprint(path)).unwrap_or_default());
-        let key = tools.iter().fold(Key::builder("numba"), KeyBuilder::part);
-        Store { cache: warplink_link::default_cache(), key }
-    }
-
-    fn get_or(
-        &self,
-        task: &impl Serialize,
-        inputs: &[Vec<u8>],
-        make: impl FnOnce() -> Result<Product, Diagnostics>,
-    ) -> Result<Product, Diagnostics> {
-        let Some(cache) = &self.cache else { return make() };
-        let key = self.key.clone().part(json!(task).to_string());
-        let key = inputs.iter().fold(key, KeyBuilder::part).finish();
-        let stored = cache.get(&key).and_then(|entry| {
-            let mut parts = entry.splitn(2, |byte| *byte == b'\n');
-            let product = serde_json::from_slice(parts.next()?).ok()?;
-            Some(Product { code: parts.next()?.to_vec(), was_cached: true, ..product })
-        });
-        stored.map_or_else(
-            || {
-                make().inspect(|product| {
-                    cache.put(
-                        &key,
-                        &[json!(product).to_string().as_bytes(), b"\n", &product.code].concat(),
-                    )
-                })
-            },
-            Ok,
-        )
-    }
-}
-
 pub fn serve(args: Args) -> Result<(), Diagnostics> {
     let store = Store::new(&args);
-    let mut compiler = compile::Compiler::new(&args, &store);
+    let mut compiler = numba::Compiler::new(&args, &store);
     let mut linker = cubin::Linker::new(&args, &store);
     let mut converse = || {
         while let Some((task, inputs)) = receive(&mut io::stdin().lock())? {
             reply(match task {
+                Task::Build(build) => build.run(),
                 Task::Compile(task) => compiler.run(&task, inputs),
                 Task::Cubin(task) => linker.run(&task, inputs),
             })?;

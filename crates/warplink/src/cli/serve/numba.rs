@@ -36,8 +36,13 @@ pub struct Compiler<'c> {
 impl<'c> Compiler<'c> {
     pub fn new(args: &Args, store: &'c Store) -> Self {
         let cuda = Cuda {
-            root: args.libnvvm.parent().map(PathBuf::from).unwrap_or_default(),
-            libnvvm: Some(args.libnvvm.clone()),
+            root: args
+                .libnvvm
+                .as_deref()
+                .and_then(Path::parent)
+                .map(PathBuf::from)
+                .unwrap_or_default(),
+            libnvvm: args.libnvvm.clone(),
             libdevice: args.libdevice.clone(),
             ..Cuda::default()
         };

@@ -1,0 +1,120 @@
+"""`warplink serve` processes. Each thread that is waiting for one has it to itself."""
+
+import atexit
+import contextlib
+import io
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, cast
+
+from . import _diagnostics, _process
+from ._diagnostics import Record, error
+
+MARK = b"reply "
+
+
+@dataclass(frozen=True)
+class Reply(_process.Output):
+    code: bytes
+    cached: bool
+    info_log: str
+    error_log: str
+
+
+class Server:
+    def __init__(self, arguments: Sequence[str], settings: object) -> None:
+        self.settings = settings
+        command = ["serve", *arguments]
+        self.process = _process.start(command, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert self.process.stdin and self.process.stdout
+        self.requests: IO[bytes] = self.process.stdin
+        self.replies: IO[bytes] = io.BufferedReader(cast(io.RawIOBase, self.process.stdout))
+
+    def ask(self, request: bytes) -> Reply:
+        unsent, lines = memoryview(request), []
+        with contextlib.suppress(BrokenPipeError):
+            while unsent:
+                unsent = unsent[self.requests.write(unsent) :]
+        for line in self.replies:
+            if not line.endswith(b"\n") or not line.startswith(MARK):
+                lines.append(line)
+                continue
+            record = json.loads(line.removeprefix(MARK))
+            code = self.replies.read(record["size"])
+            if len(code) == record["size"]:
+                output = _process.read(lines)
+                diagnostics = (*output.diagnostics, *map(_diagnostics.read, record["diagnostics"]))
+                logs = record["info_log"], record["error_log"]
+                return Reply(output.records, diagnostics, code, record["cached"], *logs)
+        raise _process.death(self.process.wait(), b"".join(lines))
+
+    def close_pipes(self) -> None:
+        self.requests.close()
+        self.replies.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.close_pipes()
+
+
+class Pool:
+    """The idle servers of one kind."""
+
+    def __init__(self) -> None:
+        # `pop` and `append` are atomic, so there is no lock for a fork to copy while it is held.
+        self.idle: list[Server] = []
+        atexit.register(self.stop)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.disown)
+
+    def ask(
+        self,
+        arguments: Sequence[str],
+        inherited: object,
+        task: Record,
+        inputs: Sequence[bytes] = (),
+    ) -> Reply:
+        """`inherited` stands for what a server takes from this process when it starts."""
+        header = {"task": task, "sizes": [len(each) for each in inputs]}
+        try:
+            request = b"".join([json.dumps(header, ensure_ascii=False).encode(), b"\n", *inputs])
+        except UnicodeEncodeError as cause:
+            near = cause.object[max(cause.start - 40, 0) : cause.end + 20]
+            raise error("usage", f"an argument or a source is not UTF-8, near {near!a}") from None
+        settings = (arguments, inherited)
+        server = self.take(settings) or Server(arguments, settings)
+        try:
+            reply = server.ask(request)
+        except BaseException:
+            server.stop()
+            raise
+        self.idle.append(server)
+        return reply
+
+    def take(self, settings: object) -> Server | None:
+        """An idle server with these settings. Those that it passes over are stopped."""
+        with contextlib.suppress(IndexError):
+            while True:
+                server = self.idle.pop()
+                # Ctrl-C at a prompt ends the idle ones too.
+                if server.settings == settings and server.process.poll() is None:
+                    return server
+                server.stop()
+        return None
+
+    def stop(self) -> None:
+        self.take(None)
+
+    def disown(self) -> None:
+        """After a fork: the servers are the parent's."""
+        while self.idle:
+            server = self.idle.pop()
+            server.process.returncode = 0
+            server.close_pipes()
+
+
+for_builds, for_numba = Pool(), Pool()
