@@ -13,9 +13,10 @@ from conftest import HELPER, KERNEL, descendants
 from cuda.bindings.nvvm import nvvmError
 from kernels import PLANT_TYPES, VALVE_TYPES, chain, nested_valve, valve
 from no_gpu import as_for_an_h100, jit
-from numba import cuda, float32, float64
-from numba.cuda.cudadrv import nvvm
+from numba import cuda, float32, float64, void
+from numba.cuda.cudadrv import driver, nvvm
 from numba.cuda.cudadrv.error import NvvmWarning
+from numba.cuda.extending import intrinsic
 
 import warplink
 from warplink.numba import install, optimized_ir, statistics
@@ -93,11 +94,28 @@ def test_other_code_is_linked_in_and_its_absence_is_explained(plugin, lto):
 
 
 def test_a_dead_back_end_is_an_exception_that_names_the_function(plugin):
-    bad = "define i32 @twice(i32 %x) {\n  fence seq_cst\n  ret i32 %x\n}\n"
-    with pytest.raises(nvvmError, match="libNVVM failed on `twice`") as caught:
-        nvvm.compile_ir([KERNEL.decode(), bad])
+    @intrinsic
+    def fence(_):
+        return void(), lambda context, builder, *_: builder.fence("seq_cst") and None
+
+    @cuda.jit(device=True)
+    def helper():
+        fence()
+
+    with pytest.raises(nvvmError, match=r"libNVVM failed on `[^`[]*::helper`") as caught:
+        jit(cuda.jit(lambda x: helper()), VECTOR)
     assert isinstance(caught.value, warplink.Error)
-    assert caught.value.diagnostics[0].places[0].file.startswith("module (Numba IR")
+    assert caught.value.diagnostics[0].places[0].file.startswith("helper (Numba IR")
+    assert b".entry k" in nvvm.compile_ir([KERNEL.decode(), HELPER.decode()])
+
+
+def test_a_crash_of_nvjitlink_is_an_exception(plugin):
+    # Left to itself, it optimizes LTO-IR with full debug info, and dies.
+    library = jit(chain(True, True, True, lto=True), (float64[::1], float64))
+    linker = driver._Linker(cc=(9, 0, "a"), lto=True)
+    linker.add_ltoir(library.get_ltoir((9, 0, "a")))
+    with pytest.raises(warplink.Error, match="nvJitLink was killed by signal 11"):
+        linker.complete()
     assert b".entry k" in nvvm.compile_ir([KERNEL.decode(), HELPER.decode()])
 
 

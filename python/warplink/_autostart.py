@@ -15,10 +15,10 @@ from ._diagnostics import Error, Warning
 def install() -> None:
     from . import numba
 
-    value: Any = os.environ.get("WARPLINK_NUMBA", "0")
+    value: Any = os.environ.get("WARPLINK_NUMBA", "").strip().lower()
     try:
-        if value not in ("", "0"):
-            numba.install(backend="nvvm" if value == "1" else value)
+        if value not in ("", "0", "false", "no", "off"):
+            numba.install(backend="nvvm" if value in ("1", "true", "yes", "on") else value)
     except Error as cause:
         message = f"WARPLINK_NUMBA is set, but Numba will compile without Warplink:\n{cause}"
         warnings.warn(message, Warning, stacklevel=1)

@@ -30,8 +30,13 @@ def tvm_ffi_words() -> tuple[str, ...]:
     except ImportError as cause:
         message = f"inline modules need tvm-ffi, which cannot be imported: {cause}"
         raise error("missing-tool", message, help="run `pip install 'warplink[inline]'`") from cause
-    headers = dict.fromkeys([libinfo.find_include_path(), libinfo.find_dlpack_include_path()])
-    return tuple(options(I=headers, L=Path(libinfo.find_libtvm_ffi()).parent, l="tvm_ffi"))
+    package = Path(libinfo.__file__).parent
+    headers, libraries = [package / "include"], package / "lib"
+    # That is its wheel's layout. Its own search takes as long as a cached build.
+    if not (headers[0] / "dlpack").is_dir() or not libraries.is_dir():
+        headers = [Path(libinfo.find_include_path()), Path(libinfo.find_dlpack_include_path())]
+        libraries = Path(libinfo.find_libtvm_ffi()).parent
+    return tuple(options(I=headers, L=libraries, l="tvm_ffi"))
 
 
 def identifier(name: str, role: str) -> str:
@@ -112,7 +117,7 @@ class Request:
 
     @property
     def stem(self) -> str:
-        return re.sub(r"^-|[^\w.-]", "_", self.name)[:60] or "module"
+        return "".join(c if c.isalnum() else "_" for c in self.name)[:60] or "module"
 
     def texts(self) -> dict[str, str]:
         cpp, cuda, docs = as_list(self.cpp_sources), as_list(self.cuda_sources), self.functions

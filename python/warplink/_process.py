@@ -48,13 +48,13 @@ def executable() -> str:
 
 def start(
     arguments: Iterable[str],
+    variables: Mapping[str, str],
     *,
     stdin: int = subprocess.DEVNULL,
     stderr: int = subprocess.PIPE,
-    variables: Mapping[str, str] | None = None,
 ) -> "subprocess.Popen[bytes]":
     """The process stays in this one's group, so that Ctrl-C reaches it from any thread."""
-    environment = {**os.environ, **(variables or {})}
+    environment = {**os.environ, **variables}
     # Its jobserver's descriptors are not passed on.
     for name in ("CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"):
         environment.pop(name, None)
@@ -73,12 +73,12 @@ def start(
         raise error("io", f"cannot run `{command[0]}`: {cause}") from cause
 
 
-def death(status: int, log: bytes) -> BaseException:
+def death(status: int, log: bytes, who: str = "Warplink") -> BaseException:
     """What to raise for a process that ended with no diagnostic."""
     if status == -signal.SIGINT:
         return KeyboardInterrupt()
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    return error("backend-failed", f"Warplink {how}", note=log[-2000:].decode(errors="replace"))
+    return error("backend-failed", f"{who} {how}", note=log[-2000:].decode(errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def read(lines: Iterable[bytes]) -> Output:
 def run(arguments: Iterable[str], *, scratch: Path) -> Output:
     """Runs a command. Files in `scratch` are reported by their names alone."""
     variables = {"TMPDIR": str(scratch)}
-    with start(["--message-format=json", *arguments], variables=variables) as process:
+    with start(["--message-format=json", *arguments], variables) as process:
         try:
             stdout, stderr = process.communicate()
         except BaseException:

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, cast
 
@@ -25,15 +25,18 @@ class Reply(_process.Output):
 
 
 class Server:
-    def __init__(self, arguments: Sequence[str], settings: object) -> None:
+    def __init__(
+        self, arguments: Sequence[str], variables: Mapping[str, str], settings: object
+    ) -> None:
         self.settings = settings
-        command = ["serve", *arguments]
-        self.process = _process.start(command, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
+        self.process = _process.start(
+            ["serve", *arguments], variables, stdin=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
         assert self.process.stdin and self.process.stdout
         self.requests: IO[bytes] = self.process.stdin
         self.replies: IO[bytes] = io.BufferedReader(cast(io.RawIOBase, self.process.stdout))
 
-    def ask(self, request: bytes) -> Reply:
+    def ask(self, request: bytes, who: str) -> Reply:
         unsent, lines = memoryview(request), []
         with contextlib.suppress(BrokenPipeError):
             while unsent:
@@ -49,7 +52,7 @@ class Server:
                 diagnostics = (*output.diagnostics, *map(_diagnostics.read, record["diagnostics"]))
                 logs = record["info_log"], record["error_log"]
                 return Reply(output.records, diagnostics, code, record["cached"], *logs)
-        raise _process.death(self.process.wait(), b"".join(lines))
+        raise _process.death(self.process.wait(), b"".join(lines), who)
 
     def close_pipes(self) -> None:
         self.requests.close()
@@ -64,7 +67,8 @@ class Server:
 class Pool:
     """The idle servers of one kind."""
 
-    def __init__(self) -> None:
+    def __init__(self, **variables: str) -> None:
+        self.variables = variables
         # `pop` and `append` are atomic, so there is no lock for a fork to copy while it is held.
         self.idle: list[Server] = []
         atexit.register(self.stop)
@@ -86,9 +90,9 @@ class Pool:
             near = cause.object[max(cause.start - 40, 0) : cause.end + 20]
             raise error("usage", f"an argument or a source is not UTF-8, near {near!a}") from None
         settings = (arguments, inherited)
-        server = self.take(settings) or Server(arguments, settings)
+        server = self.take(settings) or Server(arguments, self.variables, settings)
         try:
-            reply = server.ask(request)
+            reply = server.ask(request, "nvJitLink" if "cubin" in task else "Warplink")
         except BaseException:
             server.stop()
             raise
@@ -117,4 +121,9 @@ class Pool:
             server.close_pipes()
 
 
-for_builds, for_numba = Pool(), Pool()
+for_builds = Pool()
+# nvJitLink takes a fifth less time when glibc keeps the many small blocks that it frees.
+for_numba = Pool(
+    GLIBC_TUNABLES="glibc.malloc.tcache_count=500:glibc.malloc.top_pad=4194304:"
+    "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=16777216"
+)

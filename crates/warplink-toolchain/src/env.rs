@@ -25,6 +25,8 @@ pub const NVCC_APPEND_FLAGS: Variable = Variable("NVCC_APPEND_FLAGS");
 /// More folders for `-l`, as GCC and MSVC read them.
 pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
 pub const LIB: Variable = Variable("LIB");
+/// Turns the Numba plug-in on. The Python package reads it.
+pub const WARPLINK_NUMBA: Variable = Variable("WARPLINK_NUMBA");
 
 pub const CUDA_HOME: Variable = Variable("CUDA_HOME");
 pub const CUDA_PATH: Variable = Variable("CUDA_PATH");

@@ -168,6 +168,13 @@ fn function_name(module: &[u8]) -> String {
     name.unwrap_or("module").chars().filter(|c| c.is_alphanumeric() || *c == '_').take(50).collect()
 }
 
+/// Numba keeps a function's number and all its settings in ABI tags, a hundred letters of them.
+fn without_tags(text: &str) -> String {
+    let mut parts = text.split("[abi:");
+    let first = parts.next().into_iter();
+    first.chain(parts.map(|part| part.split_once(']').map_or(part, |split| split.1))).collect()
+}
+
 /// Leaves out the temporary folder, and the advice about flags that Numba's user cannot give.
 fn for_python(mut diagnostic: Diagnostic, folder: &Path) -> Diagnostic {
     let prefix = folder.join("").display().to_string();
@@ -175,7 +182,9 @@ fn for_python(mut diagnostic: Diagnostic, folder: &Path) -> Diagnostic {
         std::iter::once(&mut place.file).chain(place.source.as_mut().map(|line| &mut line.file))
     });
     let texts = places.chain([&mut diagnostic.message]).chain(&mut diagnostic.notes);
-    texts.chain(&mut diagnostic.help).for_each(|text| *text = text.replace(&prefix, ""));
+    texts
+        .chain(&mut diagnostic.help)
+        .for_each(|text| *text = without_tags(&text.replace(&prefix, "")));
     let offers_llvm = diagnostic.help.iter().any(|help| help.contains("--backend llvm"));
     diagnostic.help.retain(|help| !help.contains("`--"));
     match offers_llvm {
