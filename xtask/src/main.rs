@@ -27,6 +27,10 @@ enum Task {
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Bundle modules from every compiler with a script that checks them on a GPU
+    GpuBuild,
+    /// Time `build` against tvm-ffi's `load_inline` (about 2 minutes)
+    BenchBuild,
     /// Run clippy on the code for Windows, and build warplink.exe
     Windows,
     /// Set up, then run the tests
@@ -47,6 +51,8 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),
+        Task::GpuBuild => build::gpu::bundle(),
+        Task::BenchBuild => build::bench(),
         Task::Windows => build::for_windows(),
         Task::Test { args } => {
             setup::all()?;

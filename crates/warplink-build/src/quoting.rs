@@ -77,6 +77,7 @@ pub fn line_directive(name: &str) -> String {
 
 /// A directive that includes the file at an absolute path. A header's name has no escapes.
 pub fn include_directive(path: &str) -> Result<String, Diagnostic> {
+    let path = &path.replace(std::path::MAIN_SEPARATOR, "/");
     let fits = |end: char| !path.contains([end, '\n', '\r']);
     if fits('"') {
         Ok(format!("#include \"{path}\"\n"))

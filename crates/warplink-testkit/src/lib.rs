@@ -35,6 +35,8 @@ pub enum Tool {
     Sccache,
     /// Rust's libraries and CUDA 13.0 for Windows, and a wine prefix.
     Windows,
+    /// tvm-ffi and ninja, for `cargo xtask bench-build` alone.
+    TvmFfi,
 }
 
 /// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
@@ -54,9 +56,12 @@ impl Tool {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {
-                self.folder()
-            }
+            Tool::Nvcc12
+            | Tool::Wheels
+            | Tool::Clang
+            | Tool::Sccache
+            | Tool::Windows
+            | Tool::TvmFfi => self.folder(),
             Tool::Sysroot => self.folder(),
         }
     }

@@ -17,6 +17,8 @@ pub const MINGW: &str = "/usr/x86_64-w64-mingw32";
 /// The make-believe Visual Studio, on drive C:. Its newest toolset is too new for CUDA 13.0.
 pub const STUDIO: &str = "Program Files/Microsoft Visual Studio/2022/Community";
 pub const TOOLSETS: [&str; 3] = ["14.29.30133", "14.44.35207", "14.50.35717"];
+pub const SDK: &str = "Program Files (x86)/Windows Kits/10";
+pub const SDK_VERSION: &str = "10.0.22621.0";
 
 pub fn lld_link() -> PathBuf {
     clang().with_file_name("lld-link")

@@ -53,15 +53,7 @@ impl Cuda {
 
     /// Where its libraries may be.
     pub fn library_folders(&self) -> Vec<PathBuf> {
-        let cpu = std::env::consts::ARCH;
-        let (own, multiarch) = (format!("targets/{cpu}-linux/lib"), format!("lib/{cpu}-linux-gnu"));
-        let folders =
-            ["lib64", "lib/x64", "Library/lib/x64", "Library/lib", &own, &multiarch, "lib"];
-        folders
-            .iter()
-            .map(|folder| self.root.join(folder))
-            .filter(|folder| folder.is_dir())
-            .collect()
+        crate::kit::library_folders(&self.root)
     }
 
     /// The toolkit at `root`, or in the wheels of the Python environment there.

@@ -15,13 +15,11 @@ pub struct Kit {
     pub library_folders: Vec<PathBuf>,
 }
 
-fn library_folders(root: &Path) -> Vec<PathBuf> {
+pub(crate) fn library_folders(root: &Path) -> Vec<PathBuf> {
     let target = format!("targets/{}/lib", linux_target());
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-    let folders: &[&str] = match cfg!(windows) {
-        true => &["lib/x64", "Library/lib/x64", "Library/lib"],
-        false => &[&target, "lib64", &multiarch, "lib"],
-    };
+    let folders =
+        ["lib/x64", "Library/lib/x64", "Library/lib", &target, "lib64", &multiarch, "lib"];
     folders.iter().map(|folder| join(root, folder)).filter(|folder| folder.is_dir()).collect()
 }
 

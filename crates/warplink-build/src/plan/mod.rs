@@ -105,15 +105,18 @@ fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<
     }
 }
 
+/// Whether nvcc can be given generated files under this path.
+fn is_usable(path: &str) -> bool {
+    if cfg!(windows) { survives_nvcc(path) } else { is_plain(path) }
+}
+
 /// A new name in a temporary folder whose path nvcc can take: nvcc's own files go there too.
 fn work_folder() -> Result<String, Diagnostic> {
     let others: Vec<PathBuf> = match cfg!(windows) {
         true => env::SYSTEM_ROOT.path().map(|root| root.join("Temp")).into_iter().collect(),
         false => vec!["/tmp".into(), "/var/tmp".into()],
     };
-    let usable = |folder: &String| {
-        (if cfg!(windows) { survives_nvcc } else { is_plain })(folder) && Path::new(folder).is_dir()
-    };
+    let usable = |folder: &String| is_usable(folder) && Path::new(folder).is_dir();
     let own = std::env::temp_dir();
     let folder = [&own].into_iter().chain(&others).filter_map(|f| absolute(f).ok()).find(usable);
     let folder = folder.ok_or_else(|| {
@@ -177,7 +180,7 @@ impl Planner<'_> {
         let digest = Digest::of(&text);
         let stable = |cache: &Cache| absolute(&cache.file_path(digest, extension)).ok();
         let cache = self.session.cache().filter(|_| self.launcher.is_some());
-        let path = cache.and_then(stable).filter(|path| survives_nvcc(path));
+        let path = cache.and_then(stable).filter(|path| is_usable(path));
         let path = path.unwrap_or_else(|| self.in_work(&format!("{digest:.12}.{extension}")));
         step.files.push(GeneratedFile { path: path.clone(), content: Content::Text(text) });
         path

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use warplink_diagnostic::Diagnostic;
 use warplink_target::Target;
-use warplink_toolchain::{HostCompiler, Kit};
+use warplink_toolchain::{HostCompiler, Kit, env};
 
 use super::{Action, Content, GeneratedFile, Listing, Planner, Step, files_named, host, strings};
 use crate::quoting::{self, include_directive, is_plain, survives_nvcc, unicode};
 use crate::sources::Unit;
 use crate::{Product, tools};
+
+const TAKE_A_PATH: [&str; 5] = ["-I", "-isystem", "-iquote", "-idirafter", "-B"];
 
 impl Planner<'_> {
     pub(super) fn nvcc(
@@ -50,7 +52,7 @@ impl Planner<'_> {
             host::flags(&settings.host_flags, !settings.cuda_flags.iter().any(has_level));
         step.for_editors =
             self.cuda_for_editors(unit, kit.nvcc.as_deref().unwrap_or(nvcc.as_ref()))?;
-        self.forward(&mut step, &mut arguments, host_flags, source_flags)?;
+        let environment = self.forward(&mut step, &mut arguments, host_flags, source_flags)?;
         arguments.extend(settings.cuda_flags.iter().cloned());
         arguments.extend(strings([
             "-MD",
@@ -66,19 +68,20 @@ impl Planner<'_> {
         let parts = kit.nvcc_parts().into_iter().chain([host.program.clone()]);
         step.tools = parts.map(|part| unicode(&part)).collect::<Result<_, _>>()?;
         let mut command = self.launched(nvcc, arguments);
-        command.environment = host::environment(host)?;
+        command.environment = [host::environment(host)?, environment].concat();
         step.action = Action::Compile(command);
         Ok(self.add(step))
     }
 
-    /// Adds the flags of the preprocessor and the host compiler.
+    /// Adds the flags of the preprocessor and the host compiler, and gives the variables that carry
+    /// some of them.
     fn forward(
         &self,
         step: &mut Step,
         arguments: &mut Vec<String>,
         mut host_flags: Vec<String>,
         source_flags: Vec<String>,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<Vec<(String, String)>, Diagnostic> {
         let preprocessor = &self.settings.cuda_preprocessor;
         let mut folders = source_flags;
         folders.extend(preprocessor.folders.iter().map(|folder| format!("-I{folder}")));
@@ -94,16 +97,22 @@ impl Planner<'_> {
         let is_forwardable = |flag: &String| is_plain(flag) && !flag.ends_with('\\');
         let plain = host_flags.iter().take_while(|flag| is_forwardable(flag)).count();
         let mut rest = host_flags.split_off(plain);
-        if !rest.is_empty() {
-            // A flag and its separate value must stay together.
-            let is_value = !rest[0].starts_with(['-', '/'])
-                || host_flags.last().is_some_and(|flag| ["-I", "-isystem"].contains(&&**flag));
-            rest.splice(..0, host_flags.pop_if(|_| is_value));
+        // A flag and its separate value must stay together.
+        let has_value = |flag: &mut String| {
+            let next = rest.first();
+            next.is_some_and(|next| !next.starts_with(['-', '/']) || TAKE_A_PATH.contains(&&**flag))
+        };
+        let flag = host_flags.pop_if(has_value);
+        rest.splice(..0, flag);
+        let mut environment = Vec::new();
+        if !rest.is_empty() && cfg!(windows) {
+            // nvcc already hands cl.exe a response file, and those may not nest.
+            let inherited = env::CL.get().unwrap_or_default();
+            let words = quoting::response_file(&rest).replace('\n', " ");
+            environment.push((env::CL.0.into(), words + &inherited.to_string_lossy()));
+        } else if !rest.is_empty() {
             let file = self.generate(step, "rsp", quoting::response_file(&rest));
-            host_flags.push(match is_plain(&file) {
-                true => format!("@{file}"),
-                false => format!("\\\"@{}\\\"", file.replace('\\', "/")),
-            });
+            host_flags.push(format!("@{file}"));
         }
         arguments.extend(host_flags.iter().map(|flag| format!("-Xcompiler={flag}")));
 
@@ -121,7 +130,7 @@ impl Planner<'_> {
         if !header.is_empty() {
             arguments.extend(["-include".into(), self.generate(step, "h", header)]);
         }
-        Ok(())
+        Ok(environment)
     }
 
     /// nvcc puts its own folder on its shell's command lines.

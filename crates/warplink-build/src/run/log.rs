@@ -54,6 +54,25 @@ fn message<'a>(line: &'a str, severity: &str) -> Option<(Option<SourceLine>, &'a
     Some((found.map(|(file, line)| SourceLine::new(file, line)), text.trim()))
 }
 
+/// nvcc turns Windows' separators round.
+fn is_same_file(one: &str, other: &str) -> bool {
+    Path::new(one) == Path::new(other)
+}
+
+/// The line of `source` that includes or instantiates what a message in a header is about.
+fn leading_line(log: &str, source: &str) -> Option<u32> {
+    let (includes, others): (Vec<_>, Vec<_>) =
+        log.lines().partition(|line| line.contains(" from /"));
+    others.into_iter().chain(includes).find_map(|line| {
+        let (before, after) = line.split_once(source)?;
+        let digits = match after.strip_prefix([':', '(']) {
+            Some(after) => after.split(|c: char| !c.is_ascii_digit()).next()?,
+            None => before.strip_suffix(" of ")?.rsplit(' ').next()?,
+        };
+        digits.parse().ok()
+    })
+}
+
 fn describe(mut diagnostic: Diagnostic, step: &Step, log: &str) -> Diagnostic {
     let severity = diagnostic.severity.to_string();
     let messages: Vec<_> = log.lines().filter_map(|line| message(line, &severity)).collect();
@@ -70,8 +89,17 @@ fn describe(mut diagnostic: Diagnostic, step: &Step, log: &str) -> Diagnostic {
             diagnostic.places.push(place);
         }
     }
-    if diagnostic.places.is_empty() {
-        diagnostic.places.extend(step.source.iter().map(Place::file));
+    if let Some(source) = &step.source
+        && !diagnostic.places.iter().any(|place| is_same_file(&place.file, source))
+    {
+        let line = leading_line(log, source).map(|line| SourceLine::new(source, line));
+        match line {
+            Some(_) => {
+                diagnostic.places.push(Place::file(source).source(line).label("reached from here"))
+            }
+            None if diagnostic.places.is_empty() => diagnostic.places.push(Place::file(source)),
+            None => {}
+        }
     }
     let lines: Vec<&str> = log.lines().collect();
     let left_out = lines

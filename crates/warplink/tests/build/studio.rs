@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use warplink_formats::text;
-use warplink_testkit::windows::{self, STUDIO};
+use warplink_testkit::windows::{self, SDK, SDK_VERSION, STUDIO, TOOLSETS};
 use warplink_testkit::{Tool, clang};
 
 use crate::support::{Ran, run};
@@ -81,6 +81,16 @@ impl Studio {
         command
     }
 
+    /// A tool as a library's own build script runs it: from a developer prompt.
+    pub fn naively(&mut self, program: impl AsRef<Path>, arguments: &[&str]) -> Ran {
+        let (toolset, sdk) = (toolset(TOOLSETS[1]), format!("C:/{SDK}"));
+        let mut command = self.command(program);
+        command.env("WINEPATH", format!(r"{toolset}\bin\Hostx64\x64"));
+        command.env("INCLUDE", format!("{toolset}/include;{sdk}/include/{SDK_VERSION}/ucrt"));
+        command.env("LIB", format!("{toolset}/lib/x64;{sdk}/lib/{SDK_VERSION}/ucrt/x64"));
+        self.run(command.args(arguments))
+    }
+
     pub fn warplink(&mut self, arguments: &[&str]) -> Ran {
         self.run(self.command(warplink()).args(arguments))
     }
@@ -108,7 +118,22 @@ impl Studio {
         let (request, relay) = (slashed(&fs::read_to_string(call).unwrap()), self.path("relay"));
         fs::remove_file(call).unwrap();
         let words: Vec<&str> = request.split('\0').collect();
-        let [include, lib, program, arguments @ ..] = &words[..] else { panic!("{request}") };
+        let [include, lib, implied, program, arguments @ ..] = &words[..] else {
+            panic!("{request}")
+        };
+        let (mut line, mut passed) = (String::new(), Vec::new());
+        for argument in arguments {
+            let Some(file) = argument.strip_prefix('@') else {
+                line += &format!("{argument} ");
+                passed.push((*argument).to_owned());
+                continue;
+            };
+            let content = slashed(&text::decode(&fs::read(relay.join(file)).unwrap()).unwrap());
+            let copy = call.with_extension(format!("{}.rsp", passed.len()));
+            fs::write(&copy, &content).unwrap();
+            line += &format!("{content} ");
+            passed.push(format!("@{}", copy.display()));
+        }
         let mut command = if program.ends_with("link.exe") {
             let mut link = Command::new(windows::lld_link());
             link.env("LIB", lib);
@@ -116,6 +141,7 @@ impl Studio {
         } else {
             let version = program.split('/').find_map(|part| part.strip_prefix("14.")).unwrap();
             let mut cl = Command::new(clang());
+            cl.env("CL", implied);
             cl.args(["--driver-mode=cl", "--target=x86_64-pc-windows-msvc", "-w", "-nobuiltininc"]);
             cl.arg(format!("-fms-compatibility-version=19.{version}"));
             cl.args(
@@ -126,27 +152,10 @@ impl Studio {
             );
             // CUDA's headers must take it for MSVC, whose `__cplusplus` is this unless it is asked.
             cl.args(["-U__clang__", "-Xclang", "-fuse-line-directives"]);
-            cl.args((!request.contains("Zc:__cplusplus")).then_some("-D__cplusplus=199711L"));
+            cl.args((!line.contains("Zc:__cplusplus")).then_some("-D__cplusplus=199711L"));
             cl
         };
-        let mut line = String::new();
-        for argument in arguments {
-            let Some(file) = argument.strip_prefix('@') else {
-                line += &format!("{argument} ");
-                command.arg(argument);
-                continue;
-            };
-            let content = slashed(&text::decode(&fs::read(relay.join(file)).unwrap()).unwrap());
-            let copy = call.with_extension(format!("{}.rsp", line.len()));
-            fs::write(&copy, &content).unwrap();
-            line += &format!("{content} ");
-            command.arg(format!("@{}", copy.display()));
-        }
-        let mut output = command.current_dir(&relay).output().unwrap();
-        // nvcc runs it with no source, to see that it is for x64.
-        if arguments.is_empty() {
-            output.stderr = b"Microsoft (R) C/C++ Optimizing Compiler for x64\n".into();
-        }
+        let output = command.args(passed).current_dir(&relay).output().unwrap();
         fs::write(call.with_extension("out"), output.stdout).unwrap();
         fs::write(call.with_extension("err"), output.stderr).unwrap();
         fs::write(call, if output.status.success() { "ok" } else { "failed" }).unwrap();

@@ -10,7 +10,7 @@ fn main() -> std::io::Result<()> {
     let folder = PathBuf::from(env::var_os("RELAY").expect("the test sets RELAY"));
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let call = folder.join(format!("{now}-{}", std::process::id()));
-    let variables = ["INCLUDE", "LIB"].map(|name| env::var(name).unwrap_or_default());
+    let variables = ["INCLUDE", "LIB", "CL"].map(|name| env::var(name).unwrap_or_default());
     let own = env::current_exe()?.display().to_string();
     let words: Vec<String> = variables.into_iter().chain([own]).chain(env::args().skip(1)).collect();
     fs::write(&call, words.join("\0"))?;

@@ -2,14 +2,35 @@
 // they use of those themselves.
 #pragma once
 
-typedef long clock_t;
-typedef struct _iobuf FILE;
 #define _ACRTIMP
+#define _CRTIMP
+#define __CRTDECL __cdecl
 #define INT_MAX 2147483647
 #define INT_MIN (-INT_MAX - 1)
 #define UINT_MAX 0xffffffffu
 #define CHAR_MIN (-128)
-#ifdef __cplusplus
 #define NULL 0
+// nvcc puts its own declarations after this one.
+typedef unsigned long long size_t;
+typedef long clock_t;
+typedef struct _iobuf FILE;
+
+#ifdef __cplusplus
 extern "C" int atexit(void (*)(void));
+extern "C" void exit(int);
+extern "C" unsigned short _byteswap_ushort(unsigned short);
+extern "C" unsigned long _byteswap_ulong(unsigned long);
+extern "C" unsigned long long _byteswap_uint64(unsigned long long);
+extern "C" double _j0(double), _j1(double), _jn(int, double);
+extern "C" double _y0(double), _y1(double), _yn(int, double);
+template <class T> bool isinf(T) throw();
+template <class T> bool isnan(T) throw();
+template <class T> bool isfinite(T) throw();
+
+namespace std {
+template <class T> T&& forward(T&);
+template <bool, class T> using enable_if_t = T;
+template <class> constexpr bool is_arithmetic_v = true;
+template <class, class> using _Common_float_type_t = double;
+}
 #endif

@@ -6,12 +6,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use warplink_testkit::windows::{self, MINGW, STUDIO, TOOLSETS};
+use warplink_testkit::windows::{self, MINGW, SDK, SDK_VERSION, STUDIO, TOOLSETS};
 
 use crate::process::Run;
 
-const SDK: &str = "Program Files (x86)/Windows Kits/10";
-const SDK_VERSION: &str = "10.0.22621.0";
 const HEADERS: &str = "assert.h cmath corecrt.h crtdefs.h cstdarg cstdlib cstring ctype.h limits.h \
     math.h new stddef.h stdio.h stdlib.h string.h time.h utility";
 const LIBRARIES: &str = "OLDNAMES uuid kernel32 Advapi32 Shell32";
@@ -31,7 +29,10 @@ pub fn install(parts: &Path, drive: &Path) -> Result<()> {
         .args(imports)
         .run()?;
     let studio = drive.join(STUDIO);
-    fs::write(place(&studio.join("VC/Auxiliary/Build/vcvars64.bat"))?, "")?;
+    // nvcc knows Visual Studio by these.
+    for name in ["vcvarsall.bat", "vcvars64.bat"] {
+        fs::write(place(&studio.join("VC/Auxiliary/Build").join(name))?, "")?;
+    }
     for version in TOOLSETS {
         let toolset = studio.join("VC/Tools/MSVC").join(version);
         for name in ["cl.exe", "link.exe"] {

@@ -1,0 +1,134 @@
+//! nvcc, clang and NVRTC side by side.
+
+use warplink_testkit::need;
+
+use crate::common::{LIBRARY, assert_steps, steps_run};
+use crate::support::{Sandbox, run};
+
+const COMPILERS: [&str; 3] = ["nvcc", "clang", "nvrtc"];
+
+macro_rules! need_all {
+    () => {
+        need!(Cuda13);
+        need!(Clang);
+        need!(Nvrtc);
+    };
+}
+
+#[test]
+fn each_makes_ptx_cubins_and_fatbins() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    let kernel = "extern \"C\" __global__ void fill(float* p) { *p = __fdividef(*p, VALUE); }\r\n";
+    sandbox.write("k.cu", format!("\u{feff}#include \"value.h\"\r\n{kernel}"));
+    sandbox.write(
+        "caller.cu",
+        "__device__ int one();\nextern \"C\" __global__ void call(int* p) { *p = one(); }",
+    );
+    sandbox.write("callee.cu", "__device__ int one() { return 1; }");
+    for compiler in COMPILERS {
+        let common =
+            format!("--compiler {compiler} --cuda-flag=--expt-relaxed-constexpr --arch 90");
+        for (value, bits) in [("3.0f", "0f40400000"), ("5.0f", "0f40A00000")] {
+            sandbox.write("value.h", format!("#define VALUE {value}\n"));
+            sandbox.build(&format!("k.cu {common} -o k.ptx")).ok();
+            assert!(sandbox.text("k.ptx").contains(bits), "{compiler}");
+        }
+        sandbox.assemble("k.ptx", "");
+        assert_steps(&steps_run(&mut sandbox.builder(&format!("k.cu {common} -o k.ptx"))), &[]);
+        sandbox.build(&format!("k.cu {common}+PTX -o k.fatbin")).ok();
+        sandbox.run("inspect k.fatbin").ok().says("1 cubin, 1 PTX");
+        sandbox.build(&format!("caller.cu callee.cu {common} -o k.cubin")).ok();
+        sandbox.run("inspect --kernels k.cubin").ok().says("call");
+        sandbox.run("check k.cubin k.fatbin --gpu sm_90").ok();
+    }
+}
+
+#[test]
+fn errors_point_at_the_users_line_and_leave_the_output_whole() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    sandbox.write("it's.cu", "#include <fine.h>\n\n__global__ void k(int* p) { *p = nowhere; }\n");
+    sandbox
+        .write("inc/fine.h", "template <class T> __device__ int get(T t) { return t.member; }\n");
+    sandbox.write("deep.cu", "#include <fine.h>\n\n__global__ void k(int* p) { *p = get(1); }\n");
+    sandbox.write("k.ptx", "old");
+    for compiler in COMPILERS {
+        let places = |source: &str| {
+            let line =
+                format!("{source} -I inc --compiler {compiler} -o k.ptx --message-format json");
+            let records = sandbox.build(&line).records();
+            assert_eq!(
+                (records.len(), &records[0]["code"]),
+                (1, &"compile-failed".into()),
+                "{records:?}"
+            );
+            let place = |place: &serde_json::Value| {
+                let file = place["file"].as_str().unwrap().rsplit('/').next().unwrap();
+                format!("{file}:{}", place["source"]["line"])
+            };
+            records[0]["places"].as_array().unwrap().iter().map(place).collect::<Vec<_>>()
+        };
+        assert_eq!(places("it's.cu"), ["it's.cu:3"], "{compiler}");
+        assert_eq!(places("deep.cu"), ["fine.h:1", "deep.cu:3"], "{compiler}");
+    }
+    assert_eq!(sandbox.text("k.ptx"), "old");
+}
+
+#[test]
+fn clang_precompiles_the_first_headers_once() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    // With no guard, so that reading it twice would be an error.
+    sandbox.write("inc/base.h", "static const int base = 10;\n");
+    let edit = |value: i32| {
+        let comments = "// a comment\n".repeat(value as usize);
+        sandbox.write(
+            "k.cu",
+            format!("{comments}#include <base.h>\n#define VALUE (base + {value})\n{LIBRARY}"),
+        );
+    };
+    let steps =
+        || steps_run(&mut sandbox.builder("k.cu -I inc --compiler clang --arch 90 -o k.so"));
+    edit(1);
+    assert_eq!(steps().iter().filter(|step| step.starts_with("precompile")).count(), 2);
+    edit(2);
+    sandbox.write("inc/base.h", "static const int base = 10;\n");
+    assert_steps(
+        &steps(),
+        &["compile k.cu for sm_90", "pack", "compile k.cu for the host", "link"],
+    );
+    assert_eq!(sandbox.call("k.so", "value"), 12);
+
+    sandbox.write("inc/base.h", "#include <absent.h>\n");
+    let ran =
+        sandbox.build("k.cu -I inc --compiler clang --arch 90 -o k.so").fails("compile-failed");
+    ran.says("base.h:1").says("k.cu:3");
+}
+
+#[test]
+fn a_warning_is_shown_on_a_cache_hit_too() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "\n__global__ void k() { int unused; }\n");
+    for _ in 0..2 {
+        sandbox
+            .build("k.cu --compiler nvrtc -o k.ptx")
+            .ok()
+            .says("warning[compiler-warning]")
+            .says("k.cu:2");
+    }
+}
+
+#[test]
+fn nvrtc_does_not_cache_what_it_cannot_track() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "#include HEADER\n__global__ void k(int* p) { *p = VALUE; }\n");
+    for value in ["1234", "5678"] {
+        sandbox.write("value.h", format!("#define VALUE {value}\n"));
+        run(sandbox.builder("k.cu -I . --compiler nvrtc -o k.ptx").arg("-DHEADER=\"value.h\""))
+            .ok();
+        assert!(sandbox.text("k.ptx").contains(value));
+    }
+}
