@@ -28,6 +28,10 @@ enum Task {
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Bundle modules from every compiler with a script that checks them on a GPU
+    GpuBuild,
+    /// Time `build` against tvm-ffi's `load_inline` (about 2 minutes)
+    BenchBuild,
     /// Run clippy on the code for Windows, and build warplink.exe
     Windows,
     /// Time Numba and `load_inline` with Warplink and without
@@ -65,6 +69,8 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),
+        Task::GpuBuild => build::gpu::bundle(),
+        Task::BenchBuild => build::bench(),
         Task::Windows => build::for_windows(),
         Task::BenchPython { parts } => python::bench(&parts),
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),

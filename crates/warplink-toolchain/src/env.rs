@@ -65,6 +65,7 @@ pub const OUT_DIR: Variable = Variable("OUT_DIR");
 pub const CARGO_CFG_TARGET_ARCH: Variable = Variable("CARGO_CFG_TARGET_ARCH");
 pub const NVPTX_RUSTFLAGS: Variable = Variable("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS");
 /// Visual Studio's.
+pub const CL: Variable = Variable("CL");
 pub const INCLUDE: Variable = Variable("INCLUDE");
 pub const VSINSTALLDIR: Variable = Variable("VSINSTALLDIR");
 pub const PROGRAM_FILES_X86: Variable = Variable("ProgramFiles(x86)");
