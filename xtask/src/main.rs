@@ -1,6 +1,8 @@
 //! Set-up, tests and benchmarks.
 
+mod build;
 mod check;
+mod dlink;
 mod link;
 mod process;
 mod setup;
@@ -16,6 +18,14 @@ enum Task {
     Setup,
     /// Time links against llvm-bitcode-linker's sequence (about 10 minutes)
     Bench,
+    /// Time device links against `nvcc -dlink`
+    BenchDlink {
+        /// Only compile the inputs, which are kept
+        #[arg(long)]
+        compile: bool,
+    },
+    /// Bundle device-linked programs that check their own results on a GPU
+    GpuDlink,
     /// Bundle linked kernels with a runner that checks them against the CPU, and run it
     Gpu {
         /// Also time the kernels against the stock sequence's and nvcc's
@@ -40,6 +50,8 @@ fn main() -> Result<()> {
     }
     match Task::parse() {
         Task::Bench => link::bench::run(),
+        Task::BenchDlink { compile } => dlink::bench::run(compile),
+        Task::GpuDlink => dlink::gpu::run(),
         Task::Gpu { time } => link::gpu::run(time),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),

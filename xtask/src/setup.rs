@@ -29,13 +29,15 @@ const NVCC_12: &[&str] = &[
 pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;
     wheels(Tool::Cuda12, CUDA_12)?;
+    crate::dlink::set_up()?;
     nvcc_12()?;
+    crate::build::setup::all()?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
 }
 
 /// Fills the tool's folder unless it already holds exactly `pin`.
-fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let folder = tool.folder();
     let stamp = folder.join("pin");
     if fs::read_to_string(&stamp).is_ok_and(|held| held == pin) {

@@ -18,6 +18,7 @@ mod pipeline;
 mod repro;
 mod request;
 mod resolve;
+mod services;
 mod session;
 mod split;
 mod symbols;

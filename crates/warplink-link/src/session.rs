@@ -100,7 +100,8 @@ impl Session {
         files.find(|file| file.is_file())
     }
 
-    pub(crate) fn meter(&self, step: &'static str) -> Meter<'_> {
+    #[doc(hidden)]
+    pub fn meter(&self, step: &'static str) -> Meter<'_> {
         Meter { listener: self.listener.as_ref(), step, ..Meter::silent() }
     }
 }

@@ -1,5 +1,6 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
+pub mod cmake;
 mod device;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,10 @@ pub fn root() -> &'static Path {
 pub enum Tool {
     /// CUDA 13.0 from NVIDIA's wheels.
     Cuda13,
+    /// CMake and Ninja.
+    Cmake,
+    /// NVSHMEM, for its archive of relocatable device code.
+    Nvshmem,
     /// ptxas and libNVVM of CUDA 12.
     Cuda12,
     /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
@@ -26,6 +31,17 @@ pub enum Tool {
     Wheels,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
+    /// clang and lld 22; see [`clang`].
+    Clang,
+    /// NVRTC 13.0.
+    Nvrtc,
+    /// sccache and a Redis server.
+    Sccache,
+}
+
+/// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
+pub fn clang() -> PathBuf {
+    Tool::Clang.home().join("bin/clang-22")
 }
 
 impl Tool {
@@ -37,11 +53,12 @@ impl Tool {
     /// What to give as `CUDA_HOME` or `--sysroot`.
     pub fn home(self) -> PathBuf {
         match self {
-            Tool::Cuda13 => self.folder().join("nvidia/cu13"),
+            Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12 | Tool::Wheels => self.folder(),
-            Tool::Sysroot => self.folder(),
+            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache => self.folder(),
+            Tool::Sysroot | Tool::Cmake => self.folder(),
+            Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
         }
     }
 

@@ -14,7 +14,7 @@ use warplink_testkit::{Tool, root};
 
 use crate::process::{Run, cargo};
 
-fn target_dir() -> PathBuf {
+pub fn target_dir() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), |dir| root().join(dir))
 }
 

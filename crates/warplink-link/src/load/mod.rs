@@ -252,7 +252,6 @@ pub fn sources(files: &[File], is_drop_in: bool) -> Result<Vec<Source<'_>>, Diag
             Err(problem) => problems.push(problem),
         }
     }
-    problems.checkpoint()?;
     let key = |source: &Source<'_>| {
         let file = Path::new(&source.place.file).file_name().map(ToOwned::to_owned);
         (source.origin, source.lazy, file, source.place.member.clone())
@@ -260,8 +259,8 @@ pub fn sources(files: &[File], is_drop_in: bool) -> Result<Vec<Source<'_>>, Diag
     sources.sort_by(|a, b| {
         key(a).cmp(&key(b)).then_with(|| a.content.order().cmp(&b.content.order()))
     });
-    native::settle(&mut sources, is_drop_in)?;
-    Ok(sources)
+    problems.extend(native::settle(&mut sources, is_drop_in));
+    problems.checkpoint().map(|()| sources)
 }
 
 /// How a headline names an input.

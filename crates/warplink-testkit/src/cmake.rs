@@ -1,0 +1,36 @@
+//! Building a CMake project with the pinned CMake and nvcc.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use crate::Tool;
+
+fn cmake() -> Command {
+    let mut cmake = Command::new(Tool::Cmake.home().join("cmake/data/bin/cmake"));
+    // nvcc does not find the libraries of pip's layout by itself.
+    cmake.env("LIBRARY_PATH", Tool::Cuda13.home().join("lib"));
+    cmake
+}
+
+pub fn configure(source: &Path, build: &Path, warplink: &Path) -> Command {
+    let define = |name: &str, path: &Path| {
+        OsString::from_iter([format!("-D{name}=").into(), OsString::from(path)])
+    };
+    let mut cmake = cmake();
+    cmake
+        .args(["-GNinja", "-DCMAKE_CUDA_ARCHITECTURES=80-real;90", "-S"])
+        .arg(source)
+        .arg("-B")
+        .arg(build);
+    cmake.arg(define("CMAKE_MAKE_PROGRAM", &Tool::Cmake.home().join("bin/ninja")));
+    cmake.arg(define("CMAKE_CUDA_COMPILER", &Tool::Cuda13.home().join("bin/nvcc")));
+    cmake.arg(define("WARPLINK_EXECUTABLE", warplink));
+    cmake
+}
+
+pub fn build(folder: &Path) -> Command {
+    let mut cmake = cmake();
+    cmake.arg("--build").arg(folder).arg("--verbose");
+    cmake
+}

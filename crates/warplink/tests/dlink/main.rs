@@ -1,0 +1,12 @@
+//! Links of nvcc's and clang's output, against the real nvlink.
+
+mod command_line;
+mod differential;
+mod errors;
+mod formats;
+mod members;
+mod mixed;
+mod objects;
+mod registration;
+#[path = "../support/mod.rs"]
+mod support;
