@@ -2,6 +2,7 @@
 
 pub mod cmake;
 mod device;
+pub mod windows;
 
 use std::path::{Path, PathBuf};
 
@@ -37,6 +38,8 @@ pub enum Tool {
     Nvrtc,
     /// sccache and a Redis server.
     Sccache,
+    /// Rust's libraries and CUDA 13.0 for Windows, and a wine prefix.
+    Windows,
 }
 
 /// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
@@ -56,9 +59,10 @@ impl Tool {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache => self.folder(),
-            Tool::Sysroot | Tool::Cmake => self.folder(),
-            Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
+            Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {
+                self.folder()
+            }
+            Tool::Sysroot => self.folder(),
         }
     }
 

@@ -119,6 +119,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
     match command {
         Command::Link(args) => link::run(&args, report),
         Command::Replay(args) => link::replay(&args, report),
+        Command::Build(args) => build::run(&args, report),
         // `main` takes these before clap, unless the command itself is in a response file.
         Command::Dlink { .. } | Command::Nvlink { .. } => {
             Err(Diagnostic::error(codes::USAGE, "give this command on the command line itself")
@@ -129,7 +130,6 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
             report.result("cmake", &serde_json::json!({ "module": module }), || module);
             Ok(())
         }
-        Command::Build(args) => build::run(&args, report),
         Command::Doctor => doctor::run(report),
         Command::Cache(action) => cache::run(action, report),
         Command::Inspect(args) => inspect::run(&args, report),
