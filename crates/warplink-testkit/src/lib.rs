@@ -58,6 +58,8 @@ impl Tool {
         match self {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
+            Tool::Cmake => self.folder(),
+            Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {
                 self.folder()

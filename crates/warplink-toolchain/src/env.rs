@@ -53,7 +53,6 @@ pub const TORCH_CUDA_ARCH_LIST: Variable = Variable("TORCH_CUDA_ARCH_LIST");
 pub const CUDAARCHS: Variable = Variable("CUDAARCHS");
 pub const CPATH: Variable = Variable("CPATH");
 pub const CPLUS_INCLUDE_PATH: Variable = Variable("CPLUS_INCLUDE_PATH");
-pub const LIBRARY_PATH: Variable = Variable("LIBRARY_PATH");
 /// What compilers and linkers read for themselves, and so is part of a build's cache keys.
 pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
     COMPILER_PATH GCC_EXEC_PREFIX LD_RUN_PATH SOURCE_DATE_EPOCH CCC_OVERRIDE_OPTIONS \
@@ -65,7 +64,6 @@ pub const CARGO_CFG_TARGET_ARCH: Variable = Variable("CARGO_CFG_TARGET_ARCH");
 pub const NVPTX_RUSTFLAGS: Variable = Variable("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS");
 /// Visual Studio's.
 pub const INCLUDE: Variable = Variable("INCLUDE");
-pub const LIB: Variable = Variable("LIB");
 pub const VSINSTALLDIR: Variable = Variable("VSINSTALLDIR");
 pub const PROGRAM_FILES_X86: Variable = Variable("ProgramFiles(x86)");
 
