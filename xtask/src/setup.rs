@@ -30,7 +30,8 @@ pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;
     wheels(Tool::Cuda12, CUDA_12)?;
     crate::dlink::set_up()?;
-    nvcc_12()?;
+    // PyPI has no whole nvcc before CUDA 13.
+    conda_alone(Tool::Nvcc12, NVCC_12)?;
     crate::build::setup::all()?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
@@ -52,13 +53,13 @@ pub fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) ->
     Ok(fs::write(stamp, pin)?)
 }
 
-/// PyPI has no whole nvcc before CUDA 13. Without micromamba, the tests that need one skip.
-fn nvcc_12() -> Result<()> {
+/// Packages of conda-forge, without what they depend on. Without micromamba, their tests skip.
+pub fn conda_alone(tool: Tool, packages: &[&str]) -> Result<()> {
     if Command::new("micromamba").arg("--version").read().is_err() {
-        eprintln!("not setting up CUDA 12's nvcc: micromamba is missing");
+        eprintln!("not setting up {tool:?}: micromamba is missing");
         return Ok(());
     }
-    provide(Tool::Nvcc12, &NVCC_12.join(" "), |folder| {
+    provide(tool, &packages.join(" "), |folder| {
         // micromamba wants to make the folder itself.
         fs::remove_dir(folder)?;
         Command::new("micromamba")
@@ -72,7 +73,7 @@ fn nvcc_12() -> Result<()> {
                 "--prefix",
             ])
             .arg(folder)
-            .args(NVCC_12)
+            .args(packages)
             .run()
     })
 }

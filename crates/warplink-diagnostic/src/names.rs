@@ -14,8 +14,12 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
     cpp.flatten().map_or(name.into(), Cow::Owned)
 }
 
-/// nvcc puts its file's identifier before a `static` name, and ptxas wraps a function's shared variable.
+/// nvcc puts its file's identifier before a `static` name. ptxas wraps the name of a function's
+/// shared variable, and numbers the copies that it makes of a function.
 fn without_decoration(name: &str) -> Option<&str> {
+    if let Some((original, number)) = name.rsplit_once('$').filter(|_| name.starts_with("_Z")) {
+        return number.parse::<u32>().ok().map(|_| original);
+    }
     if let Some((inner, number)) = name.strip_prefix("$__").and_then(|rest| rest.rsplit_once("__"))
     {
         return number.parse::<u32>().ok().map(|_| inner);

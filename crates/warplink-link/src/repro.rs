@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::archive;
 
-use crate::load::{File, damaged};
+use crate::load::{DEVICE_RUNTIME, File, damaged};
 use crate::{LinkRequest, output};
 
 const MANIFEST: &str = "warplink-repro.json";
@@ -28,7 +28,9 @@ pub(crate) fn is_repro(bytes: &[u8]) -> bool {
 
 /// An archive without Rust's metadata, which is most of an rlib, and with a thin one's members in it.
 fn self_contained(file: &File) -> Option<Vec<u8>> {
-    let mut bytes = b"!<arch>\n".to_vec();
+    // nvlink is given libcudadevrt as it is, and reads no other kind of member name.
+    let is_runtime = DEVICE_RUNTIME.iter().any(|name| file.path.ends_with(name));
+    let mut bytes = (!is_runtime).then(|| b"!<arch>\n".to_vec())?;
     for (member, data) in archive::is_archive(&file.bytes).then(|| file.members())?.ok()? {
         let (name, size) = (format!("#1/{}", member.name.len()), member.name.len() + data.len());
         writeln!(bytes, "{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`", 0, 644).ok()?;
@@ -110,6 +112,21 @@ pub fn unpack_repro(path: &Path, folder: &Path) -> Result<LinkRequest, Diagnosti
     let manifest: Manifest = serde_json::from_slice(&manifest)
         .map_err(|error| bad(format!("it has no valid {MANIFEST} ({error})")))?;
     let mut request = LinkRequest { save_temps: None, ..manifest.request };
+    // nvlink's options can name files to write and libraries to load.
+    if let Some(drop_in) = &mut request.drop_in {
+        drop_in.has_side_effects = false;
+        drop_in.options.retain(|option| !option.starts_with("--nvvmpath="));
+        let names_a_file = |option: &&String| {
+            ["/", "\\", "..", "optf", "options-file", "nvvmpath"]
+                .iter()
+                .any(|part| option.contains(part))
+        };
+        if let Some(option) = drop_in.options.iter().find(names_a_file) {
+            return Err(bad(format!(
+                "it has the option `{option}`, which may name a file outside it"
+            )));
+        }
+    }
     for input in &mut request.inputs {
         if !is_inside(&input.path) {
             return Err(bad(format!("it names `{}`, which is outside it", input.path.display())));

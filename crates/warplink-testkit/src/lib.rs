@@ -18,6 +18,8 @@ pub fn root() -> &'static Path {
 pub enum Tool {
     /// CUDA 13.0 from NVIDIA's wheels.
     Cuda13,
+    /// The programs that clang's offloading driver runs. They need the libraries of `Clang`.
+    ClangTools,
     /// CMake and Ninja.
     Cmake,
     /// NVSHMEM, for its archive of relocatable device code.
@@ -58,7 +60,7 @@ impl Tool {
         match self {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
-            Tool::Cmake => self.folder(),
+            Tool::Cmake | Tool::ClangTools => self.folder(),
             Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {

@@ -9,10 +9,11 @@ use std::process::Command;
 use anyhow::Result;
 use warplink_testkit::Tool;
 
-use crate::setup::wheels;
+use crate::setup::{conda_alone, wheels};
 
 pub fn set_up() -> Result<()> {
     wheels(Tool::Nvshmem, &["--no-deps", "nvidia-nvshmem-cu13==3.4.5"])?;
+    conda_alone(Tool::ClangTools, &["llvm-tools-22=22.1.6", "clang-tools=22.1.0"])?;
     wheels(Tool::Cmake, &["cmake==4.1.2", "ninja==1.13.0"])
 }
 

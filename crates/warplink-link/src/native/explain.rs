@@ -71,8 +71,10 @@ fn unreached(objects: &Objects<'_>, plan: &Plan, name: &str, text: &str) -> Diag
         symbols.any(|symbol| symbol.name == name && symbol.binding == Binding::Undefined)
     };
     let users = plan.linked.iter().filter(uses).take(3);
-    let problem =
-        users.map(|object| objects.all[*object].source.place.clone()).fold(problem, Diagnostic::at);
+    let place = |object: &usize| objects.all[*object].source.place.clone();
+    let hidden = plan.linked.iter().filter(|object| objects.is_opaque(**object)).take(3);
+    let hidden = hidden.map(|object| place(object).label("LTO-IR, which may use it"));
+    let problem = users.map(place).chain(hidden).fold(problem, Diagnostic::at);
     match (problem.places.is_empty(), plan.has_opaque_code) {
         (true, _) | (_, true) => problem.note(format!("nvlink says: {}", readable(text))),
         _ => problem.note("no kernel reaches the use, but a link with `-G` keeps every function"),

@@ -10,15 +10,15 @@ use warplink_formats::summary::{self, Symbol};
 use super::Part;
 use crate::join::{Piece, Reached};
 use crate::load::{Objects, damaged, title};
-use crate::resolve::{self, Action, Edit, Walk, assign_names};
+use crate::resolve::{self, Action, Edit, Program, Walk, assign_names};
 
-/// The module, and its kernels' names.
+/// The module, and its definitions under their final names.
 pub fn join(
     part: &Part<'_>,
     objects: &Objects<'_>,
     walk: Walk<'_>,
     problems: &mut Diagnostics,
-) -> Result<(String, Vec<String>), Diagnostics> {
+) -> Result<(String, Program), Diagnostics> {
     problems.extend(resolve::cyclic_initializers(objects, &walk));
     let program = assign_names(objects, walk, problems);
     let arch = part.target.arch;
@@ -52,12 +52,7 @@ pub fn join(
         let headline = format!("no input has PTX for {}", arch.compute_name());
         return Err(Diagnostic::error(codes::WRONG_ARCH, headline).help("write a cubin").into());
     }
-    let kernels =
-        program.definitions.iter().filter(|definition| definition.kind == summary::Kind::Kernel);
-    Ok((
-        Reached::new(&pieces, &program).module(),
-        kernels.map(|kernel| kernel.name.clone()).collect(),
-    ))
+    Ok((Reached::new(&pieces, &program).module(), program))
 }
 
 /// The live items under their final names. Each is visible to the other pieces, so that a private

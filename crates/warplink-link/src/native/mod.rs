@@ -13,7 +13,6 @@ mod targets;
 use std::collections::BTreeSet;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
-use warplink_formats::fatbin::Kind;
 use warplink_target::Target;
 
 pub use limits::exceeded_in_ptx;
@@ -229,16 +228,10 @@ fn machine_code(
         has_runtime: plan.needs_runtime || plan.has_opaque_code,
         ..Outcome::default()
     };
-    let is_loose_ptx = |object: &usize| {
-        let native = part.sources[*object].native();
-        native.is_none_or(|native| {
-            native.host.is_none() && native.images.iter().all(|i| i.kind == Kind::Ptx)
-        })
-    };
     match &plan.joined {
         _ if !targets::wants_cubin(part.request, part.target) => return Ok(outcome),
         // Assembled whole, a call from one module to another costs no registers.
-        Some(ptx) if plan.linked.iter().all(is_loose_ptx) && !plan.has_debug_info => {
+        Some(ptx) if plan.is_all_ptx => {
             let image = Image {
                 target: part.target,
                 code: ptx.clone().into_bytes(),

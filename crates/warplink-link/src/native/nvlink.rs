@@ -5,7 +5,7 @@ use std::path::Path;
 use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::fatbin::{self, Kind};
-use warplink_formats::host::{Host, System};
+use warplink_formats::host::{Host, Machine, System};
 use warplink_formats::text;
 use warplink_target::Version;
 use warplink_toolchain::{fingerprint, ptxas_version};
@@ -18,9 +18,12 @@ use crate::load::{Native, Origin, Prefer, damaged, title};
 use crate::tool::{self, FOLDER, Invocation, REPORT, Refusal, ToolInput};
 use crate::tools::cuda_part;
 
-/// Whether nvlink reads this object's format. From any other it is given the device code alone.
-pub fn reads(host: &Host<'_>) -> bool {
-    (host.system == System::Windows) == cfg!(windows)
+/// The object, if nvlink can read in it what its host code refers to. Of any other, and of one that
+/// `ld -r` made of several, it is given the device code alone.
+pub fn whole_object<'n, 'a>(native: &'n Native<'a>) -> Option<&'n Host<'a>> {
+    let host = native.host.as_ref().filter(|_| native.ids.len() == 1)?;
+    let is_own_format = (host.system == System::Windows) == cfg!(windows);
+    (is_own_format && host.device_references().is_some()).then_some(host)
 }
 
 pub fn run(
@@ -73,11 +76,8 @@ pub fn run(
             Some((extension, bytes)) => ToolInput::new(format!("{number}.{extension}"), bytes),
             None => input(number, native),
         };
-        // The modules of one object go in together.
-        if invocation.inputs.last().is_none_or(|last| !std::ptr::eq(last.bytes, input.bytes)) {
-            owners.push((input.name.clone(), *object));
-            invocation.inputs.push(input);
-        }
+        owners.push((input.name.clone(), *object));
+        invocation.inputs.push(input);
     }
     if invocation.inputs.is_empty() {
         // nvlink refuses to link nothing, and a program may have no device code.
@@ -142,7 +142,7 @@ pub fn run(
 
 /// A host object, whose host code is no part of the cache's key; or else the fatbin alone.
 fn input<'a>(number: usize, native: &Native<'a>) -> ToolInput<'a> {
-    let Some(host) = native.host.as_ref().filter(|host| reads(host)) else {
+    let Some(host) = whole_object(native) else {
         return ToolInput::new(format!("{number}.fatbin"), native.container);
     };
     let name = format!("{number}.{}", if cfg!(windows) { "obj" } else { "o" });
@@ -160,6 +160,11 @@ fn options(part: &Part<'_>, plan: &Plan) -> Vec<String> {
                 _ => options.extend(plan.has_debug_info.then(|| "-g".into())),
             }
         }
+    }
+    let mut hosts =
+        plan.linked.iter().filter_map(|object| part.sources[*object].native()?.host.as_ref());
+    if hosts.any(|host| host.machine == Machine::Aarch64) && !part.has_option(&["cpu-arch"]) {
+        options.push("--cpu-arch=AARCH64".into());
     }
     let is_decided =
         part.has_option(&["use-host-info", "ignore-host-info", "kernels-used", "variables-used"]);

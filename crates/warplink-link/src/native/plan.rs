@@ -23,6 +23,8 @@ pub struct Plan {
     pub needs_runtime: bool,
     pub has_opaque_code: bool,
     pub has_debug_info: bool,
+    /// Every input is plain PTX, so that the program can be assembled whole.
+    pub is_all_ptx: bool,
     /// Whether nvlink may drop the kernels that no host code names.
     pub trusts_host_code: bool,
     /// The newest release that wrote a cubin, and the source of that.
@@ -90,11 +92,11 @@ impl Plan {
                 native.images.iter().all(|image| image.kind == fatbin::Kind::Ptx)
             })
         };
-        let is_all_ptx = request.drop_in.is_none()
+        plan.is_all_ptx = request.drop_in.is_none()
             && !plan.has_debug_info
             && plan.linked.iter().copied().all(is_ptx);
-        let joins =
-            targets::wants_ptx(request, part.target) || (is_all_ptx && !plan.linked.is_empty());
+        let joins = targets::wants_ptx(request, part.target)
+            || (plan.is_all_ptx && !plan.linked.is_empty());
         let mut problems = std::mem::take(&mut walk.problems);
         problems.extend(plan.left_behind(part, &objects, &walk));
         problems.extend(plan.unchecked(part, &objects));
@@ -110,13 +112,13 @@ impl Plan {
             }
         }
         problems.checkpoint()?;
-        if lists_symbols {
-            plan.symbols = live_symbols(&objects, &walk.definitions);
-        }
         if joins {
-            let (ptx, kernels) = join::join(part, &objects, walk, &mut problems)?;
-            plan.owners.clear();
-            (plan.joined, plan.kernels) = (Some(ptx), kernels);
+            let (ptx, program) = join::join(part, &objects, walk, &mut problems)?;
+            let kernels = program.definitions.iter().filter(|d| d.kind == Kind::Kernel);
+            (plan.kernels, plan.owners) = kernels.map(|k| (k.name.clone(), k.id.object)).unzip();
+            (plan.joined, plan.symbols) = (Some(ptx), live_symbols(&objects, &program.definitions));
+        } else if lists_symbols {
+            plan.symbols = live_symbols(&objects, &walk.definitions);
         }
         plan.warnings = problems;
         Ok(plan)
@@ -130,13 +132,10 @@ impl Plan {
         let mut natives = sources.filter_map(|(object, source)| Some((object, source.native()?)));
         let is_listed = natives.all(|(object, native)| match &native.host {
             Some(host) if host.form != Form::Object => true,
-            Some(host) => {
+            Some(_) => {
                 let is_seen =
                     !self.included.contains(&object) || native.chosen(part.want()).is_some();
-                is_seen
-                    && !native.images.is_empty()
-                    && host.device_references().is_some()
-                    && super::nvlink::reads(host)
+                is_seen && super::nvlink::whole_object(native).is_some()
             }
             None => false,
         });

@@ -44,7 +44,10 @@ impl<'u, 'a> Unusable<'u, 'a> {
             let names = |(object, native)| {
                 Self::definitions(native).into_iter().map(move |symbol| (symbol.name, object))
             };
-            unused.clone().flat_map(names).collect()
+            // The object that a function came from says more than the result of its device link.
+            let mut unused: Vec<_> = unused.clone().collect();
+            unused.sort_by_key(|(_, native)| !native.container.is_empty());
+            unused.into_iter().flat_map(names).collect()
         });
         let place = |object: usize| self.objects.all[object].source.place.clone();
         let Some((object, native)) =

@@ -14,6 +14,7 @@ __attribute__((global)) void from_clang(int *p) { *p = quadruple(*p); }";
 
 fn run_clang(sandbox: &Sandbox, line: &str) -> Ran {
     let mut command = sandbox.enter(std::process::Command::new(clang()));
+    command.arg("-Bbin").env("LD_LIBRARY_PATH", Tool::Clang.home().join("lib"));
     run(command
         .arg(format!("--cuda-path={}", Tool::Cuda13.home().display()))
         .args(line.split_whitespace()))
@@ -111,7 +112,13 @@ fn clangs_objects_link_and_clang_runs_warplink_as_nvlink() {
     let home = need!(Cuda13);
     need!(Clang);
     let sandbox = Sandbox::new();
-    sandbox.features().write("c.cu", CLANG_SOURCE);
+    let tools = need!(ClangTools).join("bin");
+    sandbox.features().write("c.cu", CLANG_SOURCE).write("bin/empty", "");
+    std::os::unix::fs::symlink(
+        tools.join("llvm-offload-binary-22"),
+        sandbox.path("bin/llvm-offload-binary"),
+    )
+    .unwrap();
     let compile = "-x cuda --offload-arch=sm_90 -fgpu-rdc -nocudainc -nocudalib -w -c c.cu";
     for flags in
         ["--offload-new-driver", "--offload-new-driver -foffload-lto", "--no-offload-new-driver"]
@@ -131,9 +138,10 @@ fn clangs_objects_link_and_clang_runs_warplink_as_nvlink() {
     );
     std::os::unix::fs::symlink(home.join("bin/ptxas"), sandbox.path("toolkit/bin/ptxas")).unwrap();
     std::os::unix::fs::symlink(WARPLINK, sandbox.path("toolkit/bin/nvlink")).unwrap();
-    let wrapper = clang().with_file_name("clang-nvlink-wrapper");
+    let wrapper = tools.join("clang-nvlink-wrapper");
     run_clang(&sandbox, "--target=nvptx64-nvidia-cuda -march=sm_90 -w -c k.c -o k.o").ok();
     let mut link = sandbox.enter(std::process::Command::new(wrapper));
+    link.env("LD_LIBRARY_PATH", Tool::Clang.home().join("lib"));
     run(link.args("--cuda-path=toolkit -arch sm_90 k.o -o k.cubin".split(' ')))
         .says("kernel `k` -> `absent`");
 }
