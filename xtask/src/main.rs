@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod dlink;
+mod fuzz;
 mod link;
 mod process;
 mod setup;
@@ -26,6 +27,14 @@ enum Task {
     },
     /// Bundle device-linked programs that check their own results on a GPU
     GpuDlink,
+    /// Fuzz the readers
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 300)]
+        seconds: u32,
+        /// One target [default: all]
+        target: Option<String>,
+    },
     /// Bundle linked kernels with a runner that checks them against the CPU, and run it
     Gpu {
         /// Also time the kernels against the stock sequence's and nvcc's
@@ -54,6 +63,7 @@ fn main() -> Result<()> {
         Task::Bench => link::bench::run(),
         Task::BenchDlink { compile } => dlink::bench::run(compile),
         Task::GpuDlink => dlink::gpu::run(),
+        Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Gpu { time } => link::gpu::run(time),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),

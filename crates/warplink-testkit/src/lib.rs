@@ -20,6 +20,8 @@ pub enum Tool {
     Cuda13,
     /// The programs that clang's offloading driver runs. They need the libraries of `Clang`.
     ClangTools,
+    /// cargo-fuzz, for `cargo xtask fuzz` alone.
+    Fuzz,
     /// CMake and Ninja.
     Cmake,
     /// NVSHMEM, for its archive of relocatable device code.
@@ -60,7 +62,7 @@ impl Tool {
         match self {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
-            Tool::Cmake | Tool::ClangTools => self.folder(),
+            Tool::Cmake | Tool::Fuzz | Tool::ClangTools => self.folder(),
             Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12 | Tool::Wheels | Tool::Clang | Tool::Sccache | Tool::Windows => {

@@ -6,6 +6,7 @@ mod ptx;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use warplink_target::{Arch, Version};
@@ -33,7 +34,8 @@ pub struct Module<'a> {
     facts: Vec<Facts>,
     lines: OnceCell<lines::Lines>,
     /// The PTX beside a cubin, which alone has the alignment of a declaration.
-    source: Option<(Entry<'a>, OnceCell<Box<Module<'a>>>)>,
+    source: Option<(Entry<'a>, OnceCell<HashMap<String, u64>>)>,
+    public_names: OnceCell<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -90,13 +92,13 @@ impl<'a> Module<'a> {
         match &self.code {
             Code::None => Cow::Borrowed(&[]),
             Code::Cubin(bytes) => bytes.get(range).unwrap_or_default().into(),
-            Code::Ptx(text) => ptx::canonical(&text[range], &self.symbols).into(),
+            Code::Ptx(text) => {
+                let public = self.symbols.iter().filter(|symbol| !symbol.binding.is_local());
+                let public =
+                    self.public_names.get_or_init(|| public.map(|s| s.name.clone()).collect());
+                ptx::canonical(&text[range], public).into()
+            }
         }
-    }
-
-    fn source(&self) -> Option<&Module<'a>> {
-        let (entry, module) = self.source.as_ref()?;
-        Some(module.get_or_init(|| Box::new(Module::read(entry, None).unwrap_or_default())))
     }
 }
 
@@ -143,9 +145,12 @@ impl Summary for Module<'_> {
     }
 
     fn alignment(&self, symbol: usize) -> Option<u64> {
-        let declared = self.source().and_then(|source| {
-            let name = &self.symbols[symbol].name;
-            source.alignment(source.symbols.iter().position(|other| other.name == *name)?)
+        let declared = self.source.as_ref().and_then(|(source, alignments)| {
+            let read = || ptx::alignments(&crate::text::decode(&source.contents().ok()?).ok()?);
+            alignments
+                .get_or_init(|| read().unwrap_or_default())
+                .get(&self.symbols[symbol].name)
+                .copied()
         });
         declared.or(self.facts[symbol].alignment)
     }

@@ -63,6 +63,17 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
     Ok(Module { code: Code::Ptx(text), ..module })
 }
 
+/// Of the module's variables, by name.
+pub fn alignments(text: &str) -> Option<HashMap<String, u64>> {
+    let items = ptx::Module::parse(text).ok()?.items;
+    let variables = items.iter().filter(|item| item.kind == ptx::Kind::Variable);
+    Some(
+        variables
+            .filter_map(|item| Some((item.name.into(), describe(item, 0).1.alignment?)))
+            .collect(),
+    )
+}
+
 fn is_symbol(item: &Item<'_>) -> bool {
     matches!(item.kind, ptx::Kind::Kernel | ptx::Kind::Function | ptx::Kind::Variable)
 }
@@ -154,9 +165,7 @@ fn signature(words: &[&str], name: &str) -> Option<Signature> {
 }
 
 /// The text less line info, and with the names that are private to its module numbered afresh.
-pub fn canonical(text: &str, symbols: &[Symbol]) -> Vec<u8> {
-    let public = symbols.iter().filter(|symbol| !symbol.binding.is_local());
-    let public: HashSet<&str> = public.map(|symbol| symbol.name.as_str()).collect();
+pub fn canonical(text: &str, public: &HashSet<String>) -> Vec<u8> {
     let (mut out, mut numbered) = (Vec::new(), HashMap::new());
     for line in text.lines().filter(|line| !line.trim_start().starts_with(".loc\t")) {
         for word in Tokens::new(line).map(|range| &line[range]) {

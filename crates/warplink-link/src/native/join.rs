@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::ptx::{self, Item, Kind, Tokens};
-use warplink_formats::summary::{self, Symbol};
+use warplink_formats::summary::{self, Shape, Symbol};
 
 use super::Part;
 use crate::join::{Piece, Reached};
@@ -23,6 +23,15 @@ pub fn join(
     let program = assign_names(objects, walk, problems);
     let arch = part.target.arch;
     let oldest = arch.first_ptx().max(part.request.ptx_version);
+    let symbols = program
+        .edits
+        .iter()
+        .flat_map(|(object, edits)| edits.keys().map(|symbol| (objects.summary(*object), *symbol)));
+    let dynamic = symbols.filter(|(summary, symbol)| {
+        summary.shape(*symbol) == Shape::Variable { size: Some(0), space: 3 }
+    });
+    let shared_alignment =
+        dynamic.filter_map(|(summary, symbol)| summary.alignment(symbol)).max().unwrap_or(16);
     let mut pieces = Vec::new();
     for (&object, edits) in &program.edits {
         let Some(text) = objects.module(object).and_then(|module| module.ptx()) else { continue };
@@ -44,7 +53,8 @@ pub fn join(
         }
         let version = oldest.map_or(module.version, |oldest| oldest.max(module.version));
         let header = format!(".version {version}\n.target {arch}\n");
-        let edited = header + &edited(&module.items, objects.summary(object).symbols(), edits);
+        let edited = header
+            + &edited(&module.items, objects.summary(object).symbols(), edits, shared_alignment);
         pieces.push(Piece::read(&edited).map_err(|error| damaged(place.clone(), &error))?);
     }
     problems.checkpoint()?;
@@ -57,7 +67,12 @@ pub fn join(
 
 /// The live items under their final names. Each is visible to the other pieces, so that a private
 /// variable keeps its identity; the join hides it again.
-fn edited(items: &[Item<'_>], symbols: &[Symbol], edits: &BTreeMap<usize, Edit>) -> String {
+fn edited(
+    items: &[Item<'_>],
+    symbols: &[Symbol],
+    edits: &BTreeMap<usize, Edit>,
+    shared_alignment: u64,
+) -> String {
     // A variable that is declared inside a function stays as it is there.
     let outer =
         edits.iter().filter(|(symbol, _)| symbols[**symbol].binding != summary::Binding::Private);
@@ -95,6 +110,12 @@ fn edited(items: &[Item<'_>], symbols: &[Symbol], edits: &BTreeMap<usize, Edit>)
                 defined.map_or(Ok(()), |item| {
                     writeln!(out, ".visible {}", renamed(item, item.text, name))
                 })
+            }
+            // One declaration stands for all those of the dynamic shared memory.
+            Some(Action::Import(name))
+                if item.text.starts_with(".shared") && item.head().ends_with("[]") =>
+            {
+                writeln!(out, ".extern .shared .align {shared_alignment} .b8 {name}[];")
             }
             Some(Action::Import(name)) => {
                 let head = item.head();

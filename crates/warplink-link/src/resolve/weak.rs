@@ -11,7 +11,9 @@ use crate::load::Objects;
 pub fn weak_mismatches(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
     let included: HashSet<usize> = walk.included.iter().copied().collect();
     let mut found = Vec::new();
-    for kept in walk.definitions.iter().filter(|definition| definition.binding == Binding::Weak) {
+    // ptxas compiles its own routines to suit their callers.
+    let weak = walk.definitions.iter().filter(|definition| definition.binding == Binding::Weak);
+    for kept in weak.filter(|definition| !definition.name.starts_with("__cuda_")) {
         let others = walk.table.known_definitions(&kept.name).iter();
         let mut others = others.filter(|id| **id != kept.id && included.contains(&id.object));
         if let Some(other) = others.find(|other| differ(objects, walk, kept.id, **other)) {

@@ -82,6 +82,17 @@ fn ptx_is_joined_with_no_toolkit_and_private_names_stay_apart() {
     );
     sandbox.assemble("out.ptx", "");
 
+    for (name, alignment) in [("a", 4), ("b", 32)] {
+        let kernel = format!(".visible .entry {name}() {{ st.shared.u32 [dynamic], 1; ret; }}");
+        sandbox.cubin(
+            name,
+            "",
+            &format!(".extern .shared .align {alignment} .b8 dynamic[]; {kernel}"),
+        );
+    }
+    sandbox.run("link a.ptx b.ptx -o out.ptx").ok();
+    assert!(sandbox.text("out.ptx").contains(".align 32 .b8 dynamic[]"));
+
     sandbox.features().run("link callers.o callees.o --arch 8.0+PTX -o out.fatbin").ok();
     sandbox.run("link callers.o callees.o --arch sm_90 -o out.ptx").ok();
     sandbox.assemble("out.ptx", "");

@@ -1,12 +1,14 @@
 //! Links of nvcc's and clang's output, against the real nvlink.
 
 mod command_line;
+mod damage;
 mod differential;
 mod errors;
 mod formats;
 mod members;
 mod mixed;
 mod objects;
+mod readers;
 mod registration;
 #[path = "../support/mod.rs"]
 mod support;

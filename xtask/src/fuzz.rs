@@ -1,0 +1,85 @@
+//! `cargo xtask fuzz`: runs each fuzz target from seeds that the real compilers make.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use warplink_testkit::{Tool, root};
+
+use crate::process::{Run, cargo};
+use crate::setup::provide;
+
+const VERSION: &str = "0.13.1";
+/// Each target, and the files that it starts from.
+const TARGETS: [(&str, &[&str]); 7] = [
+    ("archive", &["lib.a", "thin.a"]),
+    ("bitcode", &["lib.bc"]),
+    ("cubin", &["callees.sm_90.cubin", "linked.cubin"]),
+    ("fatbin", &["callees.fatbin", "lz4.fatbin"]),
+    ("host", &["callees.o", "lib.so", "small.obj"]),
+    ("ir", &["kernel.ll", "1.ll", "warp.ll"]),
+    ("ptx", &["callees.ptx"]),
+];
+/// Lines that make the seeds, in order.
+const STEPS: [&str; 8] = [
+    "nvcc -dc -arch=sm_90 -lineinfo -Xcompiler -fPIC --keep callees.cu",
+    "nvcc -cubin -arch=sm_100 callees.cu -o linked.cubin",
+    "nvcc -fatbin -rdc=true -arch=sm_90 --compress-mode=speed callees.cu -o lz4.fatbin",
+    "c++ -shared -s callees.o -o lib.so",
+    "rustc --crate-type=lib --emit=llvm-bc,obj lib.rs",
+    "ar rcs lib.a lib.o lib.rs",
+    "ar rcsT thin.a lib.o",
+    "objcopy -O pe-x86-64 lib.o small.obj",
+];
+
+pub fn run(seconds: u32, only: Option<&str>) -> Result<()> {
+    crate::setup::all()?;
+    provide(Tool::Fuzz, VERSION, |folder| {
+        cargo()
+            .args(["install", "--quiet", "--debug", "cargo-fuzz", "--version", VERSION, "--root"])
+            .arg(folder)
+            .run()
+    })?;
+    let scratch = tempfile::tempdir()?;
+    let fixtures = "crates/warplink/tests/dlink/fixtures";
+    for (folder, name) in [
+        (fixtures, "callees.cu"),
+        (fixtures, "features.cuh"),
+        ("examples/saxpy", "kernel.ll"),
+        ("crates/warplink/tests/numba/devfn_debug", "1.ll"),
+        ("gpu/ir", "warp.ll"),
+    ] {
+        fs::copy(root().join(folder).join(name), scratch.path().join(name))?;
+    }
+    fs::write(scratch.path().join("lib.rs"), "#![no_std]\n#[no_mangle]\npub fn f() {}\n")?;
+    for step in STEPS {
+        let (program, arguments) = step.split_once(' ').unwrap_or((step, ""));
+        let program =
+            if program == "nvcc" { Tool::Cuda13.home().join("bin/nvcc") } else { program.into() };
+        Command::new(program).current_dir(&scratch).args(arguments.split(' ')).run()?;
+    }
+    for (target, seeds) in TARGETS.iter().filter(|target| only.is_none_or(|only| only == target.0))
+    {
+        let corpus = root().join("fuzz/corpus").join(target);
+        fs::create_dir_all(&corpus)?;
+        seeds.iter().try_for_each(|seed| {
+            fs::copy(scratch.path().join(seed), corpus.join(seed)).map(drop)
+        })?;
+        // The readers have no unsafe code for a sanitizer to watch.
+        Command::new(Tool::Fuzz.home().join("bin/cargo-fuzz"))
+            .current_dir(root())
+            .args([
+                "run",
+                "--sanitizer=none",
+                target,
+                "--",
+                "-timeout=5",
+                "-malloc_limit_mb=256",
+                "-verbosity=0",
+                "-print_final_stats=1",
+            ])
+            .arg(format!("-max_total_time={seconds}"))
+            .run()?;
+    }
+    Ok(())
+}
