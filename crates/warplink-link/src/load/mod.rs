@@ -28,7 +28,7 @@ impl Bytes {
     pub fn open(path: &Path) -> Result<Bytes, Diagnostic> {
         let open = || {
             let mut file = std::fs::File::open(path)?;
-            if file.metadata()?.is_file() {
+            if file.metadata().is_ok_and(|file| file.is_file() && file.len() > 256 << 10) {
                 // SAFETY: another process may change the file, as with any linker. What is read is
                 // checked as untrusted, and a fault on a cut file comes before any output is written.
                 #[allow(unsafe_code)]
@@ -36,7 +36,7 @@ impl Bytes {
                     return Ok(Bytes::Mapped(map));
                 }
             }
-            // A pipe. The limit is for devices that never end.
+            // A small file, or a pipe. The limit is for devices that never end.
             let mut bytes = Vec::new();
             match (&mut file).take(1 << 30).read_to_end(&mut bytes)? < 1 << 30 {
                 true => Ok(Bytes::Read(bytes)),
@@ -77,6 +77,17 @@ impl File {
             }
         }
         Ok(File { path, whole_archive: input.whole_archive, bytes, outside })
+    }
+
+    /// Reads the file in place of mapping it, so that a change to it can neither end this process
+    /// nor get between a cache's key and its result. A very large library stays mapped.
+    pub fn hold(&mut self) -> Result<(), Diagnostic> {
+        if matches!(&self.bytes, Bytes::Mapped(map) if map.len() <= 64 << 20) {
+            let bytes = std::fs::read(&self.path);
+            self.bytes =
+                Bytes::Read(bytes.map_err(|error| Diagnostic::io("read", &self.path, &error))?);
+        }
+        Ok(())
     }
 
     /// The members that may hold code, each with its bytes.

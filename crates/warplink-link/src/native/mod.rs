@@ -59,6 +59,7 @@ pub fn link(
     mut files: Vec<File>,
 ) -> Result<Linked, Diagnostics> {
     let mut stopwatch = Stopwatch::start();
+    files.iter_mut().try_for_each(File::hold)?;
     let mut request = request.clone();
     if let Some(runtime) = device_runtime(session, &request) {
         files.push(File::open(&runtime)?);

@@ -149,12 +149,12 @@ fn concurrent_and_killed_links_do_each_other_no_harm() {
         command.env("WARPLINK_CACHE_SIZE", "12K").stderr(Stdio::null()).spawn().unwrap()
     };
     let (mut killed, mut spared): (Vec<_>, Vec<_>) =
-        (0..8).map(|number| (number, start(number))).partition(|(number, _)| number % 2 == 0);
+        (0..16).map(|number| (number, start(number))).partition(|(number, _)| number % 4 == 0);
     for (_, child) in &mut killed {
         std::thread::sleep(std::time::Duration::from_millis(150));
         child.kill().and(child.wait()).unwrap();
     }
-    spared.push((9, start(9)));
+    spared.push((16, start(16)));
     for (number, mut child) in spared {
         assert!(child.wait().unwrap().success());
         assert_eq!(sandbox.text(&format!("{number}.ptx")), sandbox.text("expected.ptx"));

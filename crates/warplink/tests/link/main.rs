@@ -7,6 +7,7 @@ mod backends;
 mod cache;
 mod command;
 mod debug;
+mod faults;
 mod inputs;
 mod random;
 mod rustc;
