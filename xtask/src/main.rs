@@ -2,6 +2,8 @@
 
 mod build;
 mod check;
+mod dlink;
+mod fuzz;
 mod link;
 mod process;
 mod python;
@@ -18,6 +20,22 @@ enum Task {
     Setup,
     /// Time links against llvm-bitcode-linker's sequence (about 10 minutes)
     Bench,
+    /// Time device links against `nvcc -dlink`
+    BenchDlink {
+        /// Only compile the inputs, which are kept
+        #[arg(long)]
+        compile: bool,
+    },
+    /// Bundle device-linked programs that check their own results on a GPU
+    GpuDlink,
+    /// Fuzz the readers
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 300)]
+        seconds: u32,
+        /// One target [default: all]
+        target: Option<String>,
+    },
     /// Bundle linked kernels with a runner that checks them against the CPU, and run it
     Gpu {
         /// Also time the kernels against the stock sequence's and nvcc's
@@ -65,6 +83,9 @@ fn main() -> Result<()> {
     }
     match Task::parse() {
         Task::Bench => link::bench::run(),
+        Task::BenchDlink { compile } => dlink::bench::run(compile),
+        Task::GpuDlink => dlink::gpu::run(),
+        Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Gpu { time } => link::gpu::run(time),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),

@@ -1,5 +1,6 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
+pub mod cmake;
 mod device;
 pub mod windows;
 
@@ -17,6 +18,14 @@ pub fn root() -> &'static Path {
 pub enum Tool {
     /// CUDA 13.0 from NVIDIA's wheels.
     Cuda13,
+    /// The programs that clang's offloading driver runs. They need the libraries of `Clang`.
+    ClangTools,
+    /// cargo-fuzz, for `cargo xtask fuzz` alone.
+    Fuzz,
+    /// CMake and Ninja.
+    Cmake,
+    /// NVSHMEM, for its archive of relocatable device code.
+    Nvshmem,
     /// ptxas and libNVVM of CUDA 12.
     Cuda12,
     /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
@@ -57,6 +66,8 @@ impl Tool {
         match self {
             Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
+            Tool::Cmake | Tool::Fuzz | Tool::ClangTools => self.folder(),
+            Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12
             | Tool::Wheels

@@ -172,10 +172,7 @@ impl<'a> Native<'a> {
 }
 
 /// Applies what depends on all the inputs together.
-pub fn settle(
-    sources: &mut Vec<Source<'_>>,
-    is_drop_in: bool,
-) -> std::result::Result<(), Diagnostics> {
+pub fn settle(sources: &mut Vec<Source<'_>>, is_drop_in: bool) -> Diagnostics {
     // An object may be given both by itself and in an archive.
     let mut seen = HashSet::new();
     sources.retain(|source| {
@@ -197,7 +194,7 @@ pub fn settle(
             };
             reported.insert(source.position).then(|| wrong_target(&source.place, what))
         });
-        return problems.collect::<Diagnostics>().checkpoint();
+        return problems.collect();
     }
     // A static library may bring the result of its own device link.
     let objects = natives().filter_map(|(_, native)| native.host.as_ref());
@@ -211,5 +208,5 @@ pub fn settle(
             native.ids.clear();
         }
     }
-    Ok(())
+    Diagnostics::default()
 }
