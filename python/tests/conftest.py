@@ -24,7 +24,12 @@ define void @k(i32* %p) {
 HELPER = b"define i32 @twice(i32 %x) {\n  %r = mul i32 %x, 2\n  ret i32 %r\n}\n"
 
 
-def skip(reason):
+def pinned(name):
+    """A path that `cargo xtask test-python` provides."""
+    path = os.environ.get(f"WARPLINK_TEST_{name}")
+    if path and Path(path).exists():
+        return path
+    reason = f"the {name.lower()} of `cargo xtask test-python` is missing"
     if os.environ.get("CI"):
         pytest.fail(f"a test cannot skip in CI: {reason}")
     pytest.skip(reason)

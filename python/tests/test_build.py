@@ -2,11 +2,12 @@
 
 import inspect
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import tvm_ffi.cpp
-from conftest import interrupt, skip
+from conftest import interrupt, pinned
 
 import warplink
 
@@ -45,6 +46,18 @@ def test_a_build_sees_the_folder_and_environment_of_the_moment(monkeypatch):
         assert (kernel.name, kernel.arch) == (folder, "sm_" + arch.replace(".", ""))
 
 
+def test_a_crate_becomes_ptx(monkeypatch):
+    flags = f"--sysroot={pinned('SYSROOT')}"
+    monkeypatch.setenv("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS", flags)
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    for name in ("RUSTFLAGS", "CARGO_TARGET_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    example = Path(__file__).parents[2] / "examples/rust-host/kernels"
+    shutil.copytree(example, "kernels", ignore=shutil.ignore_patterns("target"))
+    built = warplink.build("kernels", arch="sm_80")
+    assert ".target sm_80" in built.text and ".entry saxpy" in built.text
+
+
 def test_ctrl_c_stops_the_compiler():
     source = b"#include <thrust/sort.h>\n__global__ void k() {}"
     interrupt(lambda: warplink.build(source, output="k.so", arch="sm_90"), "nvcc")
@@ -61,8 +74,7 @@ def test_the_arguments_are_tvm_ffis(name):
 
 
 def test_an_edited_header_gives_new_code_in_the_same_process(monkeypatch):
-    clang = os.environ.get("WARPLINK_TEST_CLANG", "")
-    monkeypatch.setenv("WARPLINK_CLANG", clang if Path(clang).is_file() else skip("no clang"))
+    monkeypatch.setenv("WARPLINK_CLANG", pinned("CLANG"))
     header = Path("my headers/value.h").absolute()
     header.parent.mkdir()
 

@@ -7,14 +7,12 @@ import venv
 import zipfile
 
 import pytest
-from conftest import HELPER, KERNEL, skip
+from conftest import HELPER, KERNEL, pinned
 
 
 @pytest.fixture
 def wheel():
-    return os.environ.get("WARPLINK_TEST_WHEEL") or skip(
-        "`cargo xtask test-python` makes the wheel"
-    )
+    return pinned("WHEEL")
 
 
 def run(*command):

@@ -25,9 +25,9 @@ pub fn load_llvm(options: &[String]) -> Result<LoadedLlvm, Diagnostic> {
     let missing =
         |headline: String| Diagnostic::error(codes::MISSING_TOOL, headline).help(LLVM_HELP);
     let Some(path) = found else {
-        return Err(passed_over
-            .into_iter()
-            .fold(missing(format!("LLVM is needed, but {reason}")), Diagnostic::note));
+        let problem = missing(format!("LLVM is needed, but {reason}"))
+            .help("for IR in LLVM 7's dialect, `--backend nvvm` needs none");
+        return Err(passed_over.into_iter().fold(problem, Diagnostic::note));
     };
     let llvm = Llvm::load(&path, options).map_err(|error| {
         missing(format!("cannot use `{}` as LLVM: {error}", path.display()))

@@ -42,6 +42,10 @@ pub fn set_up() -> Result<()> {
 
 fn tool(name: &str) -> Command {
     let mut command = Command::new(Tool::Python.home().join("bin").join(name));
+    // Set-up compiles no bytecode, and without it every import of Numba takes seconds.
+    command
+        .env_remove("PYTHONDONTWRITEBYTECODE")
+        .env("WARPLINK_TEST_SYSROOT", Tool::Sysroot.home());
     command.current_dir(root()).env("WARPLINK_TEST_CLANG", warplink_testkit::clang());
     command
 }
