@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::Target;
+use warplink_toolchain::env;
 
 use crate::quoting::{absolute, split_list};
 use crate::{BuildRequest, Compiler, Cudart, targets};
@@ -64,6 +65,13 @@ impl<'a> Words<'a> {
         Some(value)
     }
 
+    /// The next two words, if the first hands the second to another tool, as `-Xclang` does.
+    pub fn forwarded(&mut self) -> Option<&'a [String]> {
+        let is_prefix =
+            |word: &String| (word.starts_with("-X") && !word.contains('=')) || word == "-mllvm";
+        self.0.first().filter(|word| is_prefix(word)).and_then(|_| self.0.split_off(..2))
+    }
+
     pub fn switch(&mut self, names: &[&str]) -> bool {
         let is_named = self.0.first().is_some_and(|word| names.contains(&word.as_str()));
         is_named && self.any().is_some()
@@ -78,10 +86,9 @@ impl Preprocessor {
         } else if let Some(folder) = words.value(&["-isystem", "--system-include"]) {
             self.system_folders.push(absolute(Path::new(folder))?);
         } else if let Some(definition) = words.value(&["-D", "--define-macro"]) {
-            self.define(definition)?;
+            self.set_macro("-D", definition)?;
         } else if let Some(name) = words.value(&["-U", "--undefine-macro"]) {
-            self.forget(name);
-            self.macros.push(format!("-U{name}"));
+            self.set_macro("-U", name)?;
         } else if let Some(header) = words.value(&["-include", "--pre-include"]) {
             let path = Path::new(header);
             self.forced_headers.push(if path.is_file() { absolute(path)? } else { header.into() });
@@ -91,7 +98,7 @@ impl Preprocessor {
         Ok(true)
     }
 
-    fn define(&mut self, definition: &str) -> Result<(), Diagnostic> {
+    fn set_macro(&mut self, flag: &str, definition: &str) -> Result<(), Diagnostic> {
         let name = macro_name(definition);
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c == '_' || c.is_alphanumeric());
@@ -100,13 +107,17 @@ impl Preprocessor {
                 "`{definition}` is not a macro's NAME or NAME=VALUE on one line"
             )));
         }
-        self.forget(name);
-        self.macros.push(format!("-D{definition}"));
+        self.macros.retain(|known| macro_name(&known[2..]) != name);
+        self.macros.push(format!("{flag}{definition}"));
         Ok(())
     }
 
-    fn forget(&mut self, name: &str) {
-        self.macros.retain(|flag| !(flag.starts_with("-D") && macro_name(&flag[2..]) == name));
+    /// The user's folders of headers, with those that compilers take from the environment.
+    pub fn search_path(&self) -> Vec<String> {
+        let inherited =
+            [env::CPATH, env::CPLUS_INCLUDE_PATH].into_iter().flat_map(env::Variable::paths);
+        let own = self.folders.iter().chain(&self.system_folders).cloned();
+        own.chain(inherited.filter_map(|folder| folder.to_str().map(String::from))).collect()
     }
 
     /// As gcc and clang take them, and MSVC too but for the last two kinds.
@@ -162,7 +173,7 @@ impl Settings {
         let folders = request.include_folders.iter().map(|folder| absolute(folder));
         let folders = folders.collect::<Result<_, _>>()?;
         let mut common = Preprocessor { folders, ..Preprocessor::default() };
-        request.defines.iter().try_for_each(|definition| common.define(definition))?;
+        request.defines.iter().try_for_each(|definition| common.set_macro("-D", definition))?;
         let mut settings = Settings {
             rdc: request.rdc,
             cudart: request.cudart,
@@ -227,6 +238,8 @@ impl Settings {
             } else if let Some(list) = words.value(&["-Xptxas", "--ptxas-options"]) {
                 // Joined, so that a value such as `-O1` is not taken for a flag of nvcc's.
                 self.cuda_flags.push(format!("-Xptxas={list}"));
+            } else if let Some(pair) = words.forwarded() {
+                self.cuda_flags.extend_from_slice(pair);
             } else if let Some(flag) = words.any() {
                 // nvcc would take MSVC's `/O2` for a file.
                 let is_msvcs =
@@ -262,7 +275,9 @@ fn sift(flags: &[String], preprocessor: &mut Preprocessor) -> Result<Vec<String>
     let flags: Vec<String> = flags.iter().map(dashed).collect();
     let (mut words, mut rest) = (Words(&flags), Vec::new());
     while !words.0.is_empty() {
-        if !preprocessor.take(&mut words)? {
+        if let Some(pair) = words.forwarded() {
+            rest.extend_from_slice(pair);
+        } else if !preprocessor.take(&mut words)? {
             rest.extend(words.any().filter(|flag| !flag.is_empty()).cloned());
         }
     }

@@ -9,13 +9,13 @@ mod request;
 mod run;
 mod sources;
 mod targets;
-mod tools;
+pub mod tools;
 mod worker;
 
 use std::path::PathBuf;
 
 use serde::Serialize;
-use warplink_diagnostic::Diagnostics;
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_link::Session;
 use warplink_target::Target;
 
@@ -59,14 +59,28 @@ pub fn plan(session: &Session, request: &BuildRequest) -> Result<Plan, Diagnosti
 /// Builds the request's sources into one library, object, or module of device code.
 pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnostics> {
     let (sources, mut settings) = read(request)?;
-    loop {
-        let plan = plan::make(session, request, &settings, &sources)?;
-        match run::run(session, request, plan) {
-            Ok(built) => return Ok(built),
-            Err(Stop::NeedsRdc(_)) if !settings.rdc => settings.rdc = true,
-            Err(Stop::NeedsRdc(problems) | Stop::Failed(problems)) => return Err(problems),
+    let attempt = |settings: &Settings| {
+        run::run(session, request, plan::make(session, request, settings, &sources)?)
+    };
+    let outcome = match attempt(&settings) {
+        Err(Stop::NeedsRdc(problems)) if !settings.rdc => {
+            settings.rdc = true;
+            attempt(&settings).map(|mut built| {
+                built.warnings.push(made_relocatable(problems));
+                built
+            })
         }
-    }
+        outcome => outcome,
+    };
+    outcome.map_err(|(Stop::NeedsRdc(problems) | Stop::Failed(problems))| problems)
+}
+
+/// `problems` are what the compilers said of the first attempt.
+fn made_relocatable(problems: Diagnostics) -> Diagnostic {
+    let headline = "the device code needs a link, so it was compiled again as relocatable";
+    let places = problems.into_iter().filter_map(|problem| problem.places.into_iter().next());
+    (places.fold(Diagnostic::warning(codes::NEEDS_RDC, headline), Diagnostic::at))
+        .help("add `--rdc`, which saves the first attempt")
 }
 
 fn read(request: &BuildRequest) -> Result<(Vec<sources::Unit>, Settings), Diagnostics> {

@@ -13,6 +13,7 @@ use warplink_target::Arch;
 use super::{
     Action, Content, GeneratedFile, Listing, Planner, Step, files_named, host, strings, translate,
 };
+use crate::flags::Words;
 use crate::quoting::{self, unicode};
 use crate::sources::Unit;
 use crate::{Product, tools};
@@ -109,7 +110,9 @@ impl Planner<'_> {
         ]);
 
         let mut preprocessor = settings.cuda_preprocessor.clone();
-        preprocessor.system_folders.extend(self.toolkit_headers()?.into_iter().skip(1));
+        preprocessor
+            .system_folders
+            .extend(self.toolkit_headers()?.into_iter().filter(|folder| folder.ends_with("cccl")));
         flags.extend(preprocessor.flags());
         // clang includes this header of cuRAND's only to work round it, and pip's toolkit lacks it.
         let curand = "curand_mtgp32_kernel.h";
@@ -120,15 +123,21 @@ impl Planner<'_> {
             flags.extend(["-idirafter".into(), folder]);
         }
         let own = [&settings.host_flags[..], &translate::for_clang(&settings.cuda_flags)].concat();
-        // clang's level is ptxas's too, and nvcc's device code gets the highest.
-        let has_level = own.iter().any(|flag| flag.starts_with("-O"));
-        flags.extend(
-            (!has_level && !archs.is_empty())
-                .then(|| strings(["-Xarch_device", "-O3", "-Xarch_host", "-O2"]))
-                .into_iter()
-                .flatten(),
-        );
-        flags.extend(host::flags(&own, false));
+        // As with nvcc, `-O` is about host code alone.
+        flags.extend(strings(["-Xarch_device", "-O3"]));
+        let all = host::flags(&own, true);
+        let mut words = Words(&all);
+        while !words.0.is_empty() {
+            match (words.forwarded(), words.0.first()) {
+                (Some(pair), _) => flags.extend_from_slice(pair),
+                (None, next) => {
+                    flags.extend(
+                        next.filter(|flag| flag.starts_with("-O")).map(|_| "-Xarch_host".into()),
+                    );
+                    flags.extend(words.any().cloned());
+                }
+            }
+        }
 
         step.reads.extend(files_named(&own));
         let libdevice = cuda.and_then(|cuda| cuda.libdevice.as_deref());
@@ -150,8 +159,7 @@ impl Planner<'_> {
         let name = if side == "host" { "the host".into() } else { arch.to_string() };
         let output = self.in_work(&format!("{:.12}.{side}.{arch}.pch", Digest::of(&text)));
         let mut step = Step::new(format!("precompile headers for {name}"), output);
-        let preprocessor = &self.settings.cuda_preprocessor;
-        step.search = [&preprocessor.folders[..], &preprocessor.system_folders].concat();
+        step.search = self.settings.cuda_preprocessor.search_path();
         step.aliases.extend(preamble.aliases(unit.shown()));
         let (clang, mut arguments) = self.clang_flags(&mut step, &[arch])?;
         let header = self.generate(&mut step, "h", text);

@@ -23,7 +23,9 @@ pub fn flags(own: &[String], optimizes: bool) -> Vec<String> {
         false => &[("-O2", &["O"]), ("-fPIC", &["fPIC"])],
     };
     let is_replaced = |starts: &[&str]| {
-        let mut names = own.iter().filter_map(|flag| flag.strip_prefix(['-', '/']));
+        let is_forwarded = |index: usize| index > 0 && own[index - 1].starts_with("-X");
+        let direct = own.iter().enumerate().filter(|(index, _)| !is_forwarded(*index));
+        let mut names = direct.filter_map(|(_, flag)| flag.strip_prefix(['-', '/']));
         names.any(|name| starts.iter().any(|start| name.starts_with(start)))
     };
     let kept =

@@ -2,6 +2,7 @@
 
 mod clang;
 mod host;
+mod libraries;
 mod link;
 mod nvcc;
 mod nvrtc;
@@ -72,7 +73,7 @@ pub fn make(
                 _ => Some(planner.host_object(unit, &host)?),
             });
         }
-        planner.link(&host, &objects, units)?;
+        planner.link(&host, objects, units)?;
     } else {
         planner.device_code(units)?;
     }
@@ -166,10 +167,7 @@ impl Planner<'_> {
         step.source = Some(unit.shown().into());
         step.source_digest = Some(Digest::of(&unit.bytes));
         step.reads.extend(unit.path.clone());
-        let inherited =
-            [env::CPATH, env::CPLUS_INCLUDE_PATH].into_iter().flat_map(env::Variable::paths);
-        step.search = [&preprocessor.folders[..], &preprocessor.system_folders].concat();
-        step.search.extend(inherited.filter_map(|folder| unicode(&folder).ok()));
+        step.search = preprocessor.search_path();
         step.search.extend(folder_of(unit));
         step
     }
@@ -234,11 +232,7 @@ impl Planner<'_> {
             });
         }
         if self.settings.rdc {
-            let inputs = modules.iter().map(|index| self.steps[*index].output.clone()).collect();
-            let output = self.in_work(&format!("linked.{}", product.extension()));
-            let mut step = Step::new("link device code".into(), output);
-            step.needs = modules;
-            self.device_link(step, inputs, product, Vec::new())?;
+            self.device_link(modules, Vec::new(), product)?;
         }
         Ok(())
     }

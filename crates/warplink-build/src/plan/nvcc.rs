@@ -120,7 +120,9 @@ impl Planner<'_> {
         let mut header = String::new();
         for flag in &preprocessor.macros {
             match flag[2..].split_once('=').unwrap_or((&flag[2..], "1")) {
-                _ if is_plain(flag) && !flag.contains('\\') => arguments.push(flag.clone()),
+                _ if flag.starts_with("-U") || (is_plain(flag) && !flag.contains('\\')) => {
+                    arguments.push(flag.clone())
+                }
                 (name, value) => header += &format!("#define {name} {value}\n\n"),
             }
         }

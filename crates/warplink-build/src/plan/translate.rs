@@ -18,7 +18,13 @@ const NEEDLESS: &[&str] = &[
 fn each(flags: &[String], spell: impl Fn(&str, &str, &str) -> Vec<String>) -> Vec<String> {
     let (mut words, mut spelled) = (Words(flags), Vec::new());
     while !words.0.is_empty() {
-        if words.value(&["-t", "--threads"]).is_some() {
+        let before = words.0;
+        if words.value(&["-t", "--threads"]).is_some_and(|count| count.parse::<u32>().is_ok()) {
+            continue;
+        }
+        words.0 = before;
+        if let Some(pair) = words.forwarded() {
+            spelled.extend_from_slice(pair);
         } else if let Some(count) = words.value(&["-maxrregcount", "--maxrregcount"]) {
             spelled.extend(spell(&format!("--maxrregcount={count}"), "maxrregcount", count));
         } else if let Some(flag) = words.any() {
@@ -46,7 +52,9 @@ pub fn for_clang(flags: &[String]) -> Vec<String> {
             ("ftz", "true") => &["-fgpu-flush-denormals-to-zero"],
             ("fmad", "false") => &["-ffp-contract=off", "-Xcuda-ptxas", "--fmad=false"],
             ("lineinfo" | "generate-line-info", _) => &["-gline-tables-only"],
-            ("G" | "device-debug", _) => &["-g", "--cuda-noopt-device-debug"],
+            ("G" | "device-debug", _) => {
+                &["-g", "-Xarch_device", "-O0", "--cuda-noopt-device-debug"]
+            }
             _ => &[flag],
         };
         words.iter().map(|word| (*word).to_owned()).collect()

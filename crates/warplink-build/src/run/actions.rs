@@ -183,7 +183,8 @@ impl<'a> Workshop<'a> {
             if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
                 finding.severity = Severity::Warning;
             }
-            findings.push(finding);
+            // Whoever names only a virtual architecture has asked for that.
+            findings.extend(Some(finding).filter(|finding| finding.code != codes::NEEDS_JIT));
         }
         findings.checkpoint()?;
         Ok(findings)

@@ -103,10 +103,10 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Flags for the tools (each overrides the defaults)")]
 struct Flags {
-    /// The optimization level [default: 2 for host code, 3 for device code]
+    /// The optimization level of host code [default: 2]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(0..=3))]
     level: Option<u8>,
-    /// Debug info for host and device code, which is then not optimized
+    /// Debug info; device code is then not optimized
     #[arg(short = 'g')]
     debug: bool,
     /// Source lines for device code, for profilers

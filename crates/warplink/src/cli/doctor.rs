@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use warplink::{Diagnostics, Session};
+use warplink::{Diagnostic, Diagnostics, Session};
+use warplink_build::tools;
 use warplink_diagnostic::printable;
-use warplink_toolchain::{find_cuda, find_llvm, installed_gpus, ptxas_version};
+use warplink_toolchain::{
+    Cuda, HostCompiler, Kit, find_cuda, find_llvm, find_nvrtc, installed_gpus, ptxas_version,
+};
 
 use super::Report;
 
@@ -67,6 +70,24 @@ impl Tool {
     }
 }
 
+/// The compilers of `build`.
+fn compilers(cuda: Option<&Cuda>) -> [Tool; 4] {
+    let (session, kit) = (Session::new(), cuda.map(Kit::of));
+    let nvrtc = find_nvrtc(kit.as_ref());
+    let chosen = |name, needed_for, outcome: Result<HostCompiler, Diagnostic>| match outcome {
+        Ok(found) => Tool::new(name, needed_for, Some(&found.program))
+            .loaded(Ok(format!("{} {}", found.family, found.version))),
+        Err(problem) => Tool::new(name, needed_for, None).searched(problem.message, problem.notes),
+    };
+    [
+        Tool::new("nvcc", "build", kit.as_ref().and_then(|kit| kit.nvcc.as_ref())),
+        chosen("C++", "build", tools::host(&session, None, kit.as_ref().map(Kit::limits))),
+        chosen("clang", "build --compiler clang", tools::clang(&session)),
+        Tool::new("NVRTC", "build --compiler nvrtc", nvrtc.found.as_ref())
+            .searched(nvrtc.reason, nvrtc.passed_over),
+    ]
+}
+
 /// A missing tool is no failure: most jobs need only some.
 pub fn run(report: &Report) -> Result<(), Diagnostics> {
     let (llvm, search, described) =
@@ -93,6 +114,7 @@ pub fn run(report: &Report) -> Result<(), Diagnostics> {
             Tool::new("libdevice", "__nv_ functions", cuda.libdevice.as_ref()),
         ]);
     }
+    tools.extend(compilers(search.found.as_ref()));
     let gpus = installed_gpus()
         .map(|archs| archs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
     tools.push(Tool::new("GPU", "--arch native", None).loaded(gpus));

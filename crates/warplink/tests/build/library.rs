@@ -97,6 +97,7 @@ fn device_code_is_linked_when_it_needs_that() {
         sandbox.run("check k.so --gpu sm_90").ok();
         assert_steps(&steps_run(&mut sandbox.builder(&line)), &[]);
     }
+    sandbox.build("caller.cu callee.cu --arch 90 -o k.so").ok().says("warning[needs-rdc]");
     let ran = sandbox.build("caller.cu --arch 90 -o k.so").fails("undefined-symbol");
     ran.says("`twice(int)`").says("caller.cu");
 

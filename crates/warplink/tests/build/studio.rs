@@ -141,7 +141,8 @@ impl Studio {
         } else {
             let version = program.split('/').find_map(|part| part.strip_prefix("14.")).unwrap();
             let mut cl = Command::new(clang());
-            cl.env("CL", implied);
+            // To clang on Linux, `#include "Z:/a"` is relative.
+            cl.env("CL", implied).arg("-imsvc.");
             cl.args(["--driver-mode=cl", "--target=x86_64-pc-windows-msvc", "-w", "-nobuiltininc"]);
             cl.arg(format!("-fms-compatibility-version=19.{version}"));
             cl.args(
@@ -156,7 +157,8 @@ impl Studio {
             cl
         };
         let output = command.args(passed).current_dir(&relay).output().unwrap();
-        fs::write(call.with_extension("out"), output.stdout).unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout).replace("./Z:/", "Z:/");
+        fs::write(call.with_extension("out"), printed).unwrap();
         fs::write(call.with_extension("err"), output.stderr).unwrap();
         fs::write(call, if output.status.success() { "ok" } else { "failed" }).unwrap();
         fs::rename(call, call.with_extension("done")).unwrap();

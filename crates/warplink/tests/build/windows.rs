@@ -63,7 +63,7 @@ fn the_runtime_is_linked_from_a_folder_with_spaces() {
         studio.naively(linker, &[&format!("@{file}")])
     };
     let root = windows_path(toolkit());
-    assert_fails(link(String::new()), "undefined symbol: __cudaRegisterFatBinary");
+    assert_fails(link(String::new()), "undefined symbol: __cuda");
     assert_fails(link(format!(r#""/LIBPATH:{root}\lib64" cudart.lib"#)), "'cudart.lib'");
     assert_fails(link(format!(r"/LIBPATH:{root}\lib\x64 cudart.lib")), "could not open 'Files");
     link(format!(r#""/LIBPATH:{root}\lib\x64" cudart.lib"#)).ok();

@@ -16,13 +16,15 @@ typedef long clock_t;
 typedef struct _iobuf FILE;
 
 #ifdef __cplusplus
-extern "C" int atexit(void (*)(void));
-extern "C" void exit(int);
-extern "C" unsigned short _byteswap_ushort(unsigned short);
-extern "C" unsigned long _byteswap_ulong(unsigned long);
-extern "C" unsigned long long _byteswap_uint64(unsigned long long);
-extern "C" double _j0(double), _j1(double), _jn(int, double);
-extern "C" double _y0(double), _y1(double), _yn(int, double);
+extern "C" {
+int atexit(void (*)(void));
+void exit(int);
+unsigned short _byteswap_ushort(unsigned short);
+unsigned long _byteswap_ulong(unsigned long);
+unsigned long long _byteswap_uint64(unsigned long long);
+double _j0(double), _j1(double), _jn(int, double), _y0(double), _y1(double), _yn(int, double);
+}
+
 template <class T> bool isinf(T) throw();
 template <class T> bool isnan(T) throw();
 template <class T> bool isfinite(T) throw();

@@ -12,7 +12,7 @@ use crate::process::Run;
 
 const HEADERS: &str = "assert.h cmath corecrt.h crtdefs.h cstdarg cstdlib cstring ctype.h limits.h \
     math.h new stddef.h stdio.h stdlib.h string.h time.h utility";
-const LIBRARIES: &str = "OLDNAMES uuid kernel32 Advapi32 Shell32";
+const LIBRARIES: &str = "OLDNAMES oldnames uuid kernel32 Advapi32 Shell32";
 
 fn place(path: &Path) -> Result<&Path> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
@@ -21,8 +21,7 @@ fn place(path: &Path) -> Result<&Path> {
 
 /// `parts` has the helpers, built.
 pub fn install(parts: &Path, drive: &Path) -> Result<()> {
-    let imports =
-        ["ucrt", "vcruntime140_app", "kernel32"].map(|name| format!("{MINGW}/lib/lib{name}.a"));
+    let imports = ["ucrt", "mingwex", "kernel32"].map(|name| format!("{MINGW}/lib/lib{name}.a"));
     Command::new(windows::lld_link())
         .current_dir(parts)
         .args(["/lib", "/out:msvcrt.lib", "runtime.obj", "shim.obj"])
@@ -49,7 +48,11 @@ pub fn install(parts: &Path, drive: &Path) -> Result<()> {
     }
     for name in LIBRARIES.split_whitespace() {
         let library = sdk.join("lib").join(SDK_VERSION).join(format!("ucrt/x64/{name}.lib"));
-        let real = if name == "OLDNAMES" { "moldname".into() } else { name.to_lowercase() };
+        let real = if name.eq_ignore_ascii_case("oldnames") {
+            "moldname".into()
+        } else {
+            name.to_lowercase()
+        };
         symlink(format!("{MINGW}/lib/lib{real}.a"), place(&library)?)?;
     }
     windows::wine("reg")
