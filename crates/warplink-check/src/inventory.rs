@@ -72,6 +72,13 @@ pub struct Registered {
 }
 
 impl Registered {
+    /// With nothing known of the images.
+    pub fn named(kernels: &[&str], variables: &[&str]) -> Registered {
+        let [kernels, variables] =
+            [kernels, variables].map(|names| names.iter().map(|n| hash(n.as_bytes())).collect());
+        Registered { kernels, variables, ..Registered::default() }
+    }
+
     pub fn is_kernel(&self, name: &[u8]) -> bool {
         self.kernels.contains(&hash(name))
     }

@@ -11,6 +11,8 @@ mod inspect;
 mod inventory;
 mod isolate;
 mod loader;
+#[doc(hidden)]
+pub mod observed;
 mod output;
 mod symbols;
 

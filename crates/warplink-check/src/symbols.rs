@@ -53,6 +53,11 @@ fn contains(name: &[u8], part: &str) -> bool {
 }
 
 impl SymbolClass {
+    /// Whether what is said of a crossing of this symbol takes more than the registered names.
+    pub(crate) fn depends_on_images(name: &[u8]) -> bool {
+        name.starts_with(REGISTER_PREFIX) || contains(name, "PtxVersionCacheTag")
+    }
+
     /// The class that the name tells; never `Launcher`. `None` for ordinary data.
     pub(crate) fn of(symbol: &Symbol<'_>, registered: &Registered) -> Option<SymbolClass> {
         let name = symbol.name;

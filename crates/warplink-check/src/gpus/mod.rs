@@ -1,5 +1,6 @@
 //! Which kernels of a file work on which GPU, and the findings that follow.
 
+mod cause;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use warplink_formats::fatbin::Kind;
 use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
 
+pub use cause::Cause;
 use verdict::Machine;
 pub use verdict::{CudaError, Doubt, Failure, Jit, Verdict};
 

@@ -8,6 +8,7 @@ use warplink_formats::host::{Binding, Symbol, System};
 use crate::finding::{Finding, examples};
 use crate::input::damaged;
 use crate::loader::{Id, Module, Process, World, runtime_major};
+use crate::observed;
 use crate::symbols::{Reach, SymbolClass};
 
 /// The symbols of one library, by index, that bind to another.
@@ -24,10 +25,31 @@ pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
         return findings;
     }
     for ((loser, winner), crossing) in crossings(world, process) {
-        let pair = Pair { world, loser, winner, given: crossing.given };
-        findings.extend(pair.findings(&crossing.symbols));
+        let pair = Pair { world, loser, winner };
+        for (class, symbols, diagnostic) in pair.harmful(&crossing.symbols) {
+            findings.push(pair.finding(diagnostic, class, symbols.len(), crossing.given));
+        }
     }
     findings
+}
+
+/// For symbols that were seen to bind from one module to another.
+pub fn between(
+    world: &World<'_>,
+    loser: Id,
+    winner: Id,
+    symbols: &[&str],
+) -> Vec<observed::Crossing> {
+    let names: HashSet<&[u8]> = symbols.iter().map(|symbol| symbol.as_bytes()).collect();
+    let all = world.modules[loser].dynamic.symbols.iter().enumerate();
+    let own = all.filter(|(_, symbol)| symbol.is_exported() && names.contains(symbol.name));
+    let pair = Pair { world, loser, winner };
+    let harmful = pair.harmful(&own.map(|(index, _)| index).collect()).into_iter();
+    let crossing = |(class, symbols, diagnostic): Harm<'_>| {
+        let symbols = symbols.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
+        observed::Crossing { class, symbols, diagnostic }
+    };
+    harmful.map(crossing).collect()
 }
 
 fn crossings(world: &World<'_>, process: &Process) -> BTreeMap<(Id, Id), Crossing> {
@@ -76,8 +98,10 @@ struct Pair<'a, 'w> {
     world: &'a World<'w>,
     loser: Id,
     winner: Id,
-    given: bool,
 }
+
+/// The symbols of one class that matter, and what they do.
+type Harm<'w> = (SymbolClass, Vec<&'w [u8]>, Diagnostic);
 
 impl<'a, 'w> Pair<'a, 'w> {
     fn modules(&self) -> (&'a Module<'w>, &'a Module<'w>) {
@@ -101,19 +125,21 @@ impl<'a, 'w> Pair<'a, 'w> {
         }
     }
 
-    fn findings(&self, indices: &BTreeSet<usize>) -> Vec<Finding> {
+    fn harmful(&self, indices: &BTreeSet<usize>) -> Vec<Harm<'w>> {
         let (loser, _) = self.modules();
-        let mut classes: BTreeMap<SymbolClass, Vec<&Symbol<'_>>> = BTreeMap::new();
+        let mut classes: BTreeMap<SymbolClass, Vec<&Symbol<'w>>> = BTreeMap::new();
         for symbol in indices.iter().map(|index| &loser.dynamic.symbols[*index]) {
             if let Some(class) = SymbolClass::of(symbol, self.world.registered(self.loser)) {
                 classes.entry(class).or_default().push(symbol);
             }
         }
-        let finding = |(class, mut symbols): (SymbolClass, Vec<&Symbol<'_>>)| {
+        let harm = |(class, mut symbols): (SymbolClass, Vec<&Symbol<'w>>)| {
             let diagnostic = self.describe(class, &mut symbols).filter(|_| !symbols.is_empty())?;
-            Some(self.finish(diagnostic, class, &symbols))
+            let names: Vec<&[u8]> = symbols.iter().map(|symbol| symbol.name).collect();
+            let diagnostic = self.finish(diagnostic, class, &names);
+            Some((class, names, diagnostic))
         };
-        classes.into_iter().filter_map(finding).collect()
+        classes.into_iter().filter_map(harm).collect()
     }
 
     /// What this class of crossing does, if anything. Drops the symbols that are harmless.
@@ -194,30 +220,34 @@ impl<'a, 'w> Pair<'a, 'w> {
         })
     }
 
-    fn finish(
-        &self,
-        mut diagnostic: Diagnostic,
-        class: SymbolClass,
-        symbols: &[&Symbol<'_>],
-    ) -> Finding {
+    fn finish(&self, diagnostic: Diagnostic, class: SymbolClass, names: &[&[u8]]) -> Diagnostic {
         let (loser, winner) = self.modules();
-        let names: Vec<&[u8]> = symbols.iter().map(|symbol| symbol.name).collect();
-        diagnostic = diagnostic
-            .at(winner.place.clone().label("its definitions win"))
-            .at(loser.place.clone().label("its own are passed over"))
-            .note(examples(&names, "warplink isolate --dry-run"));
-        if !self.given {
-            diagnostic =
-                diagnostic.note("this holds if they are loaded into one process in that order");
-        } else if loser.is_python_module() && class != SymbolClass::Cache {
-            diagnostic = diagnostic.note("`--load local` checks modules as Python imports them");
-        }
         let which =
             if class == SymbolClass::Cache { "both".into() } else { format!("`{}`", loser.name) };
-        let help = format!(
-            "`warplink isolate` repairs {which}, and with `--print version-script` the build"
-        );
-        Finding::new(diagnostic.help(help), &[&loser.name, &winner.name], names.len())
+        diagnostic
+            .at(winner.place.clone().label("its definitions win"))
+            .at(loser.place.clone().label("its own are passed over"))
+            .note(examples(names, "warplink isolate --dry-run"))
+            .help(format!(
+                "`warplink isolate` repairs {which}, and with `--print version-script` the build"
+            ))
+    }
+
+    /// Adds what the prediction rests on.
+    fn finding(
+        &self,
+        mut found: Diagnostic,
+        class: SymbolClass,
+        count: usize,
+        given: bool,
+    ) -> Finding {
+        let (loser, winner) = self.modules();
+        if !given {
+            found = found.note("this holds if they are loaded into one process in that order");
+        } else if loser.is_python_module() && class != SymbolClass::Cache {
+            found = found.note("`--load local` checks modules as Python imports them");
+        }
+        Finding::new(found, &[&loser.name, &winner.name], count)
     }
 }
 

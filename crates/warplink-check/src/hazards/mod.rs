@@ -9,6 +9,7 @@ mod missing;
 
 use warplink_diagnostic::{Diagnostic, codes};
 
+pub use crossing::between;
 pub use host_link::{LinkInput, host_link};
 
 use crate::finding::Finding;

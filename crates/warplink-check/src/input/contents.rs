@@ -39,7 +39,7 @@ impl Format {
         }
     }
 
-    fn of(bytes: &[u8], name: &str) -> Option<Format> {
+    pub(crate) fn of(bytes: &[u8], name: &str) -> Option<Format> {
         let is_dll = [".dll", ".pyd"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
         match Format::by_magic(bytes) {
             // Two letters are a weak sign, but a DLL that is cut short must not pass unseen.

@@ -7,7 +7,7 @@ mod search;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use typed_arena::Arena;
@@ -86,6 +86,19 @@ impl<'a> World<'a> {
         }
         self.modules.push(module);
         Ok(())
+    }
+
+    /// Adds a file that is known to have been loaded.
+    pub fn add_loaded(
+        &mut self,
+        path: &Path,
+        registered: Option<Registered>,
+    ) -> Result<Id, Diagnostic> {
+        let bytes = self.maps.alloc(input::map(path)?);
+        let mut module = Module::new(Location::Disk(path.into()), None, bytes)?;
+        module.registered = registered.map(Into::into).unwrap_or_default();
+        self.modules.push(module);
+        Ok(self.modules.len() - 1)
     }
 
     /// The module's device code, which for a dependency is read at first use.
