@@ -33,6 +33,13 @@ pub const CUDA_DISABLE_PTX_JIT: Variable = Variable("CUDA_DISABLE_PTX_JIT");
 pub const CUDA_FORCE_PTX_JIT: Variable = Variable("CUDA_FORCE_PTX_JIT");
 pub const SYSTEM_ROOT: Variable = Variable("SystemRoot");
 
+/// The `libcupti.so` for `trace` to use.
+pub const WARPLINK_CUPTI: Variable = Variable("WARPLINK_CUPTI");
+/// These three carry the probe of `trace` into a program.
+pub const CUDA_INJECTION64_PATH: Variable = Variable("CUDA_INJECTION64_PATH");
+pub const GLIBC_TUNABLES: Variable = Variable("GLIBC_TUNABLES");
+pub const LD_AUDIT: Variable = Variable("LD_AUDIT");
+
 impl Variable {
     /// An empty variable counts as unset.
     pub fn get(self) -> Option<OsString> {

@@ -1,6 +1,7 @@
 //! Finds one coherent set of tools, with the reason for each choice.
 
 mod cuda;
+mod cupti;
 mod driver;
 pub mod env;
 mod llvm;
@@ -11,6 +12,7 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 pub use cuda::{Cuda, find_cuda, ptxas_version};
+pub use cupti::find_cuptis;
 pub use driver::installed_gpus;
 pub use llvm::{OLDEST_LLVM, find_llvm};
 

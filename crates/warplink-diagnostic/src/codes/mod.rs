@@ -18,12 +18,14 @@ macro_rules! codes {
 mod check;
 mod general;
 mod link;
+mod trace;
 
 pub use check::*;
 pub use general::*;
 pub use link::*;
+pub use trace::*;
 
-const AREAS: &[&[Code]] = &[check::ALL, general::ALL, link::ALL];
+const AREAS: &[&[Code]] = &[check::ALL, general::ALL, link::ALL, trace::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

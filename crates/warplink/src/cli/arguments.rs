@@ -76,7 +76,12 @@ pub fn split_words(text: &str) -> Vec<OsString> {
 /// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.
 pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
     let mut joined: Vec<OsString> = Vec::new();
-    for word in words {
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        if word == "--" {
+            joined.extend([word].into_iter().chain(words));
+            break;
+        }
         let is_boolean = ["true", "false", "0", "1", "on", "off", "yes", "no"]
             .iter()
             .any(|value| word == *value);
@@ -97,6 +102,7 @@ pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
 
 /// The format to report in when the command line cannot be parsed.
 pub fn message_format(words: &[OsString]) -> MessageFormat {
+    let words = words.split(|word| word == "--").next().unwrap_or_default();
     let is_json = words.iter().any(|word| word == "--message-format=json")
         || words.windows(2).any(|pair| pair[0] == "--message-format" && pair[1] == "json");
     if is_json { MessageFormat::Json } else { MessageFormat::Human }

@@ -12,6 +12,8 @@ mod link_report;
 mod report;
 mod rustc;
 mod table;
+mod trace;
+mod trace_report;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -59,6 +61,8 @@ enum Command {
     Check(check::Args),
     /// Repair a shared library so that it always uses its own device code
     Isolate(isolate::Args),
+    /// Run a program, and show how CUDA started in it and why a launch failed
+    Trace(trace::Args),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
     /// Print a completion script for a shell
@@ -107,6 +111,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Inspect(args) => inspect::run(&args, report),
         Command::Check(args) => check::run(&args, report),
         Command::Isolate(args) => isolate::run(&args, report),
+        Command::Trace(args) => trace::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Completions { shell } => {
             let mut script = Vec::new();

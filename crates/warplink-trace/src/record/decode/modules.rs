@@ -1,0 +1,151 @@
+//! Which fatbin a loaded module came from, and which of its images the driver chose. CUPTI shows
+//! only the resulting machine code.
+
+use std::collections::{HashMap, HashSet};
+
+use warplink_formats::cubin::Cubin;
+use warplink_formats::fatbin::Kind;
+use warplink_target::{Arch, ArchSuffix, Gpu};
+
+use super::process::Process;
+use super::{Decoder, Run};
+use crate::event::{Module, Subject, What};
+use crate::record::log::{self, Record};
+
+impl Decoder<'_> {
+    pub(super) fn module(&mut self, record: &Record<'_>, process: &mut Process) -> What {
+        let [caller, outer, inner, start, size, kernels, ..] = record.words;
+        let known = |word| process.find(word, None).map(|known| known.subject.clone());
+        let loading = process.place(inner).map(|(library, at)| Subject {
+            symbol: None,
+            library: Some(library),
+            fatbin: Some(at),
+        });
+        // With eager loading, the first call loads modules that it has nothing to do with.
+        let names: HashSet<String> = log::strings(record.more).collect();
+        let mut subject = match (known(inner).or(loading), known(outer)) {
+            (Some(inner), _) if inner.fatbin.is_some() => inner,
+            (inner, outer) => {
+                by_kernels(process, &names, outer.as_ref()).or(inner).unwrap_or_default()
+            }
+        };
+        if let Some(outer) = known(outer).filter(|outer| is_in(outer, &subject)) {
+            subject.fill_from(&outer);
+        }
+        subject.library = subject.library.or(process.path(caller));
+        let earlier = process.last_module.insert(record.thread, record.time).unwrap_or(0);
+        What::Module(Box::new(Module {
+            subject,
+            arch: arch(record.text).map(|arch| arch.to_string()),
+            image: None,
+            images: Vec::new(),
+            kernels,
+            size,
+            duration: if start == 0 { 0 } else { record.time.saturating_sub(start.max(earlier)) },
+            jit_duration: None,
+            jit_cached: false,
+        }))
+    }
+}
+
+fn is_in(kernel: &Subject, fatbin: &Subject) -> bool {
+    (&kernel.library, kernel.fatbin) == (&fatbin.library, fatbin.fatbin)
+}
+
+/// The fatbin that has registered most of these kernels, if that is one, or else the one in use.
+fn by_kernels(
+    process: &Process,
+    names: &HashSet<String>,
+    used: Option<&Subject>,
+) -> Option<Subject> {
+    let mut scores = HashMap::new();
+    for subject in process.registered.values().flatten().map(|known| &known.subject) {
+        if subject.symbol.as_ref().is_some_and(|symbol| names.contains(&**symbol)) {
+            *scores.entry((&subject.library, subject.fatbin)).or_insert(0) += 1;
+        }
+    }
+    let most = *scores.values().max().filter(|most| **most >= names.len())?;
+    let best = scores.into_iter().filter(|(_, score)| *score == most);
+    let mut best: Vec<Subject> = best
+        .map(|((library, fatbin), _)| Subject { symbol: None, library: library.clone(), fatbin })
+        .collect();
+    if best.len() > 1 {
+        best.retain(|fatbin| used.is_some_and(|used| is_in(used, fatbin)));
+    }
+    best.pop()
+}
+
+/// From a cubin's ELF header alone.
+fn arch(header: &[u8]) -> Option<Arch> {
+    let mut header: [u8; 64] = header.try_into().ok()?;
+    // With no offsets of its tables, the header is a whole file.
+    header[32..48].fill(0);
+    Some(Cubin::parse(&header).ok()?.arch)
+}
+
+pub fn jit(record: &Record<'_>) -> What {
+    let [start, end, operation, ..] = record.words;
+    // `CUpti_ActivityJitOperationType`
+    let operation = match operation {
+        1 => "cache-load",
+        2 => "cache-store",
+        3 => "compile",
+        _ => "unknown",
+    };
+    What::Jit { operation: operation.into(), duration: end.saturating_sub(start) }
+}
+
+/// Gives each module its share of the JIT compilation, which CUPTI reports later, and its image.
+pub fn choose_images(run: &mut Run<'_>) {
+    let (mut jits, mut forced) = (Vec::new(), HashSet::new());
+    for event in &run.events {
+        match &event.what {
+            What::Jit { operation, duration } if &**operation != "cache-store" => {
+                let middle = event.time.saturating_sub(duration / 2);
+                jits.push((event.pid, middle, *duration, &**operation == "cache-load"));
+            }
+            What::Driver { environment, .. }
+                if environment.iter().any(|v| v == "CUDA_FORCE_PTX_JIT=1") =>
+            {
+                forced.insert(event.pid);
+            }
+            _ => {}
+        }
+    }
+    for event in &mut run.events {
+        let What::Module(module) = &mut event.what else { continue };
+        let span = event.time.saturating_sub(module.duration)..=event.time;
+        let own = jits.extract_if(.., |(pid, time, ..)| *pid == event.pid && span.contains(time));
+        let own: Vec<_> = own.collect();
+        module.jit_duration = own.iter().map(|(.., time, _)| *time).reduce(u64::saturating_add);
+        module.jit_cached = !own.is_empty() && own.iter().all(|(.., cached)| *cached);
+
+        let file = module.subject.library.as_ref().and_then(|path| run.files.get(path));
+        let images = file.zip(module.subject.fatbin).and_then(|(file, at)| file.images(at));
+        let images = images.unwrap_or_default();
+        let arch = module.arch.as_ref().and_then(|arch| arch.parse().ok());
+        let chosen = arch.and_then(|arch| source(&images, arch, forced.contains(&event.pid)));
+        module.image = chosen.map(label).or(module.jit_duration.map(|_| "PTX".into()));
+        module.images = images.into_iter().map(label).collect();
+    }
+}
+
+/// The image that machine code for `loaded` came from: a cubin for it, or else the closest PTX.
+fn source(images: &[(Kind, Arch)], loaded: Arch, only_ptx: bool) -> Option<(Kind, Arch)> {
+    let fitting = images.iter().copied().filter(|(kind, arch)| match kind {
+        Kind::Cubin => !only_ptx && arch.number() == loaded.number(),
+        Kind::Ptx => arch.compiles_for(Gpu::from(loaded)) != Some(false),
+        _ => false,
+    });
+    fitting.max_by_key(|(kind, arch)| {
+        (*kind == Kind::Cubin, arch.number(), arch.suffix() == ArchSuffix::Specific)
+    })
+}
+
+fn label((kind, arch): (Kind, Arch)) -> String {
+    if kind == Kind::Ptx {
+        format!("PTX {}", arch.compute_name())
+    } else {
+        format!("{kind} {arch}")
+    }
+}

@@ -1,0 +1,154 @@
+//! The findings for failing calls, one for each cause.
+
+use std::collections::{BTreeMap, HashSet};
+
+use warplink_diagnostic::{Diagnostic, Place, Severity, codes};
+
+use super::blame::{Blame, Judge};
+use super::crossings::Crossing;
+use super::{first_few, named, predicted, quoted};
+use crate::event::{Call, What};
+use crate::record::decode::Run;
+use crate::record::errors;
+use crate::record::wire::flag;
+use crate::{Finding, Name};
+
+/// Calls that failed because of a crossing are added to its finding.
+pub fn explain(run: &mut Run<'_>, crossings: &mut [Crossing]) -> Vec<Finding> {
+    let mut judge = Judge::new(run);
+    let mut groups: BTreeMap<Blame, Vec<&Call>> = BTreeMap::new();
+    let (mut explained, mut seen) = (Vec::new(), HashSet::new());
+    for (index, event) in run.events.iter().enumerate() {
+        let What::Call(call) = &event.what else { continue };
+        let Some(error) = call.error.as_ref().filter(|_| !call.nested) else { continue };
+        let is_new = seen.insert((event.pid, error.number));
+        if call.function.ends_with("LastError") && !is_new {
+            explained.push(index);
+        } else if let Some(blame) = judge.blame(index, call, crossings) {
+            groups.entry(blame).or_default().push(call);
+            explained.push(index);
+        }
+    }
+    let mut findings = Vec::new();
+    for (blame, mut calls) in groups {
+        calls.sort_by_key(|call| !call.is_launch);
+        if let Blame::Crossing(index) = blame {
+            crossings[index].finding.diagnostic.severity = Severity::Error;
+            add_calls(&mut crossings[index].finding, &calls);
+        } else {
+            let diagnostic = describe(&blame, &calls, &judge, run);
+            let mut finding = Finding { diagnostic, symbols: Vec::new() };
+            add_calls(&mut finding, &calls);
+            findings.push(finding);
+        }
+    }
+    for index in explained {
+        if let What::Call(call) = &mut run.events[index].what {
+            call.explained = true;
+        }
+    }
+    findings
+}
+
+/// Puts what was seen before the finding's other notes.
+fn add_calls(finding: &mut Finding, calls: &[&Call]) {
+    // CUDA 13 looks a kernel up before its first launch, which is the same failure.
+    let launched: HashSet<_> =
+        calls.iter().filter(|c| c.is_launch).map(|c| &c.subject.symbol).collect();
+    let shown = calls.iter().filter(|call| {
+        &*call.function != "__cudaGetKernel" || !launched.contains(&call.subject.symbol)
+    });
+    finding.diagnostic.notes.insert(0, first_few(shown.map(|call| line(call))));
+    finding.symbols.extend(calls.iter().filter_map(|call| call.subject.symbol.clone()));
+    finding.symbols.sort_unstable();
+    finding.symbols.dedup();
+}
+
+fn line(call: &Call) -> String {
+    let mut line = if call.is_launch { "the launch".into() } else { call.function.to_string() };
+    line.extend(call.subject.symbol.as_ref().map(|symbol| format!(" of {}", quoted(symbol))));
+    if call.caller.is_some() && call.caller != call.subject.library {
+        line += &format!(" by {}", named(call.caller.as_ref()));
+    }
+    line.extend(call.error.as_ref().map(|error| format!(" returned {error}")));
+    line.extend((call.count > 1).then(|| format!(", {} times", call.count)));
+    line
+}
+
+fn at(diagnostic: Diagnostic, path: Option<&Name>) -> Diagnostic {
+    path.into_iter().fold(diagnostic, |diagnostic, path| diagnostic.at(Place::file(&**path)))
+}
+
+fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) -> Diagnostic {
+    let what = calls[0].subject.symbol.as_ref().map_or("device code".into(), quoted);
+    let owner = named(calls[0].subject.library.as_ref());
+    let log = calls.iter().map(|call| &call.driver_log).find(|log| !log.is_empty());
+    let log = log.map_or(String::new(), |log| format!("the driver's log says: {}", log.join("\n")));
+    match blame {
+        Blame::Image(index) => {
+            let (library, gpu, cause) = &judge.causes[*index];
+            let message = format!("{what} of {owner} cannot load on {gpu}: {}", cause.failure);
+            at(Diagnostic::error(cause.code, message), library.as_ref())
+                .note(cause.images.replacen("the file has", "its code is", 1))
+                .note(log)
+                .help(&cause.cure)
+        }
+        Blame::Foreign { runtime, registered_with } => {
+            let message = format!("{what} of {owner} was passed to another library's CUDA runtime");
+            Diagnostic::error(codes::FOREIGN_KERNEL, message)
+                .at(Place::file(&**registered_with).label("this runtime knows it"))
+                .at(Place::file(&**runtime).label("this one was called"))
+                .help(format!("link both with `-cudart shared`, or make the call from {owner}"))
+        }
+        Blame::NotRegistered(library) => {
+            let file = library.as_ref().and_then(|path| run.files.get(path));
+            let repeated = file.and_then(|file| predicted(file, codes::DUPLICATE_DEVICE_LINK));
+            repeated.map(|finding| finding.diagnostic).unwrap_or_else(|| {
+                let message = format!("{what} of {owner} was not registered with any CUDA runtime");
+                at(Diagnostic::error(codes::NOT_REGISTERED, message), library.as_ref())
+                    .help("pass a `__global__` function or a device variable, after its library's constructors have run")
+            })
+        }
+        Blame::NoStart(number) => no_start(*number, calls, run),
+        Blame::Unknown(library, _) => {
+            let message = format!("a call for {what} of {} failed", named(library.as_ref()));
+            let diagnostic = at(Diagnostic::warning(codes::FAILED_CALL, message), library.as_ref());
+            let severity = if calls[0].is_launch { Severity::Error } else { Severity::Warning };
+            let mut diagnostic =
+                diagnostic.note(log).note("no fault of the binaries is known to explain it");
+            diagnostic.severity = severity;
+            diagnostic
+        }
+        Blame::Crossing(_) => unreachable!("a crossing has its own finding"),
+    }
+}
+
+fn no_start(number: u32, calls: &[&Call], run: &Run<'_>) -> Diagnostic {
+    let driver = run.files.iter().find(|(_, file)| file.has(flag::DRIVER)).map(|(path, _)| path);
+    let version = run.events.iter().find_map(|event| match &event.what {
+        What::Driver { cuda, .. } => cuda.as_ref(),
+        _ => None,
+    });
+    let runtime = calls.iter().find_map(|call| call.runtime.as_ref());
+    let diagnostic = match (driver, number) {
+        (None, _) => Diagnostic::warning(codes::NO_GPU, "CUDA did not start: no driver was found")
+            .help(
+                "install NVIDIA's driver, or put the folder of `libcuda.so.1` in LD_LIBRARY_PATH",
+            ),
+        (_, errors::STUB_LIBRARY) => Diagnostic::error(
+            codes::STUB_LIBRARY,
+            "CUDA did not start: the driver is a stub for linking",
+        )
+        .help("take its folder out of LD_LIBRARY_PATH and the RPATH"),
+        (_, errors::INSUFFICIENT_DRIVER) => {
+            let message = "CUDA did not start: the driver is older than the runtime";
+            Diagnostic::error(codes::DRIVER_TOO_OLD, message)
+                .note(
+                    version.map_or(String::new(), |cuda| format!("the driver is for CUDA {cuda}")),
+                )
+                .help("update the driver, or build with an older CUDA")
+        }
+        _ => Diagnostic::warning(codes::NO_GPU, "CUDA did not start: the driver sees no GPU"),
+    };
+    at(at(diagnostic, driver), runtime)
+}

@@ -1,0 +1,40 @@
+//! Running a program under the probe, and making a trace of what it logged.
+
+mod child;
+mod decode;
+mod errors;
+mod explain;
+mod files;
+mod log;
+mod stage;
+#[allow(dead_code, reason = "the probe uses the rest")]
+#[path = "../../probe/wire.rs"]
+mod wire;
+
+use std::process::Command;
+
+use warplink_diagnostic::Diagnostic;
+
+pub use child::exit_like;
+
+use crate::{Request, Trace};
+use stage::Stage;
+
+/// Runs the program to its end. Meanwhile, signals for this process go to the program, so this
+/// process must have no other threads yet.
+pub fn record(request: &Request<'_>) -> Result<Trace, Diagnostic> {
+    let stage = Stage::new(request.use_cupti)?;
+    let mut command = Command::new(request.program);
+    command.args(request.arguments).envs(stage.variables());
+    let ended = child::run(&mut command)?;
+    let log = stage.log()?;
+    let mut run = decode::decode(&log, &ended);
+    let findings = explain::findings(&mut run);
+    let unseen = explain::unseen(&run, &ended, stage.without_cupti);
+    stage.clear(ended.left_children);
+
+    run.events.sort_by_key(|event| event.time);
+    let words = [request.program].into_iter().chain(request.arguments.iter().map(AsRef::as_ref));
+    let command = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    Ok(Trace { command, events: run.events, findings, unseen, exit: ended.exit })
+}
