@@ -8,7 +8,7 @@ const FLAGS: &[&str] = &[
     "--edition=2024",
     "--crate-type=cdylib",
     "--crate-name=warplink_probe",
-    "-Copt-level=s",
+    "-Copt-level=3",
     "-Clto",
     "-Cpanic=abort",
     "-Cforce-unwind-tables",

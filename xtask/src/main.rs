@@ -4,6 +4,7 @@ mod check;
 mod link;
 mod process;
 mod setup;
+mod trace;
 
 use anyhow::Result;
 use clap::Parser;
@@ -22,6 +23,8 @@ enum Task {
         #[arg(long)]
         time: bool,
     },
+    /// Bundle libraries with a script that checks `trace` on an sm_90 GPU
+    GpuTrace,
     /// Rebuild every recorded collision of two libraries, and count what `check` finds
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
@@ -41,6 +44,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench => link::bench::run(),
         Task::Gpu { time } => link::gpu::run(time),
+        Task::GpuTrace => trace::bundle(),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),

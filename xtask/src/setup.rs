@@ -16,6 +16,7 @@ const CUDA_13: &[&str] = &[
     "nvidia-cuda-cuobjdump==13.2.86",
 ];
 const CUDA_12: &[&str] = &["nvidia-cuda-nvcc-cu12==12.9.86"];
+const CUPTI: &[&str] = &["nvidia-cuda-cupti==13.0.85"];
 const NVCC_12: &[&str] = &[
     "cuda-nvcc-tools=12.1.105",
     "cuda-nvcc-impl=12.1.105",
@@ -29,6 +30,7 @@ const NVCC_12: &[&str] = &[
 pub fn all() -> Result<()> {
     wheels(Tool::Cuda13, CUDA_13)?;
     wheels(Tool::Cuda12, CUDA_12)?;
+    wheels(Tool::Cupti, CUPTI)?;
     nvcc_12()?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))

@@ -18,7 +18,7 @@ use crate::loader::World;
 use crate::symbols::{SymbolClass, is_standard_library};
 use crate::{CheckOptions, hazards};
 
-/// A library that was loaded, and the symbols of what it registered, if that was seen.
+/// A library that was loaded, and which of the symbols in question it registered, if that was seen.
 #[derive(Clone, Copy)]
 pub struct Library<'a> {
     pub path: &'a Path,

@@ -1,6 +1,7 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
 mod device;
+pub mod library;
 
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,8 @@ pub enum Tool {
     Cuda12,
     /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
     Nvcc12,
+    /// CUPTI 13.0, whose headers the stand-ins for a GPU are compiled against.
+    Cupti,
     /// Thrust 1.15 and the CUDA 11.7 runtime, for `cargo xtask collisions` alone.
     Cuda11,
     /// Real wheels, installed, for `cargo xtask bench-check` alone.
@@ -37,7 +40,7 @@ impl Tool {
     /// What to give as `CUDA_HOME` or `--sysroot`.
     pub fn home(self) -> PathBuf {
         match self {
-            Tool::Cuda13 => self.folder().join("nvidia/cu13"),
+            Tool::Cuda13 | Tool::Cupti => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12 | Tool::Wheels => self.folder(),

@@ -25,8 +25,9 @@ pub struct Thread {
     pub caller: AtomicUsize,
     pub outer_subject: AtomicUsize,
     pub outer_start: AtomicUsize,
-    /// Of the driver's call that it is in.
+    /// Of the driver's call that it is in, and of the last one within the outermost call.
     pub inner_subject: AtomicUsize,
+    last_inner_subject: AtomicUsize,
     /// Set when something was recorded that needs the GPU's description, or CUPTI's records.
     pub has_news: AtomicUsize,
     pub may_have_compiled: AtomicUsize,
@@ -42,9 +43,13 @@ impl Thread {
             self.caller.store(call.caller, Relaxed);
             self.outer_subject.store(call.subject(), Relaxed);
             self.outer_start.store(call.start, Relaxed);
+            self.last_inner_subject.store(0, Relaxed);
         }
         if call.of_driver {
             self.inner_subject.store(call.subject(), Relaxed);
+            if call.subject() != 0 {
+                self.last_inner_subject.store(call.subject(), Relaxed);
+            }
         }
     }
 }
@@ -166,6 +171,10 @@ impl<'a> Call<'a> {
         let has_output = matches!(role, Some(Role::Load | Role::Find));
         if result != 0 || has_output || role == Some(Role::Launch) {
             let (mut subject, mut output, mut name) = (self.subject(), 0, &[][..]);
+            // CUPTI does not describe the arguments of every launch.
+            if self.arguments.is_empty() && role == Some(Role::Launch) {
+                subject = thread.last_inner_subject.load(Relaxed);
+            }
             // SAFETY: a function that got this far has written its output, or at least read its
             // image or name.
             unsafe {
@@ -198,8 +207,12 @@ impl<'a> Call<'a> {
         let flags =
             u64::from(is_nested) * wire::NESTED + u64::from(self.of_driver) * wire::OF_DRIVER;
         let (result, flags, stub) = (result as usize, flags as usize, self.stub);
+        // Where else there is nothing to tell two failures apart by, the place has to.
+        let is_faceless = subject == 0 && self.api.is_some_and(|api| api.subject.is_some());
+        let place =
+            if is_faceless && self.caller == 0 { caller(state, thread) } else { self.caller };
         let write = || {
-            let caller = if self.caller == 0 { caller(state, thread) } else { self.caller };
+            let caller = if place == 0 { caller(state, thread) } else { place };
             let explains = result != 0 && !is_nested;
             let device = if explains { driver::current_device(state, thread) } else { 0 };
             let words =
@@ -222,7 +235,7 @@ impl<'a> Call<'a> {
             write();
         } else {
             let (function, name) = (hash_text(self.function), hash_text(name));
-            let key = [function, name, result, flags, self.caller, subject, output, stub];
+            let key = [function, name, result, flags, place, subject, output, stub];
             state.calls.once(state, &key, write);
         }
     }

@@ -1,7 +1,6 @@
 //! Narrowing a trace down to some kernels or libraries.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::demangle;
 
 use crate::event::{Name, Trace, What, file_name};
@@ -63,7 +62,7 @@ impl Trace {
     /// Keeps what matches, what leads up to it, and what describes the processes and the machine.
     /// Returns whether anything matched.
     pub fn narrow(&mut self, filter: &Filter) -> bool {
-        let mut known: HashMap<Name, bool> = HashMap::new();
+        let mut known: HashMap<Name, bool> = HashMap::default();
         let mut takes =
             |name: &Name| *known.entry(name.clone()).or_insert_with(|| filter.takes_symbol(name));
         let mut matches = |what: &What| {
@@ -72,7 +71,7 @@ impl Trace {
         };
         let matched: Vec<bool> = self.events.iter().map(|event| matches(&event.what)).collect();
 
-        let (mut involved, mut fatbins) = (HashSet::new(), HashSet::new());
+        let (mut involved, mut fatbins) = (HashSet::default(), HashSet::default());
         for (event, _) in self.events.iter().zip(&matched).filter(|(_, matched)| **matched) {
             if !filter.kernels.is_empty() {
                 involved.extend(libraries(&event.what).cloned());

@@ -1,6 +1,8 @@
 //! The totals of a trace. Processes that load the same library count it once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::event::{Name, Trace, What};
 
@@ -58,8 +60,8 @@ impl Trace {
     pub fn summary(&self) -> Summary {
         let (mut summary, mut table) = (Summary::default(), Table::default());
         let (mut processes, mut files, mut uses) =
-            (HashSet::new(), HashSet::new(), BTreeMap::new());
-        let mut registered = HashSet::new();
+            (HashSet::default(), HashSet::default(), BTreeMap::new());
+        let mut registered = HashSet::default();
         for event in &self.events {
             processes.insert(event.pid);
             match &event.what {

@@ -16,6 +16,8 @@ impl<'a> Decoder<'a> {
         let [result, flags, caller, runtime, word, output, stub, start, device] = record.words;
         let (number, nested) = (result as u32, flags & wire::NESTED != 0);
         let role = wire::find_api(record.text).map_or(Role::Plain, |api| api.role);
+        // Only a kernel's stub calls this.
+        let stub = if stub == 0 && record.text == b"__cudaGetKernel" { caller } else { stub };
         let (caller, runtime) = (process.path(caller), process.path(runtime));
         let text = Some(record.more).filter(|text| !text.is_empty()).map(|text| self.name(text));
         let mut known = match role {

@@ -4,9 +4,11 @@ mod calls;
 mod modules;
 mod process;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+
+use foldhash::{HashMap, HashSet};
 
 use super::child::Ended;
 use super::files::{File, Files};
@@ -49,7 +51,7 @@ struct Decoder<'a> {
 pub fn decode<'a>(log: &'a [u8], ended: &Ended) -> Run<'a> {
     let mut decoder = Decoder { start: ended.start, ..Decoder::default() };
     decoder.starting.insert(ended.pid, ended.program.as_str().into());
-    let (mut processes, mut indices) = (Vec::<Process>::new(), HashMap::new());
+    let (mut processes, mut indices) = (Vec::<Process>::new(), HashMap::default());
     for record in log::records(log) {
         if record.kind == kind::PROCESS {
             let source = indices.get(&(record.words[2] as u32)).copied();
@@ -67,7 +69,9 @@ pub fn decode<'a>(log: &'a [u8], ended: &Ended) -> Run<'a> {
 
 impl<'a> Decoder<'a> {
     fn name(&mut self, bytes: &[u8]) -> Name {
-        let text = String::from_utf8_lossy(bytes);
+        // The plain conversion is several times as fast, and names run to megabytes.
+        let text =
+            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
         self.names.get(&*text).cloned().unwrap_or_else(|| {
             let name = Name::from(text);
             self.names.insert(name.clone());

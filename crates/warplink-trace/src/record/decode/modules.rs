@@ -1,8 +1,7 @@
 //! Which fatbin a loaded module came from, and which of its images the driver chose. CUPTI shows
 //! only the resulting machine code.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::Kind;
 use warplink_target::{Arch, ArchSuffix, Gpu};
@@ -58,7 +57,7 @@ fn by_kernels(
     names: &HashSet<String>,
     used: Option<&Subject>,
 ) -> Option<Subject> {
-    let mut scores = HashMap::new();
+    let mut scores = HashMap::default();
     for subject in process.registered.values().flatten().map(|known| &known.subject) {
         if subject.symbol.as_ref().is_some_and(|symbol| names.contains(&**symbol)) {
             *scores.entry((&subject.library, subject.fatbin)).or_insert(0) += 1;
@@ -97,7 +96,7 @@ pub fn jit(record: &Record<'_>) -> What {
 
 /// Gives each module its share of the JIT compilation, which CUPTI reports later, and its image.
 pub fn choose_images(run: &mut Run<'_>) {
-    let (mut jits, mut forced) = (Vec::new(), HashSet::new());
+    let (mut jits, mut forced) = (Vec::new(), HashSet::default());
     for event in &run.events {
         match &event.what {
             What::Jit { operation, duration } if &**operation != "cache-store" => {

@@ -1,7 +1,8 @@
 //! What the addresses and handles of one process mean at a point of the log.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::Name;
 use crate::event::{Registration, Subject};

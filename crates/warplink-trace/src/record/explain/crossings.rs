@@ -1,7 +1,8 @@
 //! The bindings that passed over a library's own definitions, judged by `check`'s model.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use warplink_check::SymbolClass;
 use warplink_check::observed::{self, Library};
@@ -43,13 +44,15 @@ pub fn find(run: &mut Run<'_>) -> (Vec<Crossing>, Vec<Finding>) {
             pairs.entry((library, provider)).or_default().insert(symbol);
         }
     }
-    let mut registered: HashMap<&Name, [Vec<&str>; 2]> = HashMap::new();
+    let suspected: HashSet<&str> = pairs.values().flatten().copied().collect();
+    let mut registered: HashMap<&Name, [Vec<&str>; 2]> = HashMap::default();
     for event in &run.events {
         if let What::Kernel(own) | What::Variable(own) = &event.what
             && let (Some(library), Some(symbol)) = (&own.subject.library, &own.subject.symbol)
         {
             let is_variable = matches!(event.what, What::Variable(_));
-            registered.entry(library).or_default()[usize::from(is_variable)].push(symbol);
+            let names = &mut registered.entry(library).or_default()[usize::from(is_variable)];
+            names.extend(suspected.get(&**symbol));
         }
     }
     let library = |path: &Name| {

@@ -23,7 +23,12 @@ pub fn explain(run: &Run<'_>, crossings: &mut Vec<Crossing>) -> Vec<Finding> {
 }
 
 fn finding(group: &[&Dropped], crossings: &mut Vec<Crossing>) -> Finding {
-    let (caller, holder) = (group[0].caller.as_ref(), group[0].subject.library.as_ref());
+    let holder = group[0].subject.library.as_ref();
+    // The configuration went to a runtime that is not hooked. One library may be the only suspect.
+    let mut suspects =
+        crossings.iter().filter(|c| c.class == SymbolClass::Kernel && Some(&c.winner) == holder);
+    let suspect = suspects.next().filter(|_| suspects.next().is_none()).map(|c| c.loser.clone());
+    let caller = group[0].caller.as_ref().or(suspect.as_ref());
     let (own, theirs) = (named(caller), named(holder));
     let total = group.iter().fold(0_u64, |sum, dropped| sum.saturating_add(dropped.count));
     let launches = if total == 1 { "a launch".into() } else { format!("{total} launches") };
@@ -62,7 +67,7 @@ fn finding(group: &[&Dropped], crossings: &mut Vec<Crossing>) -> Finding {
             .help(format!("link both with `-cudart shared`, or launch the kernel from {theirs}"))
     } else {
         diagnostic
-            .note("its stub found no launch configuration, as when it is called without `<<<>>>`")
+            .note("the stub was called without `<<<>>>`, or from a library with another runtime")
     };
     Finding { diagnostic, symbols }
 }

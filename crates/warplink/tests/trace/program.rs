@@ -1,0 +1,159 @@
+//! A traced program's streams, arguments, signals and exit status stay its own.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Stdio};
+
+use crate::support::Sandbox;
+use crate::traced::{Traced, trace, trace_with, warplink};
+
+/// Starts a script under `trace`, and waits for its first line.
+fn start(sandbox: &Sandbox, script: &str) -> (Child, impl Read + use<>) {
+    let mut command = warplink(sandbox, "warplink trace -o report -- sh -c");
+    let mut child =
+        command.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.read_line(&mut String::new()).unwrap();
+    (child, stdout)
+}
+
+#[test]
+fn streams_and_status_pass_through() {
+    let sandbox = Sandbox::new();
+    for (options, report) in [("", "exited with 7"), ("--message-format json", r#""type":"exit""#)]
+    {
+        let mut command = warplink(&sandbox, &format!("warplink trace {options} -- sh -c"));
+        command.arg("cat; echo own >&2; exit 7").stdin(Stdio::piped());
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(b"\xff\0in").unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &b"\xff\0in"[..]));
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(stderr.starts_with("own\n") && stderr.contains(report), "{stderr}");
+    }
+}
+
+#[test]
+fn arguments_arrive_unchanged_and_are_shown_as_text() {
+    let sandbox = Sandbox::new();
+    let words: [&[u8]; 8] =
+        [b"\x1b[2J", b"@file", b"--ftz", b"1", b"--message-format=json", b"-o", b"a b", b"\xff"];
+    let mut command = warplink(&sandbox, "warplink trace --format timeline -- printf %s|");
+    let output = command.args(words.map(OsStr::from_bytes)).output().unwrap();
+    assert_eq!(output.stdout, [&words.join(&b'|')[..], b"|"].concat());
+    let report = String::from_utf8(output.stderr).unwrap();
+    assert!(report.contains(r"\u{1b}[2J") && !report.contains('\x1b'), "{report}");
+}
+
+#[test]
+fn signals_reach_the_program() {
+    let sandbox = Sandbox::new();
+    let trapping = "trap 'exit 5' USR1; echo; while :; do sleep 0.01; done";
+    for (script, signal, status, end) in [
+        (trapping, "USR1", (Some(5), None), "exited with 5"),
+        ("echo; read line", "TERM", (None, Some(15)), "killed by signal 15"),
+    ] {
+        let (mut child, _stdout) = start(&sandbox, script);
+        let _stdin = child.stdin.take();
+        sandbox.write("kill", format!("kill -{signal} {}", child.id()));
+        sandbox.run("sh kill");
+        let ended = child.wait().unwrap();
+        assert_eq!((ended.code(), ended.signal()), status);
+        assert!(String::from_utf8(sandbox.read("report")).unwrap().contains(end));
+    }
+}
+
+#[test]
+fn the_program_starts_with_the_signals_and_files_that_it_would_have() {
+    let sandbox = Sandbox::new();
+    for command in ["grep -E ^Sig(Blk|Ign) /proc/self/status", "ls /proc/self/fd"] {
+        let traced = trace(&sandbox, command).output.stdout;
+        assert_eq!(String::from_utf8(traced).unwrap(), sandbox.run(command));
+    }
+}
+
+#[test]
+fn the_program_does_not_outlive_a_killed_trace() {
+    let sandbox = Sandbox::new();
+    let mut command = warplink(&sandbox, "TMPDIR=. warplink trace -- sh -c");
+    command.arg("echo; exec sleep 20").stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.read_line(&mut String::new()).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let start = std::time::Instant::now();
+    stdout.read_to_end(&mut Vec::new()).unwrap();
+    assert!(start.elapsed().as_secs() < 15, "the program ran to its end");
+}
+
+#[test]
+fn a_child_that_lives_on_is_stated_and_undisturbed() {
+    let sandbox = Sandbox::new();
+    let mut command = warplink(&sandbox, "TMPDIR=. warplink trace -o report -- sh -c");
+    command.arg("exec 3<&0; (read line <&3; /bin/echo later 2>&1) &");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let stdin = child.stdin.take();
+    assert!(child.wait().unwrap().success());
+    drop(stdin);
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"later\n");
+    assert!(String::from_utf8(sandbox.read("report")).unwrap().contains("still running"));
+}
+
+#[test]
+fn a_library_with_large_thread_locals_still_loads() {
+    let sandbox = Sandbox::new();
+    let variable = "__thread char big[4096] __attribute__((tls_model(\"initial-exec\")));";
+    sandbox.write("big.c", format!("{variable} int get(void) {{ return big[0]; }}"));
+    sandbox.write("main.c", "int get(void); int main(void) { return get(); }");
+    sandbox.run("gcc -shared -fPIC big.c -o libbig.so");
+    sandbox.run("gcc main.c ./libbig.so -o main");
+    assert!(trace(&sandbox, "./main").output.status.success());
+}
+
+#[test]
+fn any_temporary_folder_will_do_and_is_left_empty() {
+    let sandbox = Sandbox::new();
+    for folder in ["a b'c", "with:colon", "missing"] {
+        let path = sandbox.root().join(folder);
+        if folder != "missing" {
+            std::fs::create_dir(&path).unwrap();
+        }
+        let mut command = warplink(&sandbox, "warplink trace -o trace.jsonl -- true");
+        let traced = Traced::of(&sandbox, command.env("TMPDIR", &path));
+        assert_eq!(traced.all("process").count(), 1, "{}", traced.summary);
+        assert_eq!(path.read_dir().into_iter().flatten().count(), 0);
+    }
+}
+
+#[test]
+fn another_tools_injection_is_left_alone() {
+    let sandbox = Sandbox::new();
+    let mut command =
+        warplink(&sandbox, "warplink trace -o trace.jsonl -- printenv CUDA_INJECTION64_PATH");
+    let traced = Traced::of(&sandbox, command.env("CUDA_INJECTION64_PATH", "/theirs.so"));
+    assert_eq!(traced.output.stdout, b"/theirs.so\n");
+    traced.expect(&[], &["another tool has set CUDA_INJECTION64_PATH"]);
+    let without = trace_with(&sandbox, "", "--no-cupti", "printenv CUDA_INJECTION64_PATH");
+    assert_eq!(without.output.stdout, b"");
+}
+
+#[test]
+fn a_run_that_cannot_start_or_be_kept_changes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.jsonl", "old");
+    for (line, status, cause) in [
+        ("warplink trace -o old.jsonl -- ./missing", 1, "cannot run `./missing`"),
+        ("warplink trace -o no/such.jsonl -- touch ran", 1, "cannot write `no/such.jsonl`"),
+        ("warplink trace -o . -- touch ran", 1, "is a directory"),
+        ("WARPLINK_CUPTI=none.so warplink trace -o old.jsonl -- touch ran", 1, "`none.so`"),
+        ("warplink trace -o old.jsonl", 2, "COMMAND"),
+    ] {
+        let (actual, text) = sandbox.text(line);
+        assert!(actual == status && text.contains(cause), "{line}: {actual} {text}");
+        assert_eq!(sandbox.read("old.jsonl"), b"old");
+        assert!(!sandbox.path("ran").exists());
+    }
+}
