@@ -9,7 +9,7 @@ use crate::elf::{self, Elf, Section, Symbols};
 use crate::objects::{Known, Object};
 use crate::sys::{self, File, Status};
 use crate::wire::{self, flag, kind, setting};
-use crate::{STATE, State, bindings, exec, log, runtime, state};
+use crate::{STATE, State, bindings, exec, handover, log, runtime, state};
 
 const LA_FLG_BINDTO_AND_BINDFROM: u32 = 3;
 const LA_SYMB_DLSYM: u32 = 8;
@@ -151,6 +151,8 @@ fn open(state: &State, map: &LinkMap, is_base: bool, buffer: &mut [u8]) -> Optio
             share_state(object);
         } else if object.known == Known::Libc {
             exec::hook(Patcher::near(object), elf);
+        } else if object.known == Known::Cupti {
+            handover::hook(Patcher::near(object), elf);
         } else if object.uses_cuda() {
             let mut patcher = Patcher::near(object);
             patcher.hook_initializer(elf, map.dynamic);

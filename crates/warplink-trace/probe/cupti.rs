@@ -17,7 +17,7 @@ const DOMAIN_RUNTIME_API: u32 = 2;
 const DOMAIN_RESOURCE: u32 = 3;
 const RESOURCE_MODULE_LOADED: u32 = 6;
 const API_ENTER: u32 = 0;
-const ACTIVITY_KIND_JIT: u32 = 52;
+pub const ACTIVITY_KIND_JIT: u32 = 52;
 /// Room for enough of a cubin's kernels to tell its fatbin by.
 const NAMES: usize = 8192;
 const RTLD_NOW: usize = 2;
@@ -71,6 +71,10 @@ struct JitRecord {
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> i32 {
     let Some(state) = state() else { return 1 };
+    if state.subscription.is_the_programs.load(Relaxed) {
+        state.log.write(kind::CUPTI, &[0, MULTIPLE_SUBSCRIBERS as usize], [b""; 2]);
+        return 1;
+    }
     let mut outcome = [0, NOT_FOUND as usize, 0];
     // There can be one subscriber, so another copy of CUPTI would fail in the same way.
     let mut attempt = |path: &CStr| {
@@ -138,6 +142,8 @@ fn subscribe(state: &State, cupti: &Object) -> (u32, u32) {
                 run(b"cuptiEnableCallback", module)
             });
     let activity = callbacks.and_then(|()| {
+        state.subscription.handle.store(subscriber, Relaxed);
+        state.subscription.library.store(cupti.range.start, Relaxed);
         let find = |name: &[u8]| cupti.function(name).ok_or(NOT_FOUND);
         NEXT_RECORD.store(find(b"cuptiActivityGetNextRecord")?, Relaxed);
         TIMESTAMP.store(find(b"cuptiGetTimestamp")?, Relaxed);

@@ -1,8 +1,8 @@
 //! Questions to a driver that the program has loaded. None of them initializes it or changes
 //! anything. The signatures are those of `cuda.h`.
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::calls::Thread;
 use crate::objects::Known;
@@ -21,8 +21,9 @@ const SWITCHES: [&core::ffi::CStr; 5] = [
 ];
 
 pub struct Driver {
-    has_version: AtomicBool,
-    has_gpus: AtomicBool,
+    /// The process for which each was last logged, which in a fork is its parent.
+    version_of: AtomicUsize,
+    gpus_of: AtomicUsize,
     /// `cuptiActivityFlushAll`, once CUPTI is recording JIT compilation.
     pub flush: AtomicUsize,
     unwinder: [AtomicUsize; 2],
@@ -113,7 +114,8 @@ pub fn copy_log(state: &State, thread: &Thread) {
 /// Runs between two calls of the program, when the driver holds none of its locks for this thread.
 pub fn catch_up(state: &State, thread: &Thread) {
     let Some(library) = state.objects.of(Known::Driver).next() else { return };
-    if !state.driver.has_version.swap(true, Relaxed) {
+    let process = state.log.process();
+    if state.driver.version_of.swap(process, Relaxed) != process {
         let mut version = 0_u32;
         // SAFETY: it fills its one argument.
         unsafe { ask(state, thread, b"cuDriverGetVersion", [out(&mut version)]) };
@@ -123,10 +125,10 @@ pub fn catch_up(state: &State, thread: &Thread) {
         });
     }
     let mut count = 0_u32;
-    if !state.driver.has_gpus.load(Relaxed)
+    if state.driver.gpus_of.load(Relaxed) != process
         // SAFETY: it fills its one argument, or fails if the driver is not initialized.
         && unsafe { ask(state, thread, b"cuDeviceGetCount", [out(&mut count)]) }
-        && !state.driver.has_gpus.swap(true, Relaxed)
+        && state.driver.gpus_of.swap(process, Relaxed) != process
     {
         (0..count as usize).for_each(|index| describe_gpu(state, thread, index));
     }

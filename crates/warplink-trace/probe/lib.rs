@@ -16,6 +16,7 @@ mod detour;
 mod driver;
 mod elf;
 mod exec;
+mod handover;
 mod image;
 mod log;
 mod objects;
@@ -33,6 +34,7 @@ struct State {
     objects: objects::Objects,
     calls: calls::Calls,
     driver: driver::Driver,
+    subscription: handover::Subscription,
 }
 
 /// Null if this process is not being traced.

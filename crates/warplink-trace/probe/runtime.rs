@@ -7,12 +7,13 @@ use crate::detour::{Arguments, Hook, Patcher};
 use crate::elf::{self, Elf, Symbol, Symbols};
 use crate::objects::{Known, Object};
 use crate::wire::{self, Api, flag, kind};
-use crate::{State, bindings, exec, image, state, sys};
+use crate::{State, bindings, exec, handover, image, state, sys};
 
 #[derive(Clone, Copy)]
 pub enum Action {
     Initialize,
     Exec,
+    ClaimCupti,
     Fatbin,
     Kernel,
     Variable,
@@ -68,6 +69,7 @@ pub extern "C" fn dispatch(hook: &Hook, arguments: &Arguments, caller: usize) ->
     let runtime = hook.object.range.start;
     match hook.action {
         Action::Initialize => bindings::read(state, hook.object),
+        Action::ClaimCupti => handover::claim(state, caller),
         Action::Exec => return exec::execve(state, hook, arguments),
         Action::Fatbin => return fatbin(state, arguments[0], runtime, caller, original),
         Action::Kernel | Action::Variable => {
@@ -143,6 +145,10 @@ fn call(
         if call.stub != 0 && configured_by != 0 {
             call.caller = configured_by;
         }
+    }
+    if state.subscription.is_the_programs.load(Relaxed) {
+        // The thread may have been in a call whose end CUPTI no longer reported.
+        thread.depth.store(0, Relaxed);
     }
     call.start = sys::now();
     thread.enter(&call);

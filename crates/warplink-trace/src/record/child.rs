@@ -14,6 +14,7 @@ use std::ptr::null_mut;
 use libc::c_int;
 use warplink_diagnostic::{Diagnostic, Place, codes};
 
+use super::witness::Witness;
 use crate::Exit;
 
 /// These act on this process as usual, so that a shell sees the job stop.
@@ -52,9 +53,9 @@ pub fn run(command: &mut Command) -> Result<Ended, Diagnostic> {
         });
         (awaited, mask)
     };
-    let start = now();
+    let (witness, start) = (Witness::new(), now());
     let ended = command.spawn().and_then(|child| {
-        let status = wait(child.id() as c_int, &awaited)?;
+        let status = wait(child.id() as c_int, &awaited, witness)?;
         let exit = Exit { time: now() - start, status: status.code(), signal: status.signal() };
         let left_children = std::iter::repeat_with(reap).find(|(pid, _)| *pid <= 0).unwrap().0 == 0;
         Ok(Ended { pid: child.id(), program: program.clone(), start, exit, left_children })
@@ -78,7 +79,7 @@ fn reap() -> (c_int, c_int) {
     (unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) }, status)
 }
 
-fn wait(program: c_int, awaited: &libc::sigset_t) -> io::Result<ExitStatus> {
+fn wait(program: c_int, awaited: &libc::sigset_t, mut witness: Witness) -> io::Result<ExitStatus> {
     loop {
         match reap() {
             (pid, status) if pid == program => return Ok(ExitStatus::from_raw(status)),
@@ -90,11 +91,16 @@ fn wait(program: c_int, awaited: &libc::sigset_t) -> io::Result<ExitStatus> {
         unsafe {
             let mut info: libc::siginfo_t = zeroed();
             let signal = libc::sigwaitinfo(awaited, &mut info);
-            // A terminal signals the whole group, the program included; but its hang-up goes to the
-            // session's leader alone.
-            let is_from_another = info.si_code <= libc::SI_USER && info.si_pid() != program;
-            let is_hang_up = signal == libc::SIGHUP && libc::getsid(0) == libc::getpid();
-            if signal > 0 && (is_from_another || is_hang_up || signal == libc::SIGALRM) {
+            if signal <= 0 || signal == libc::SIGCHLD {
+                continue;
+            }
+            let has_it = witness.saw(signal) && libc::getpgid(program) == libc::getpgrp();
+            // Of the kernel's own signals, only these two can be for one process of the group.
+            let is_for_it = match info.si_code {
+                ..=libc::SI_USER => info.si_pid() != program,
+                _ => matches!(signal, libc::SIGHUP | libc::SIGALRM),
+            };
+            if is_for_it && !has_it {
                 libc::kill(program, signal);
             }
         }

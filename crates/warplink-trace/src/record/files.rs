@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use memmap2::Mmap;
-use object::{Object, ObjectSegment, ObjectSymbol};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Endianness, Object, ObjectSegment, ObjectSymbol};
 use warplink_formats::fatbin::{Fatbin, Kind};
 use warplink_target::Arch;
 
@@ -66,6 +67,14 @@ impl File {
             address.wrapping_sub(symbol.address()) < symbol.size() && symbol.is_definition()
         })?;
         Some((symbol.address(), symbol.name_bytes().ok()?))
+    }
+
+    /// How many bytes it needs in each thread.
+    pub fn thread_locals(&self) -> Option<u64> {
+        let file = ElfFile64::<Endianness>::parse(self.bytes()?).ok()?;
+        let mut headers = file.elf_program_headers().iter();
+        let header = headers.find(|header| header.p_type(file.endian()) == object::elf::PT_TLS)?;
+        Some(header.p_memsz(file.endian()))
     }
 
     pub fn offset_of(&self, address: u64) -> Option<usize> {

@@ -10,6 +10,7 @@ mod stage;
 #[allow(dead_code, reason = "the probe uses the rest")]
 #[path = "../../probe/wire.rs"]
 mod wire;
+mod witness;
 
 use std::process::Command;
 
@@ -29,7 +30,7 @@ pub fn record(request: &Request<'_>) -> Result<Trace, Diagnostic> {
     let ended = child::run(&mut command)?;
     let log = stage.log()?;
     let mut run = decode::decode(&log, &ended);
-    let findings = explain::findings(&mut run);
+    let findings = explain::findings(&mut run, ended.exit);
     let unseen = explain::unseen(&run, &ended, stage.without_cupti);
     stage.clear(ended.left_children);
 

@@ -19,7 +19,8 @@ const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 const LOG_SIZE: u64 = 1 << 30;
 /// With an auditor, glibc sizes static thread-local storage before it has seen the program's
 /// libraries, and refuses one such as jemalloc. Much more would not fit the smallest threads' stacks.
-const ROOM_FOR_THREAD_LOCALS: &str = "glibc.rtld.optional_static_tls=6144";
+pub const ROOM_FOR_THREAD_LOCALS: u64 = 6144;
+pub const ROOM_TUNABLE: &str = "glibc.rtld.optional_static_tls";
 
 /// Why the driver is not asked to load the probe.
 #[derive(Clone, Copy)]
@@ -75,7 +76,10 @@ impl Stage {
         };
         let variables = [
             joined(probe.as_ref(), env::LD_AUDIT),
-            joined(ROOM_FOR_THREAD_LOCALS.as_ref(), env::GLIBC_TUNABLES),
+            joined(
+                format!("{ROOM_TUNABLE}={ROOM_FOR_THREAD_LOCALS}").as_ref(),
+                env::GLIBC_TUNABLES,
+            ),
             (env::CUDA_INJECTION64_PATH.0, without_cupti.is_none().then(|| probe.clone().into())),
         ];
         let assignments = variables.iter().map(|(name, value)| match value {

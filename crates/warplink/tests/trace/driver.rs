@@ -98,7 +98,7 @@ fn a_missing_image_is_explained_however_little_is_seen() {
         assert!(!traced.summary.contains("failed:"), "{}", traced.summary);
     };
     expect(trace(&sandbox, "MOCK_ERROR=209", ONLY_A), "");
-    expect(trace(&sandbox, "MOCK_ERROR=209 MOCK_TAKEN=1", ONLY_A), "uses CUPTI itself");
+    expect(trace(&sandbox, "MOCK_ERROR=209 MOCK_TAKEN=1", ONLY_A), "took CUPTI for itself");
     expect(trace(&sandbox, "MOCK_ERROR=209 WARPLINK_CUPTI=a.cubin", ONLY_A), "CUPTI was not found");
     let without = trace_with(&sandbox, "LD_LIBRARY_PATH=. MOCK_ERROR=209", "--no-cupti", ONLY_A);
     expect(without, "CUPTI was turned off");
@@ -121,6 +121,16 @@ fn too_new_ptx_is_explained_in_a_file_and_in_memory() {
     let ptx = ".version 9.2\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }\n";
     let traced = Traced::of(&sandbox, crate::traced::warplink(&sandbox, line).arg(ptx));
     traced.expect(&["error driver-too-old"], &["cuModuleLoadData", "PTX 9.2 needs driver"]);
+}
+
+#[test]
+fn a_program_that_profiles_itself_gets_cupti() {
+    let _ = (need!(Cuda13), need!(Cupti));
+    let traced =
+        trace(&with_images(SM_80), "MOCK_ERROR=209", "./host profile ./liba.so ./libcupti.so.13");
+    assert!(traced.output.status.success());
+    assert_eq!(traced.rows("cupti", "library"), ["libcupti.so.13"]);
+    traced.expect(&["error no-kernel-image"], &["took CUPTI for itself", "(209), 6 times"]);
 }
 
 #[test]

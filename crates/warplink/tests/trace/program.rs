@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
 
+use crate::libraries::{built, fixture};
 use crate::support::Sandbox;
 use crate::traced::{Traced, trace, trace_with, warplink};
 
@@ -66,6 +67,23 @@ fn signals_reach_the_program() {
 }
 
 #[test]
+fn a_signal_arrives_once_whether_it_is_for_the_group_or_not() {
+    let sandbox = Sandbox::new();
+    sandbox.copy(built("count", Command::new("gcc").arg(fixture("count.c"))), "count");
+    let mut command = warplink(&sandbox, "warplink trace -o report -- ./count");
+    let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "ready");
+    // Real-time signals queue up, and the lower comes first.
+    for (group, count) in [("-", "1"), ("", "2"), ("-", "3")] {
+        sandbox.write("kill", format!("kill -40 {group}{0}; kill -41 {0}", child.id()));
+        sandbox.run("sh kill");
+        assert_eq!(lines.next().unwrap(), count);
+    }
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn the_program_starts_with_the_signals_and_files_that_it_would_have() {
     let sandbox = Sandbox::new();
     for command in ["grep -E ^Sig(Blk|Ign) /proc/self/status", "ls /proc/self/fd"] {
@@ -105,12 +123,19 @@ fn a_child_that_lives_on_is_stated_and_undisturbed() {
 #[test]
 fn a_library_with_large_thread_locals_still_loads() {
     let sandbox = Sandbox::new();
-    let variable = "__thread char big[4096] __attribute__((tls_model(\"initial-exec\")));";
+    let variable = "__thread char big[SIZE] __attribute__((tls_model(\"initial-exec\")));";
     sandbox.write("big.c", format!("{variable} int get(void) {{ return big[0]; }}"));
     sandbox.write("main.c", "int get(void); int main(void) { return get(); }");
-    sandbox.run("gcc -shared -fPIC big.c -o libbig.so");
+    sandbox.run("gcc -shared -fPIC -DSIZE=4096 big.c -o libbig.so");
     sandbox.run("gcc main.c ./libbig.so -o main");
     assert!(trace(&sandbox, "./main").output.status.success());
+
+    // Either glibc finds the room, or the report says how to make it.
+    sandbox.run("gcc -shared -fPIC -DSIZE=100000 big.c -o libbig.so");
+    let (status, report) = sandbox.text("warplink trace -- ./main");
+    let cure = report.split_whitespace().find(|word| word.starts_with("GLIBC_TUNABLES="));
+    assert_eq!(status != 0, cure.is_some(), "{report}");
+    sandbox.run(&format!("{} warplink trace -- ./main", cure.unwrap_or_default()));
 }
 
 #[test]

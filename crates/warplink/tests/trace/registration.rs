@@ -104,7 +104,7 @@ fn what_cannot_be_seen_is_stated() {
     sandbox.run("gcc -static static.c -o static");
     sandbox.write("script", "./missing 2>/dev/null; ./static; true");
     for command in ["./static", "sh script"] {
-        trace(&sandbox, command).expect(&[], &["not seen: all of static: static, setuid"]);
+        trace(&sandbox, command).expect(&[], &["not seen: all of static: the probe did not load"]);
     }
 
     let dropped = ["error dropped-launch"];

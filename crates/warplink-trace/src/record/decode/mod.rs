@@ -41,7 +41,8 @@ struct Decoder<'a> {
     run: Run<'a>,
     start: u64,
     names: HashSet<Name>,
-    /// By pid: the program that it has last tried to become.
+    /// By pid: the index of its last process, and the program that it has since tried to become.
+    latest: HashMap<u32, usize>,
     starting: HashMap<u32, Name>,
     /// By thread: the image that its next call rejected.
     images: HashMap<u32, &'a [u8]>,
@@ -94,17 +95,12 @@ impl<'a> Decoder<'a> {
         let [pid, parent, ..] = record.words.map(|word| word as u32);
         // Two threads of a fork may both announce it, and the child of a `vfork` makes its parent
         // announce itself again.
-        let is_same = |(index, known): &(usize, &Process)| {
-            known.pid == pid
-                && source.is_some_and(|source| {
-                    *index == source
-                        || known.source == Some(source)
-                        || all[source].source == Some(*index)
-                })
-        };
-        if let Some((index, _)) = all.iter().enumerate().rfind(is_same) {
+        if let (Some(&index), Some(source)) = (self.latest.get(&pid), source)
+            && (all[index].source == Some(source) || all[source].source == Some(index))
+        {
             return index;
         }
+        self.latest.insert(pid, all.len());
         let process = match source {
             Some(index) => Process { pid, source, ..all[index].clone() },
             None => {

@@ -21,7 +21,9 @@ impl Decoder<'_> {
             fatbin: Some(at),
         });
         // With eager loading, the first call loads modules that it has nothing to do with.
-        let names: HashSet<String> = log::strings(record.more).collect();
+        let names =
+            log::strings(record.more).map(|name| self.names.get(&*name).map(|n| n.as_ptr()));
+        let names: HashSet<_> = names.collect::<Option<_>>().unwrap_or_default();
         let mut subject = match (known(inner).or(loading), known(outer)) {
             (Some(inner), _) if inner.fatbin.is_some() => inner,
             (inner, outer) => {
@@ -51,20 +53,21 @@ fn is_in(kernel: &Subject, fatbin: &Subject) -> bool {
     (&kernel.library, kernel.fatbin) == (&fatbin.library, fatbin.fatbin)
 }
 
-/// The fatbin that has registered most of these kernels, if that is one, or else the one in use.
+/// The fatbin that has registered all these kernels, or of several such the one in use. Equal names
+/// share their memory, and so are known by its address.
 fn by_kernels(
     process: &Process,
-    names: &HashSet<String>,
+    names: &HashSet<*const u8>,
     used: Option<&Subject>,
 ) -> Option<Subject> {
+    (!names.is_empty()).then_some(())?;
     let mut scores = HashMap::default();
     for subject in process.registered.values().flatten().map(|known| &known.subject) {
-        if subject.symbol.as_ref().is_some_and(|symbol| names.contains(&**symbol)) {
+        if subject.symbol.as_ref().is_some_and(|symbol| names.contains(&symbol.as_ptr())) {
             *scores.entry((&subject.library, subject.fatbin)).or_insert(0) += 1;
         }
     }
-    let most = *scores.values().max().filter(|most| **most >= names.len())?;
-    let best = scores.into_iter().filter(|(_, score)| *score == most);
+    let best = scores.into_iter().filter(|(_, score)| *score >= names.len());
     let mut best: Vec<Subject> = best
         .map(|((library, fatbin), _)| Subject { symbol: None, library: library.clone(), fatbin })
         .collect();

@@ -21,7 +21,7 @@ pub fn unseen(run: &Run<'_>, ended: &Ended, without_cupti: Option<WithoutCupti>)
         .zip(list(run.unhooked.iter().map(|(runtime, _)| runtime)));
     let lines = [
         list(&run.untraced).map(|programs| {
-            format!("all of {programs}: static, setuid and non-glibc programs cannot be traced")
+            format!("all of {programs}: the probe did not load, as in static and setuid programs")
         }),
         cupti(run, without_cupti),
         files(File::hides_runtime).map(|files| {
@@ -60,7 +60,7 @@ fn cupti(run: &Run<'_>, without_cupti: Option<WithoutCupti>) -> Option<String> {
         (None, Some([wire::NOT_FOUND, _])) => {
             "CUPTI was not found; `pip install nvidia-cuda-cupti`, or set WARPLINK_CUPTI".into()
         }
-        (None, Some([wire::MULTIPLE_SUBSCRIBERS, _])) => "the program uses CUPTI itself".into(),
+        (None, Some([wire::MULTIPLE_SUBSCRIBERS, _])) => "the program took CUPTI for itself".into(),
         (None, Some([error, _])) => {
             format!("CUPTI returned {error}; set WARPLINK_CUPTI to another")
         }
