@@ -9,8 +9,9 @@ use crate::elf::{self, Elf, Section, Symbols};
 use crate::objects::{Known, Object};
 use crate::sys::{self, File, Status};
 use crate::wire::{self, flag, kind, setting};
-use crate::{STATE, State, bindings, exec, handover, log, runtime, state};
+use crate::{STATE, State, bindings, exec, handover, log, room, runtime, state};
 
+const LA_ACT_CONSISTENT: u32 = 0;
 const LA_FLG_BINDTO_AND_BINDFROM: u32 = 3;
 const LA_SYMB_DLSYM: u32 = 8;
 const PATH_MAX: usize = 4096;
@@ -88,6 +89,11 @@ pub extern "C" fn la_objclose(cookie: &Cookie) -> u32 {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn la_activity(_: &Cookie, activity: u32) {
+    room::HAS_STARTED.fetch_or(activity == LA_ACT_CONSISTENT, Relaxed);
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn la_preinit(_: &Cookie) {
     if let Some(state) = state() {
         state.objects.open().for_each(|object| bindings::read(state, object));
@@ -134,6 +140,7 @@ fn open(state: &State, map: &LinkMap, is_base: bool, buffer: &mut [u8]) -> Optio
     let bytes = mapped.map(|at| unsafe { core::slice::from_raw_parts(at as _, status.size) });
     let elf = bytes.and_then(Elf::parse).filter(|elf| is_loaded_at(*elf, map));
 
+    elf.filter(|_| is_base && !name.is_empty()).and_then(room::make_for);
     let mut object = describe(elf, map, name, is_base);
     object.flags |= if name.is_empty() { flag::PROGRAM } else { 0 };
     let functions = elf.and_then(|elf| runtime::find(elf, &object));

@@ -8,6 +8,7 @@ pub const DYNSYM: usize = 11;
 
 pub const LOAD: usize = 1;
 pub const DYNAMIC: usize = 2;
+pub const TLS: usize = 7;
 
 /// A little-endian number of `N` bytes.
 #[inline(always)]

@@ -20,6 +20,7 @@ mod handover;
 mod image;
 mod log;
 mod objects;
+mod room;
 mod runtime;
 mod sys;
 #[allow(dead_code, reason = "the reader of the log uses the rest")]

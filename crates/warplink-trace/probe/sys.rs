@@ -123,6 +123,20 @@ pub fn join<'a>(buffer: &'a mut [u8], parts: &[&[u8]]) -> Option<&'a CStr> {
     CStr::from_bytes_until_nul(buffer).ok()
 }
 
+pub fn decimal(number: usize, digits: &mut [u8; 20]) -> &[u8] {
+    let count = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    for (place, digit) in digits[..count].iter_mut().rev().enumerate() {
+        *digit = b'0' + (number / 10_usize.pow(place as u32) % 10) as u8;
+    }
+    &digits[..count]
+}
+
+/// Returns only if it fails. Both lists must be C strings up to a null.
+pub unsafe fn execute(path: &CStr, arguments: usize, variables: *const usize) {
+    // SAFETY: as the caller promises.
+    let _ = unsafe { call(59, [path.as_ptr() as usize, arguments, variables as usize]) };
+}
+
 /// An open file. None is kept, because programs close and reuse descriptors that are not theirs.
 pub struct File(usize);
 
@@ -163,12 +177,8 @@ impl File {
 
     /// The file's absolute path, with no links in it.
     pub fn real_path<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let (mut digits, mut link) = ([0; 10], [0; 32]);
-        let count = self.0.checked_ilog10().unwrap_or(0) as usize + 1;
-        for (place, digit) in digits.get_mut(..count)?.iter_mut().rev().enumerate() {
-            *digit = b'0' + (self.0 / 10_usize.pow(place as u32) % 10) as u8;
-        }
-        let link = join(&mut link, &[b"/proc/self/fd/", &digits[..count]])?;
+        let (mut digits, mut link) = ([0; 20], [0; 48]);
+        let link = join(&mut link, &[b"/proc/self/fd/", decimal(self.0, &mut digits)])?;
         let arguments = [link.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
         // SAFETY: `readlink` fills at most the buffer.
         let size = unsafe { call(89, arguments) }.ok()?;

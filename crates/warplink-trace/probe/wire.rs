@@ -24,6 +24,11 @@ pub const FIRST_RECORD: usize = 64;
 pub const SETTINGS_MARK: &[u8; 24] = b"warplink probe settings:";
 pub const SETTINGS_SIZE: usize = 8192;
 
+/// The spare bytes of static thread-local storage that every program starts with; `room.rs` says why.
+/// Many more would not fit the smallest threads' stacks.
+pub const ROOM: usize = 6144;
+pub const ROOM_TUNABLE: &str = "glibc.rtld.optional_static_tls=";
+
 /// The order of the settings.
 pub mod setting {
     pub const LOG: usize = 0;

@@ -10,6 +10,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use libc::c_int;
 use warplink_diagnostic::{Diagnostic, Place, codes};
@@ -19,6 +21,24 @@ use crate::Exit;
 
 /// These act on this process as usual, so that a shell sees the job stop.
 const JOB_CONTROL: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// Rust ignores SIGPIPE before `main` and resets it for a child, so the original is kept earlier.
+static ON_BROKEN_PIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn keep() {
+        // SAFETY: with no new action it only fills a local, for which zeros are valid.
+        let action = unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(libc::SIGPIPE, null_mut(), &mut action);
+            action
+        };
+        ON_BROKEN_PIPE.store(action.sa_sigaction, Relaxed);
+    }
+    keep
+};
 
 pub struct Ended {
     pub pid: u32,
@@ -48,6 +68,7 @@ pub fn run(command: &mut Command) -> Result<Ended, Diagnostic> {
             // SIGKILL cannot be passed on in any other way.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::signal(libc::SIGCHLD, on_child);
+            libc::signal(libc::SIGPIPE, ON_BROKEN_PIPE.load(Relaxed));
             libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         });

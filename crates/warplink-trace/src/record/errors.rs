@@ -19,6 +19,11 @@ pub fn is_about_images(number: u32) -> bool {
     matches!(number, 200 | 209 | 218 | 221..=223 | 500)
 }
 
+/// Whether this is a running kernel's fault, which every later call returns too.
+pub fn is_sticky(number: u32) -> bool {
+    matches!(number, 700 | 702 | 710 | 714..=719)
+}
+
 /// The runtime's name for the errors that programs meet. A stripped runtime cannot be asked.
 pub fn runtime_name(number: u32) -> Option<&'static str> {
     Some(match number {

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use memmap2::Mmap;
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSegment, ObjectSymbol};
+use object::{Object, ObjectSegment, ObjectSymbol};
 use warplink_formats::fatbin::{Fatbin, Kind};
 use warplink_target::Arch;
 
@@ -39,7 +38,7 @@ impl File {
     /// Whether it has a static runtime that could not be hooked, for lack of a symbol table.
     pub fn hides_runtime(&self) -> bool {
         self.has(flag::DEVICE_CODE)
-            && self.has(flag::LIKE_RUNTIME)
+            && (self.has(flag::LIKE_RUNTIME) || !self.has(flag::CALLS_CUDA))
             && !self.has(flag::RUNTIME | flag::IMPORTS_RUNTIME)
     }
 
@@ -67,14 +66,6 @@ impl File {
             address.wrapping_sub(symbol.address()) < symbol.size() && symbol.is_definition()
         })?;
         Some((symbol.address(), symbol.name_bytes().ok()?))
-    }
-
-    /// How many bytes it needs in each thread.
-    pub fn thread_locals(&self) -> Option<u64> {
-        let file = ElfFile64::<Endianness>::parse(self.bytes()?).ok()?;
-        let mut headers = file.elf_program_headers().iter();
-        let header = headers.find(|header| header.p_type(file.endian()) == object::elf::PT_TLS)?;
-        Some(header.p_memsz(file.endian()))
     }
 
     pub fn offset_of(&self, address: u64) -> Option<usize> {

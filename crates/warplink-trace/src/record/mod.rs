@@ -30,7 +30,7 @@ pub fn record(request: &Request<'_>) -> Result<Trace, Diagnostic> {
     let ended = child::run(&mut command)?;
     let log = stage.log()?;
     let mut run = decode::decode(&log, &ended);
-    let findings = explain::findings(&mut run, ended.exit);
+    let findings = explain::findings(&mut run);
     let unseen = explain::unseen(&run, &ended, stage.without_cupti);
     stage.clear(ended.left_children);
 

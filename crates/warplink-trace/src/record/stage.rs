@@ -17,10 +17,7 @@ use super::{child, wire};
 const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 /// The file is sparse. PyTorch's start takes a hundredth of this.
 const LOG_SIZE: u64 = 1 << 30;
-/// With an auditor, glibc sizes static thread-local storage before it has seen the program's
-/// libraries, and refuses one such as jemalloc. Much more would not fit the smallest threads' stacks.
-pub const ROOM_FOR_THREAD_LOCALS: u64 = 6144;
-pub const ROOM_TUNABLE: &str = "glibc.rtld.optional_static_tls";
+const PROBE_NAME: &str = "warplink-probe.so";
 
 /// Why the driver is not asked to load the probe.
 #[derive(Clone, Copy)]
@@ -37,6 +34,13 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(use_cupti: bool) -> Result<Stage, Diagnostic> {
+        // The outer probe would stand between the program and the inner one.
+        if env::LD_AUDIT.paths().iter().any(|auditor| auditor.ends_with(PROBE_NAME)) {
+            return Err(Diagnostic::error(
+                codes::CANNOT_TRACE,
+                "this process is already being traced",
+            ));
+        }
         let without_cupti = match env::CUDA_INJECTION64_PATH.get() {
             _ if !use_cupti => Some(WithoutCupti::Asked),
             Some(_) => Some(WithoutCupti::AnotherTool),
@@ -69,17 +73,14 @@ impl Stage {
         // A child that changes its user can still load the probe, though not write to the log.
         let folder = tempfile::Builder::new().prefix("warplink-trace-").tempdir_in(parent)?;
         fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
-        let [log, probe] = ["log", "warplink-probe.so"].map(|name| folder.path().join(name));
+        let [log, probe] = ["log", PROBE_NAME].map(|name| folder.path().join(name));
         let joined = |first: &OsStr, variable: env::Variable| {
             let parts = [Some(first.to_owned()), variable.get()].into_iter().flatten();
             (variable.0, Some(parts.collect::<Vec<_>>().join(":".as_ref())))
         };
         let variables = [
             joined(probe.as_ref(), env::LD_AUDIT),
-            joined(
-                format!("{ROOM_TUNABLE}={ROOM_FOR_THREAD_LOCALS}").as_ref(),
-                env::GLIBC_TUNABLES,
-            ),
+            joined(format!("{}{}", wire::ROOM_TUNABLE, wire::ROOM).as_ref(), env::GLIBC_TUNABLES),
             (env::CUDA_INJECTION64_PATH.0, without_cupti.is_none().then(|| probe.clone().into())),
         ];
         let assignments = variables.iter().map(|(name, value)| match value {

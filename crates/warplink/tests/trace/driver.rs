@@ -137,9 +137,10 @@ fn a_program_that_profiles_itself_gets_cupti() {
 fn a_failure_that_the_images_do_not_explain_says_so() {
     let _ = (need!(Cuda13), need!(Cupti));
     let sandbox = with_images(SM_90);
-    for error in [701, 209] {
+    let unknown = "no fault of the binaries";
+    for (error, note) in [(701, unknown), (209, unknown), (700, "a kernel faulted")] {
         let traced = trace(&sandbox, &format!("MOCK_ERROR={error}"), LOCAL);
-        let words = ["`own_b()` of `libb.so`", "told to fail", "no fault of the binaries"];
+        let words = ["`own_b()` of `libb.so`", "told to fail", note];
         traced.expect(&["error failed-call"], &words);
     }
 }

@@ -90,6 +90,10 @@ fn the_program_starts_with_the_signals_and_files_that_it_would_have() {
         let traced = trace(&sandbox, command).output.stdout;
         assert_eq!(String::from_utf8(traced).unwrap(), sandbox.run(command));
     }
+    sandbox.write("script", "trap '' PIPE INT; exec \"$@\" grep SigIgn /proc/self/status");
+    let mut traced = sandbox.command("sh script");
+    traced.args([env!("CARGO_BIN_EXE_warplink"), "trace", "--"]);
+    assert_eq!(crate::support::run(&mut traced), sandbox.run("sh script"));
 }
 
 #[test]
@@ -125,17 +129,32 @@ fn a_library_with_large_thread_locals_still_loads() {
     let sandbox = Sandbox::new();
     let variable = "__thread char big[SIZE] __attribute__((tls_model(\"initial-exec\")));";
     sandbox.write("big.c", format!("{variable} int get(void) {{ return big[0]; }}"));
-    sandbox.write("main.c", "int get(void); int main(void) { return get(); }");
-    sandbox.run("gcc -shared -fPIC -DSIZE=4096 big.c -o libbig.so");
-    sandbox.run("gcc main.c ./libbig.so -o main");
-    assert!(trace(&sandbox, "./main").output.status.success());
+    sandbox.write("main.c", "int get(void); int main(int count) { return count + get(); }");
+    for size in [4096, 100_000] {
+        sandbox.run(&format!("gcc -shared -fPIC -DSIZE={size} big.c -o libbig.so"));
+        sandbox.run("gcc main.c ./libbig.so -o main");
+        for command in ["./main 1 2", "env -i ./main 1 2"] {
+            let traced = trace(&sandbox, command);
+            assert_eq!(traced.output.status.code(), Some(3), "{}", traced.summary);
+            assert!(traced.rows("load", "library").contains(&"libbig.so".into()));
+        }
+    }
+}
 
-    // Either glibc finds the room, or the report says how to make it.
-    sandbox.run("gcc -shared -fPIC -DSIZE=100000 big.c -o libbig.so");
-    let (status, report) = sandbox.text("warplink trace -- ./main");
-    let cure = report.split_whitespace().find(|word| word.starts_with("GLIBC_TUNABLES="));
-    assert_eq!(status != 0, cure.is_some(), "{report}");
-    sandbox.run(&format!("{} warplink trace -- ./main", cure.unwrap_or_default()));
+#[test]
+fn thread_locals_that_come_later_restart_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("big.c", "__thread char big[100000];");
+    let main = r#"__attribute__((constructor)) void early(void) { write(1, "once", 4); dlopen("./libbig.so", 2); }"#;
+    sandbox.write(
+        "main.c",
+        format!("#include <dlfcn.h>\n#include <unistd.h>\n{main} int main(void) {{}}"),
+    );
+    sandbox.run("gcc -shared -fPIC big.c -o libbig.so");
+    sandbox.run("gcc main.c -ldl -o main");
+    let traced = trace(&sandbox, "./main");
+    assert_eq!(traced.output.stdout, b"once");
+    assert!(traced.rows("load", "library").contains(&"libbig.so".into()));
 }
 
 #[test]
@@ -174,6 +193,7 @@ fn a_run_that_cannot_start_or_be_kept_changes_nothing() {
         ("warplink trace -o no/such.jsonl -- touch ran", 1, "cannot write `no/such.jsonl`"),
         ("warplink trace -o . -- touch ran", 1, "is a directory"),
         ("WARPLINK_CUPTI=none.so warplink trace -o old.jsonl -- touch ran", 1, "`none.so`"),
+        ("LD_AUDIT=/warplink-probe.so warplink trace -- touch ran", 1, "already being traced"),
         ("warplink trace -o old.jsonl", 2, "COMMAND"),
     ] {
         let (actual, text) = sandbox.text(line);

@@ -30,12 +30,14 @@ pub enum Blame {
 }
 
 type Machine = (Gpu, Driver, Jit);
+/// A file, a fatbin in it, a GPU and the switches for JIT.
+type Question = (Name, Option<u64>, Gpu, [bool; 2]);
 
 pub struct Judge<'a> {
     run: &'a Run<'a>,
     /// Each with its library and its GPU. Those that read alike are one.
     pub causes: Vec<(Option<Name>, Gpu, Cause)>,
-    judged: HashMap<(Name, Option<u64>, Gpu, [bool; 2]), Vec<Cause>>,
+    judged: HashMap<Question, Vec<Cause>>,
 }
 
 impl<'a> Judge<'a> {

@@ -110,14 +110,16 @@ fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) ->
             })
         }
         Blame::NoStart(number) => no_start(*number, calls, run),
-        Blame::Unknown(library, _) => {
+        Blame::Unknown(library, number) => {
             let message = format!("a call for {what} of {} failed", named(library.as_ref()));
-            let diagnostic = at(Diagnostic::warning(codes::FAILED_CALL, message), library.as_ref());
-            let severity = if calls[0].is_launch { Severity::Error } else { Severity::Warning };
-            let mut diagnostic =
-                diagnostic.note(log).note("no fault of the binaries is known to explain it");
-            diagnostic.severity = severity;
-            diagnostic
+            let new = if calls[0].is_launch { Diagnostic::error } else { Diagnostic::warning };
+            let diagnostic = at(new(codes::FAILED_CALL, message), library.as_ref()).note(log);
+            match errors::is_sticky(*number) {
+                true => diagnostic
+                    .note("a kernel faulted as it ran, and may be an earlier one")
+                    .help("CUDA_LAUNCH_BLOCKING=1 shows which, and `compute-sanitizer` where"),
+                false => diagnostic.note("no fault of the binaries is known to explain it"),
+            }
         }
         Blame::Crossing(_) => unreachable!("a crossing has its own finding"),
     }
