@@ -26,7 +26,7 @@ WARPLINK = str(HERE / "warplink")
 START = time.monotonic()
 # The bundle has the shared runtimes that its libraries were linked with.
 RUNTIMES = {"LD_LIBRARY_PATH": f"{HERE}:{os.environ.get('LD_LIBRARY_PATH', HERE)}"}
-SCREEN = (24, 120)
+SCREEN = (24, 100)
 MATMUL = [
     sys.executable,
     "-c",

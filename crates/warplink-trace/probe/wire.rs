@@ -188,6 +188,7 @@ pub static APIS: &[Api] = &[
     api("cuFuncGetAttribute", Role::Kernel, 2),
     api("cuFuncSetAttribute", Role::Kernel, 0),
     api("cuFuncLoad", Role::Kernel, 0),
+    api("cuKernelGetName", Role::Kernel, 1),
     api("cuKernelGetAttribute", Role::Kernel, 2),
     api("cuKernelSetAttribute", Role::Kernel, 1),
     api("cuOccupancyMaxActiveBlocksPerMultiprocessor", Role::Kernel, 1),

@@ -113,6 +113,8 @@ pub enum What {
     DroppedLaunch(Box<Dropped>),
     Module(Box<Module>),
     Jit {
+        #[serde(flatten)]
+        subject: Subject,
         operation: Name,
         duration: u64,
     },
@@ -216,6 +218,7 @@ impl What {
                 Some(&registration.subject)
             }
             What::Call(call) => Some(&call.subject),
+            What::Jit { subject, .. } => Some(subject),
             What::DroppedLaunch(dropped) => Some(&dropped.subject),
             What::Module(module) => Some(&module.subject),
             _ => None,

@@ -88,8 +88,9 @@ impl Trace {
             | What::UsesRuntime { library, .. }
             | What::UsesDriver { library, .. } => involved.contains(library),
             What::Fatbin { library, fatbin, .. } => fatbins.contains(&(library.clone(), *fatbin)),
-            What::Module(module) => (module.subject.fatbin)
-                .is_some_and(|fatbin| fatbins.contains(&(module.subject.library.clone(), fatbin))),
+            What::Module(_) | What::Jit { .. } => what.subject().is_some_and(|subject| {
+                subject.fatbin.is_some_and(|at| fatbins.contains(&(subject.library.clone(), at)))
+            }),
             _ => false,
         };
         let mut each = matched.iter();

@@ -109,7 +109,7 @@ impl Trace {
                     let image = image.cloned().unwrap_or("unknown".into());
                     *table.row(&module.subject.library).images.entry(image).or_default() += 1;
                 }
-                What::Jit { operation, duration } if &**operation == "compile" => {
+                What::Jit { operation, duration, .. } if &**operation == "compile" => {
                     summary.compilations += 1;
                     summary.compile_time = summary.compile_time.saturating_add(*duration);
                 }

@@ -124,9 +124,9 @@ impl What {
                 times(dropped.count)
             ),
             What::Module(own) => module(own),
-            What::Jit { operation, duration: time } => {
-                format!("JIT {operation}: {}", duration(*time))
-            }
+            What::Jit { subject: of, operation, duration: time } => {
+ format!("JIT {operation}{}: {}", subject(of), duration(*time))
+ }
             What::Unknown => String::new(),
         }
     }

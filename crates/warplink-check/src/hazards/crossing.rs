@@ -47,6 +47,8 @@ pub fn between(
     let harmful = pair.harmful(&own.map(|(index, _)| index).collect()).into_iter();
     let crossing = |(class, symbols, diagnostic): Harm<'_>| {
         let symbols = symbols.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
+        // The functions that are left all launch.
+        let class = if class == SymbolClass::Function { SymbolClass::Launcher } else { class };
         observed::Crossing { class, symbols, diagnostic }
     };
     harmful.map(crossing).collect()

@@ -3,6 +3,7 @@
 pub const INVALID_SYMBOL: u32 = 13;
 pub const STUB_LIBRARY: u32 = 34;
 pub const INSUFFICIENT_DRIVER: u32 = 35;
+pub const MISSING_CONFIGURATION: u32 = 52;
 pub const INVALID_DEVICE_FUNCTION: u32 = 98;
 pub const NO_DEVICE: u32 = 100;
 pub const INVALID_HANDLE: u32 = 400;

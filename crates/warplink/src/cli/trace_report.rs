@@ -9,6 +9,7 @@ use warplink_trace::{LibraryUse, Summary, Trace, duration, file_name};
 use super::table::{plural, table};
 
 const ROWS: usize = 8;
+const COLUMNS: usize = 100;
 const LINES: usize = 3;
 const LONGEST_COMMAND: usize = 48;
 
@@ -33,7 +34,20 @@ pub fn write(out: &mut dyn Write, trace: &Trace, is_match: bool) -> io::Result<(
     let totals = [plural(errors, "error"), plural(trace.findings.len() - errors, "warning")];
     writeln!(out)?;
     let mut last = few("failed: ", failures.collect()).chain(unseen).chain([totals.join(", ")]);
-    last.try_for_each(|line| writeln!(out, "{}", printable(&line)))
+    last.try_for_each(|line| writeln!(out, "{}", wrapped(&printable(&line))))
+}
+
+fn wrapped(line: &str) -> String {
+    let (mut text, mut column) = (String::new(), 0);
+    for word in line.split(' ') {
+        let width = word.chars().count();
+        if column + 1 + width > COLUMNS && column > 0 {
+            (text, column) = (text + "\n ", 1);
+        }
+        let gap = if column > 0 { " " } else { "" };
+        (text, column) = (text + gap + word, column + gap.len() + width);
+    }
+    text
 }
 
 fn headline(trace: &Trace, summary: &Summary) -> String {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use warplink_testkit::{Tool, need};
 
-use crate::libraries::{built, link, pair, relocatable, sandbox};
+use crate::libraries::{SM_90, built, link, object, pair, relocatable, sandbox};
 use crate::traced::{field, trace};
 
 const GLOBAL: &str = "./main global ./liba.so ./libb.so";
@@ -51,6 +51,15 @@ fn a_dropped_launch_is_explained_and_cured_in_cuda_12() {
 fn a_dropped_launch_is_explained_and_cured_in_cuda_13() {
     need!(Cuda13);
     drops(Tool::Cuda13);
+}
+
+#[test]
+fn a_launch_that_anothers_launcher_drops_is_tied_to_that() {
+    need!(Cuda13);
+    let flags = format!("{SM_90} -DCHEVRON");
+    let sandbox = sandbox(|side| link(Tool::Cuda13, &[object(Tool::Cuda13, side, &flags)], ""));
+    let words = ["`own_b()` did not run = functions of `libb.so` that launch kernels bind"];
+    trace(&sandbox, GLOBAL).expect(&["error dropped-launch", "warning crossing-launcher"], &words);
 }
 
 #[test]

@@ -78,6 +78,7 @@ fn a_module_shows_its_image_and_its_compilation() {
         let traced = trace(&sandbox, &format!("MOCK_CUBIN=a.cubin MOCK_JIT={operation}"), ONLY_A);
         let expected = format!("PTX compute_80 2000000 {cached}");
         assert_eq!(traced.rows("module", "image jit_duration jit_cached"), [expected]);
+        assert_eq!(traced.rows("jit", "library"), ["liba.so"]);
         traced.expect(&[], &[total]);
     }
 }
@@ -120,7 +121,7 @@ fn too_new_ptx_is_explained_in_a_file_and_in_memory() {
         ./host memory ./libcuda.so.1";
     let ptx = ".version 9.2\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }\n";
     let traced = Traced::of(&sandbox, crate::traced::warplink(&sandbox, line).arg(ptx));
-    traced.expect(&["error driver-too-old"], &["cuModuleLoadData", "PTX 9.2 needs driver"]);
+    traced.expect(&["error driver-too-old"], &["in memory, passed by `host`", "PTX 9.2 needs driver"]);
 }
 
 #[test]

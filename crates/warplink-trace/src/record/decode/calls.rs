@@ -1,6 +1,7 @@
 //! Calls and dropped launches, and which kernel, variable or image each is about.
 
 use super::Decoder;
+use super::jit::Load;
 use super::process::{Known, Process};
 use crate::Name;
 use crate::event::{Call, CallError, Dropped, Subject, What};
@@ -37,6 +38,11 @@ impl<'a> Decoder<'a> {
         }
         if nested && known.subject.symbol.is_some() {
             process.nested.insert(record.thread, (record.time, known.subject.clone()));
+        }
+        if role == Role::Load && (1..=record.time).contains(&start) {
+            let span = start.saturating_sub(self.start)..=record.time.saturating_sub(self.start);
+            let (pid, thread, subject) = (process.pid, record.thread, known.subject.clone());
+            known.load = Some(self.loads.add(Load { pid, thread, span, subject }));
         }
         if output != 0 {
             process.handles.insert(output, known.clone());
@@ -83,7 +89,7 @@ impl<'a> Decoder<'a> {
         let found = self.run.files.get(&library).and_then(|file| file.symbol_at(within));
         let found = found.map(|(start, name)| (start, String::from_utf8_lossy(name).into_owned()));
         let mut subject = Subject { library: Some(library), ..Subject::default() };
-        let Some((start, name)) = found else { return Some(Known { subject, runtime: None }) };
+        let Some((start, name)) = found else { return Some(Known { subject, ..Known::default() }) };
         if let Some(known) = process.find(address - (within - start), runtime) {
             return Some(known.clone());
         }
@@ -98,7 +104,7 @@ impl<'a> Decoder<'a> {
         };
         let known = process.registered.values().flatten().find(is_it).cloned();
         subject.symbol = Some(self.name(names[0].as_bytes()));
-        Some(known.unwrap_or(Known { subject, runtime: None }))
+        Some(known.unwrap_or(Known { subject, ..Known::default() }))
     }
 
     pub(super) fn dropped(&mut self, record: &Record<'_>, process: &Process) -> Option<What> {
@@ -132,6 +138,10 @@ impl<'a> Decoder<'a> {
 }
 
 impl Subject {
+    pub(super) fn is_in(&self, fatbin: &Subject) -> bool {
+        (&self.library, self.fatbin) == (&fatbin.library, fatbin.fatbin)
+    }
+
     /// Takes what it lacks from another view of the same thing.
     pub(super) fn fill_from(&mut self, other: &Subject) {
         self.symbol = self.symbol.take().or(other.symbol.clone());
@@ -145,7 +155,7 @@ impl Subject {
 fn image(process: &Process, address: u64, owner: Option<Name>) -> Known {
     let (library, fatbin) =
         process.place(address).map_or((owner, None), |(path, at)| (Some(path), Some(at)));
-    Known { subject: Subject { symbol: None, library, fatbin }, runtime: None }
+    Known { subject: Subject { symbol: None, library, fatbin }, ..Known::default() }
 }
 
 /// A line of the driver's log without its `[time][thread][CUDA][E]`.

@@ -1,6 +1,7 @@
 //! From the log's addresses and handles to events that name libraries and symbols.
 
 mod calls;
+mod jit;
 mod modules;
 mod process;
 
@@ -47,6 +48,7 @@ struct Decoder<'a> {
     /// By thread: the image that its next call rejected.
     images: HashMap<u32, &'a [u8]>,
     driver_errors: HashMap<u32, Name>,
+    loads: jit::Loads,
 }
 
 pub fn decode<'a>(log: &'a [u8], ended: &Ended) -> Run<'a> {
@@ -64,6 +66,7 @@ pub fn decode<'a>(log: &'a [u8], ended: &Ended) -> Run<'a> {
     let mut run = decoder.run;
     run.untraced.extend(decoder.starting.into_values());
     run.lost = log::lost(log);
+    decoder.loads.attribute(&mut run.events);
     modules::choose_images(&mut run);
     run
 }
@@ -126,7 +129,7 @@ impl<'a> Decoder<'a> {
             kind::DROPPED => self.dropped(record, process),
             kind::MODULE => Some(self.module(record, process)),
             kind::JIT => {
-                let what = modules::jit(record);
+                let what = jit::event(record);
                 let time = if second == 0 { record.time } else { second };
                 return self.push(&Record { time, ..*record }, process, what);
             }

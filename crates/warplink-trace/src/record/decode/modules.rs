@@ -8,7 +8,7 @@ use warplink_target::{Arch, ArchSuffix, Gpu};
 
 use super::process::Process;
 use super::{Decoder, Run};
-use crate::event::{Module, Subject, What};
+use crate::event::{Event, Module, Subject, What};
 use crate::record::log::{self, Record};
 
 impl Decoder<'_> {
@@ -30,10 +30,12 @@ impl Decoder<'_> {
                 by_kernels(process, &names, outer.as_ref()).or(inner).unwrap_or_default()
             }
         };
-        if let Some(outer) = known(outer).filter(|outer| is_in(outer, &subject)) {
+        if let Some(outer) = known(outer).filter(|outer| outer.is_in(&subject)) {
             subject.fill_from(&outer);
         }
         subject.library = subject.library.or(process.path(caller));
+        let load = process.find(inner, None).and_then(|known| known.load);
+        self.loads.note_module(load, self.run.events.len());
         let earlier = process.last_module.insert(record.thread, record.time).unwrap_or(0);
         What::Module(Box::new(Module {
             subject,
@@ -47,10 +49,6 @@ impl Decoder<'_> {
             jit_cached: false,
         }))
     }
-}
-
-fn is_in(kernel: &Subject, fatbin: &Subject) -> bool {
-    (&kernel.library, kernel.fatbin) == (&fatbin.library, fatbin.fatbin)
 }
 
 /// The fatbin that has registered all these kernels, or of several such the one in use. Equal names
@@ -72,7 +70,7 @@ fn by_kernels(
         .map(|((library, fatbin), _)| Subject { symbol: None, library: library.clone(), fatbin })
         .collect();
     if best.len() > 1 {
-        best.retain(|fatbin| used.is_some_and(|used| is_in(used, fatbin)));
+        best.retain(|fatbin| used.is_some_and(|used| used.is_in(fatbin)));
     }
     best.pop()
 }
@@ -85,50 +83,28 @@ fn arch(header: &[u8]) -> Option<Arch> {
     Some(Cubin::parse(&header).ok()?.arch)
 }
 
-pub fn jit(record: &Record<'_>) -> What {
-    let [start, end, operation, ..] = record.words;
-    // `CUpti_ActivityJitOperationType`
-    let operation = match operation {
-        1 => "cache-load",
-        2 => "cache-store",
-        3 => "compile",
-        _ => "unknown",
-    };
-    What::Jit { operation: operation.into(), duration: end.saturating_sub(start) }
-}
-
-/// Gives each module its share of the JIT compilation, which CUPTI reports later, and its image.
+/// Gives each module its image, once its JIT compilation is known.
 pub fn choose_images(run: &mut Run<'_>) {
-    let (mut jits, mut forced) = (Vec::new(), HashSet::default());
-    for event in &run.events {
-        match &event.what {
-            What::Jit { operation, duration } if &**operation != "cache-store" => {
-                let middle = event.time.saturating_sub(duration / 2);
-                jits.push((event.pid, middle, *duration, &**operation == "cache-load"));
-            }
-            What::Driver { environment, .. }
-                if environment.iter().any(|v| v == "CUDA_FORCE_PTX_JIT=1") =>
-            {
-                forced.insert(event.pid);
-            }
-            _ => {}
-        }
-    }
+    let forces_ptx = |event: &&Event| {
+        let is_it = |variable: &String| variable == "CUDA_FORCE_PTX_JIT=1";
+        matches!(&event.what, What::Driver { environment, .. } if environment.iter().any(is_it))
+    };
+    let forced: HashSet<u32> = run.events.iter().filter(forces_ptx).map(|event| event.pid).collect();
+    let sees_jit = run.cupti.iter().all(|results| *results == [0, 0]);
     for event in &mut run.events {
         let What::Module(module) = &mut event.what else { continue };
-        let span = event.time.saturating_sub(module.duration)..=event.time;
-        let own = jits.extract_if(.., |(pid, time, ..)| *pid == event.pid && span.contains(time));
-        let own: Vec<_> = own.collect();
-        module.jit_duration = own.iter().map(|(.., time, _)| *time).reduce(u64::saturating_add);
-        module.jit_cached = !own.is_empty() && own.iter().all(|(.., cached)| *cached);
-
         let file = module.subject.library.as_ref().and_then(|path| run.files.get(path));
         let images = file.zip(module.subject.fatbin).and_then(|(file, at)| file.images(at));
-        let images = images.unwrap_or_default();
         let arch = module.arch.as_ref().and_then(|arch| arch.parse().ok());
-        let chosen = arch.and_then(|arch| source(&images, arch, forced.contains(&event.pid)));
-        module.image = chosen.map(label).or(module.jit_duration.map(|_| "PTX".into()));
-        module.images = images.into_iter().map(label).collect();
+        module.image = match (&images, module.jit_duration) {
+            (Some(images), jit) => {
+                let chosen = arch.and_then(|arch| source(images, arch, forced.contains(&event.pid)));
+                chosen.map(label).or(jit.map(|_| "PTX".into()))
+            }
+            (None, Some(_)) => Some("PTX".into()),
+            (None, None) => arch.filter(|_| sees_jit).map(|arch| label((Kind::Cubin, arch))),
+        };
+        module.images = images.into_iter().flatten().map(label).collect();
     }
 }
 

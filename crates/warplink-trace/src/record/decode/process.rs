@@ -14,11 +14,12 @@ pub struct Loaded {
     pub bias: u64,
 }
 
-/// A subject, and the runtime that knows it.
+/// A subject, the runtime that knows it, and the number of the call that gave the driver its image.
 #[derive(Clone, Default)]
 pub struct Known {
     pub subject: Subject,
     pub runtime: Option<Name>,
+    pub load: Option<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -66,7 +67,7 @@ impl Process {
 
     pub fn register(&mut self, host: u64, registration: &Registration) {
         let runtime = Some(registration.runtime.clone());
-        let known = Known { subject: registration.subject.clone(), runtime };
+        let known = Known { subject: registration.subject.clone(), runtime, load: None };
         self.registered.entry(host).or_default().push(known);
     }
 

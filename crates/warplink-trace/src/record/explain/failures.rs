@@ -7,7 +7,7 @@ use warplink_diagnostic::{Diagnostic, Place, Severity, codes};
 use super::blame::{Blame, Judge};
 use super::crossings::Crossing;
 use super::{first_few, named, predicted, quoted};
-use crate::event::{Call, What};
+use crate::event::{Call, Subject, What};
 use crate::record::decode::Run;
 use crate::record::errors;
 use crate::record::wire::flag;
@@ -19,6 +19,9 @@ pub fn explain(run: &mut Run<'_>, crossings: &mut [Crossing]) -> Vec<Finding> {
     let mut groups: BTreeMap<Blame, Vec<&Call>> = BTreeMap::new();
     let (mut explained, mut seen) = (Vec::new(), HashSet::new());
     for (index, event) in run.events.iter().enumerate() {
+        if matches!(event.what, What::DroppedLaunch(_)) {
+            seen.insert((event.pid, errors::MISSING_CONFIGURATION));
+        }
         let What::Call(call) = &event.what else { continue };
         let Some(error) = call.error.as_ref().filter(|_| !call.nested) else { continue };
         let is_new = seen.insert((event.pid, error.number));
@@ -34,6 +37,8 @@ pub fn explain(run: &mut Run<'_>, crossings: &mut [Crossing]) -> Vec<Finding> {
         calls.sort_by_key(|call| !call.is_launch);
         if let Blame::Crossing(index) = blame {
             crossings[index].finding.diagnostic.severity = Severity::Error;
+            // What was seen takes the place of what was predicted.
+            crossings[index].finding.diagnostic.notes.retain(|note| !note.starts_with("its launches return"));
             add_calls(&mut crossings[index].finding, &calls);
         } else {
             let diagnostic = describe(&blame, &calls, &judge, run);
@@ -56,7 +61,7 @@ fn add_calls(finding: &mut Finding, calls: &[&Call]) {
     let launched: HashSet<_> =
         calls.iter().filter(|c| c.is_launch).map(|c| &c.subject.symbol).collect();
     let shown = calls.iter().filter(|call| {
-        &*call.function != "__cudaGetKernel" || !launched.contains(&call.subject.symbol)
+        !matches!(&*call.function, "__cudaGetKernel" | "cuKernelGetName") || !launched.contains(&call.subject.symbol)
     });
     finding.diagnostic.notes.insert(0, first_few(shown.map(|call| line(call))));
     finding.symbols.extend(calls.iter().filter_map(|call| call.subject.symbol.clone()));
@@ -75,19 +80,32 @@ fn line(call: &Call) -> String {
     line
 }
 
+/// Without the lines that repeat the error, and the advice for callers of the driver.
+fn driver_log(call: &Call) -> Option<String> {
+    let lines = call.driver_log.iter().filter(|line| !line.starts_with("Returning "));
+    let lines: Vec<_> = lines.filter_map(|line| line.split(", to get more information").next()).collect();
+    (!lines.is_empty()).then(|| format!("the driver's log says: {}", lines.join("\n")))
+}
+
 fn at(diagnostic: Diagnostic, path: Option<&Name>) -> Diagnostic {
     path.into_iter().fold(diagnostic, |diagnostic, path| diagnostic.at(Place::file(&**path)))
 }
 
 fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) -> Diagnostic {
-    let what = calls[0].subject.symbol.as_ref().map_or("device code".into(), quoted);
+    let what = calls.iter().find_map(|call| call.subject.symbol.as_ref());
+    let what = what.map_or("device code".into(), quoted);
     let owner = named(calls[0].subject.library.as_ref());
-    let log = calls.iter().map(|call| &call.driver_log).find(|log| !log.is_empty());
-    let log = log.map_or(String::new(), |log| format!("the driver's log says: {}", log.join("\n")));
+    let log = calls.iter().find_map(|call| driver_log(call)).unwrap_or_default();
     match blame {
         Blame::Image(index) => {
             let (library, gpu, cause) = &judge.causes[*index];
-            let message = format!("{what} of {owner} cannot load on {gpu}: {}", cause.failure);
+            let Subject { symbol, library: owner_path, fatbin } = &calls[0].subject;
+            let is_in_memory = !calls[0].is_launch && (symbol, fatbin) == (&None, &None) && *owner_path == calls[0].caller;
+            let code = match is_in_memory {
+                true => format!("an image in memory, passed by {owner},"),
+                false => format!("{what} of {owner}"),
+            };
+            let message = format!("{code} cannot load on {gpu}: {}", cause.failure);
             at(Diagnostic::error(cause.code, message), library.as_ref())
                 .note(cause.images.replacen("the file has", "its code is", 1))
                 .note(log)

@@ -30,7 +30,10 @@ pub fn findings(run: &mut Run<'_>) -> Vec<Finding> {
     let unloadable =
         run.files.values().filter(|file| file.has(flag::DEVICE_CODE) && !file.was_ready);
     findings.extend(unloadable.filter_map(|file| predicted(file, codes::MISSING_DEVICE_LINK)));
-    findings.sort_by_key(|finding| Reverse(finding.diagnostic.severity));
+    // A registration that was taken is the root of whatever else went wrong.
+    findings.sort_by_key(|Finding { diagnostic, .. }| {
+        Reverse((diagnostic.severity, diagnostic.code == codes::CROSSING_REGISTRATION))
+    });
     crossings::drop_unrelated_bindings(run);
     findings
 }
