@@ -8,6 +8,7 @@ mod link;
 mod process;
 mod python;
 mod setup;
+mod trace;
 
 use anyhow::Result;
 use clap::Parser;
@@ -42,6 +43,8 @@ enum Task {
         #[arg(long)]
         time: bool,
     },
+    /// Bundle libraries with a script that checks `trace` on an sm_90 GPU
+    GpuTrace,
     /// Rebuild every recorded collision of two libraries, and count what `check` finds
     Collisions,
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
@@ -87,6 +90,7 @@ fn main() -> Result<()> {
         Task::GpuDlink => dlink::gpu::run(),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Gpu { time } => link::gpu::run(time),
+        Task::GpuTrace => trace::bundle(),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
         Task::BenchCheck => check::bench(),

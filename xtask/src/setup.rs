@@ -16,6 +16,7 @@ const CUDA_13: &[&str] = &[
     "nvidia-cuda-cuobjdump==13.2.86",
 ];
 const CUDA_12: &[&str] = &["nvidia-cuda-nvcc-cu12==12.9.86"];
+const CUPTI: &[&str] = &["nvidia-cuda-cupti==13.0.85"];
 const NVCC_12: &[&str] = &[
     "cuda-nvcc-tools=12.1.105",
     "cuda-nvcc-impl=12.1.105",
@@ -34,6 +35,7 @@ pub fn all() -> Result<()> {
     conda_alone(Tool::Nvcc12, NVCC_12)?;
     crate::build::setup::all()?;
     crate::python::set_up()?;
+    wheels(Tool::Cupti, CUPTI)?;
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
 }

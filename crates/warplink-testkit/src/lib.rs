@@ -2,6 +2,7 @@
 
 pub mod cmake;
 mod device;
+pub mod library;
 pub mod windows;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +31,8 @@ pub enum Tool {
     Cuda12,
     /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
     Nvcc12,
+    /// CUPTI 13.0, whose headers the stand-ins for a GPU are compiled against.
+    Cupti,
     /// Thrust 1.15 and the CUDA 11.7 runtime, for `cargo xtask collisions` alone.
     Cuda11,
     /// Real wheels, installed, for `cargo xtask bench-check` alone.
@@ -64,7 +67,7 @@ impl Tool {
     /// What to give as `CUDA_HOME` or `--sysroot`.
     pub fn home(self) -> PathBuf {
         match self {
-            Tool::Cuda13 | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
+            Tool::Cuda13 | Tool::Cupti | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cmake | Tool::Fuzz | Tool::ClangTools => self.folder(),
             Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),

@@ -1,6 +1,7 @@
 //! Finds one coherent set of tools, with the reason for each choice.
 
 mod cuda;
+mod cupti;
 mod driver;
 pub mod env;
 mod host;
@@ -14,6 +15,7 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 pub use cuda::{Cuda, cuda_at, find_cuda, ptxas_version};
+pub use cupti::find_cuptis;
 pub use driver::{gpu_fingerprint, installed_gpus};
 pub use host::{Family, HostCompiler, HostLimits, clang_candidates, host_candidates};
 pub use kit::{Kit, find_nvrtc};

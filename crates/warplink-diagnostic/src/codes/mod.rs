@@ -19,13 +19,15 @@ mod build;
 mod check;
 mod general;
 mod link;
+mod trace;
 
 pub use build::*;
 pub use check::*;
 pub use general::*;
 pub use link::*;
+pub use trace::*;
 
-const AREAS: &[&[Code]] = &[build::ALL, check::ALL, general::ALL, link::ALL];
+const AREAS: &[&[Code]] = &[build::ALL, check::ALL, general::ALL, link::ALL, trace::ALL];
 
 #[derive(PartialEq, Eq, Hash)]
 struct Page {

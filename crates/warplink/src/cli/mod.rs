@@ -15,6 +15,8 @@ mod report;
 mod rustc;
 mod serve;
 mod table;
+mod trace;
+mod trace_report;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -73,6 +75,8 @@ enum Command {
     Check(check::Args),
     /// Repair a shared library so that it always uses its own device code
     Isolate(isolate::Args),
+    /// Run a program, and show how CUDA started in it and why a launch failed
+    Trace(trace::Args),
     /// Explain a diagnostic code, or list them all
     Explain(explain::Args),
     /// Serve the Python package, on stdin and stdout
@@ -139,6 +143,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Inspect(args) => inspect::run(&args, report),
         Command::Check(args) => check::run(&args, report),
         Command::Isolate(args) => isolate::run(&args, report),
+        Command::Trace(args) => trace::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Serve(args) => serve::serve(args),
         Command::Completions { shell } => {
