@@ -55,8 +55,8 @@ fn no_reader_and_no_command_panics() {
         .write("lib.rs", "pub fn f() {}")
         .host("rustc --crate-type=lib --emit=llvm-bc lib.rs")
         .ok();
-    let files: [(&str, fn(&[u8])); 8] = [
-        ("lib.a", readers::archive),
+    let files = [
+        ("lib.a", readers::archive as fn(&[u8])),
         ("lib.bc", readers::bitcode),
         ("k.ll", readers::ir),
         ("callees.ptx", readers::ptx),
