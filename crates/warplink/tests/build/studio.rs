@@ -144,6 +144,8 @@ impl Studio {
             // To clang on Linux, `#include "Z:/a"` is relative.
             cl.env("CL", implied).arg("-imsvc.");
             cl.args(["--driver-mode=cl", "--target=x86_64-pc-windows-msvc", "-w", "-nobuiltininc"]);
+            // nvcc registers device code through a static that nothing names, which MSVC keeps.
+            cl.arg("/clang:-fkeep-persistent-storage-variables");
             cl.arg(format!("-fms-compatibility-version=19.{version}"));
             cl.args(
                 include

@@ -59,7 +59,9 @@ fn a_launch_that_anothers_launcher_drops_is_tied_to_that() {
     let flags = format!("{SM_90} -DCHEVRON");
     let sandbox = sandbox(|side| link(Tool::Cuda13, &[object(Tool::Cuda13, side, &flags)], ""));
     let words = ["`own_b()` did not run = functions of `libb.so` that launch kernels bind"];
-    trace(&sandbox, GLOBAL).expect(&["error dropped-launch", "warning crossing-launcher"], &words);
+    // `same<int>` crosses too, though nothing launches it here.
+    let findings = ["error dropped-launch", "warning crossing-kernel", "warning crossing-launcher"];
+    trace(&sandbox, GLOBAL).expect(&findings, &words);
 }
 
 #[test]

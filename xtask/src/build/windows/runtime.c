@@ -9,5 +9,6 @@ void __GSHandlerCheck(void) {}
 void _Init_thread_header(void) {}
 void _Init_thread_footer(void) {}
 void _Init_thread_abort(void) {}
+void __mingw_raise_matherr(void) {}
 int atexit(void (*function)(void)) { return 0; }
 int _DllMainCRTStartup(void) { return 1; }
