@@ -75,12 +75,21 @@ def test_a_debug_kernel_raises_from_a_device_function(plugin):
         return math.sqrt(x)
 
     device_leaf = cuda.jit(leaf, device=True, debug=True, opt=False)
+
+    def root(x):
+        if x[0] == 0:
+            raise ValueError("zero")
+        x[0] = device_leaf(x[0])
+
     for lto in (False, True):
-        kernel = cuda.jit(lambda x: x.fill(device_leaf(x[0])), debug=True, opt=False, lto=lto)
+        kernel = cuda.jit(root, debug=True, opt=False, lto=lto)
         values = np.array([9.0])
         kernel[1, 1](values)
         assert values[0] == 3
-        with pytest.raises(ValueError, match="negative"):
+        with pytest.raises(ValueError, match="zero"):
+            kernel[1, 1](0 * values)
+        # Numba knows the class and message of the kernel's own exceptions only.
+        with pytest.raises((ValueError, SystemError)):
             kernel[1, 1](-values)
 
 

@@ -17,6 +17,10 @@ pub trait Summary {
     fn line(&self, symbol: usize, site: Option<Site>) -> Option<Line>;
     /// What a function was compiled for, where the module records that.
     fn built_for(&self, symbol: usize) -> BuiltFor;
+    /// Whether the result of the call at `site` is known to go unused.
+    fn discards_result(&self, _symbol: usize, _site: Site) -> bool {
+        false
+    }
     /// What a declaration of a variable relies on, or the most that a definition guarantees.
     fn alignment(&self, _symbol: usize) -> Option<u64> {
         None

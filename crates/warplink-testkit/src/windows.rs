@@ -75,7 +75,10 @@ pub fn executable() -> PathBuf {
 pub fn wine(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new("timeout");
     // Wine needs a page at a fixed address, which a randomized heap covers once in a thousand starts.
-    command.args(["120", "setarch", "--addr-no-randomize", WINE]).arg(program.as_ref()).stdin(Stdio::null());
+    command
+        .args(["120", "setarch", "--addr-no-randomize", WINE])
+        .arg(program.as_ref())
+        .stdin(Stdio::null());
     command.env_clear().envs([
         ("PATH", "/usr/bin:/bin"),
         ("LC_ALL", "C.UTF-8"),

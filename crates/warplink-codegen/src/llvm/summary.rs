@@ -241,6 +241,11 @@ impl Summary for ModuleSummary<'_> {
         at_site.or_else(|| value.source_line())
     }
 
+    fn discards_result(&self, symbol: usize, site: Site) -> bool {
+        let call = self.value(symbol).instructions().nth(site.0);
+        call.is_some_and(|call| call.users().next().is_none())
+    }
+
     fn built_for(&self, symbol: usize) -> BuiltFor {
         let [cpu, features] =
             ["target-cpu", "target-features"].map(|key| self.value(symbol).string_attribute(key));

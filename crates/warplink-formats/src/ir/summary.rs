@@ -257,6 +257,19 @@ impl Summary for TextSummary<'_> {
         at_site().or_else(|| self.debug_line(function.subprogram()?))
     }
 
+    fn discards_result(&self, symbol: usize, site: Site) -> bool {
+        let body = self.function(symbol).and_then(|function| function.body).unwrap_or("");
+        let locals = |text| Lexer::new(text).filter(|token| token.kind == TokenKind::Local);
+        let Some(first) =
+            instructions(body).get(site.0).and_then(|call| Lexer::new(call.text).next())
+        else {
+            return false;
+        };
+        // A result with no name has a number, which only counting would tell.
+        first.kind == TokenKind::Local
+            && locals(body).filter(|local| local.name() == first.name()).count() == 1
+    }
+
     fn built_for(&self, symbol: usize) -> BuiltFor {
         let inline = self.function(symbol).map_or("", |function| function.after_parameters);
         let groups = Lexer::new(inline).filter(|token| token.kind == TokenKind::Attributes);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::summary::{Binding, Kind, Operation, Reference, Shape, Use};
-use warplink_formats::types::Signature;
+use warplink_formats::types::{Signature, Type};
 use warplink_target::Version;
 
 use super::host::HostLink;
@@ -312,6 +312,16 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
+    /// Numba spells `void` as a pointer, and so takes one from `__nv_sincos`, which it never reads.
+    fn as_meant(&self, call: Signature, target: Target, user: User) -> Signature {
+        let (Target::Definition(index), Some(site)) = (target, user.site) else { return call };
+        let [callee, caller] = [index, user.definition].map(|at| self.walk.definitions[at].id);
+        let is_idle = matches!(call.result, Type::Pointer(_))
+            && self.objects.origin(callee.object) == Origin::Libdevice
+            && self.objects.summary(caller.object).discards_result(caller.symbol, site);
+        if is_idle { Signature { result: Type::Void, ..call } } else { call }
+    }
+
     /// A use of the symbol `id`: a call when it has a `signature`.
     fn refer(&mut self, id: SymbolId, signature: Option<Signature>, user: User) {
         let is_call = signature.is_some();
@@ -331,6 +341,7 @@ impl<'a> Walker<'_, 'a> {
             }
             Target::Import | Target::Null => {}
         }
+        let signature = signature.map(|signature| self.as_meant(signature, target, user));
         if self.checked.insert((id, signature.clone())) {
             let trail = Trail::new(self.objects, &self.walk.definitions);
             self.walk.problems.extend(check::agreement(
