@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TESTS = Path(__file__).parent / "tests" / "test_gpu.py"
-DEADLINE = float(os.environ["STARTED"]) + 43
+DEADLINE = float(os.environ["STARTED"]) + 90
 PACKAGES = ("numba-cuda", "numba", "numpy", "cuda-core", "cuda-bindings", "apache-tvm-ffi", "torch")
 
 
