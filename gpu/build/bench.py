@@ -57,8 +57,9 @@ def warplink(folder: Path, cache: str, *arguments: str) -> list[str]:
     """Gives the names of the steps that ran."""
     command = [sys.argv[1], "build", "--std=c++20", "--message-format=json", *arguments]
     environment = os.environ | {"WARPLINK_CACHE_DIR": str(folder / cache)}
-    printed = subprocess.check_output(command, cwd=folder, env=environment)
-    records = map(json.loads, printed.splitlines())
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = map(json.loads, done.stdout.splitlines())
     return [record["name"] for record in records if record.get("cached") is False]
 
 
