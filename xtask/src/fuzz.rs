@@ -11,7 +11,7 @@ use crate::setup::provide;
 
 const VERSION: &str = "0.13.1";
 /// Each target, and the files that it starts from.
-const TARGETS: [(&str, &[&str]); 7] = [
+const TARGETS: [(&str, &[&str]); 9] = [
     ("archive", &["lib.a", "thin.a"]),
     ("bitcode", &["lib.bc"]),
     ("cubin", &["callees.sm_90.cubin", "linked.cubin"]),
@@ -19,10 +19,12 @@ const TARGETS: [(&str, &[&str]); 7] = [
     ("host", &["callees.o", "lib.so", "small.obj"]),
     ("ir", &["kernel.ll", "1.ll", "warp.ll"]),
     ("ptx", &["callees.ptx"]),
+    ("stored", &["format-1.jsonl", "baseline"]),
+    ("words", &["callees.d", "archs"]),
 ];
 /// Lines that make the seeds, in order.
 const STEPS: [&str; 8] = [
-    "nvcc -dc -arch=sm_90 -lineinfo -Xcompiler -fPIC --keep callees.cu",
+    "nvcc -dc -arch=sm_90 -lineinfo -Xcompiler -fPIC --keep -MD callees.cu",
     "nvcc -cubin -arch=sm_100 callees.cu -o linked.cubin",
     "nvcc -fatbin -rdc=true -arch=sm_90 --compress-mode=speed callees.cu -o lz4.fatbin",
     "c++ -shared -s callees.o -o lib.so",
@@ -48,10 +50,17 @@ pub fn run(seconds: u32, only: Option<&str>) -> Result<()> {
         ("examples/saxpy", "kernel.ll"),
         ("crates/warplink/tests/numba/devfn_debug", "1.ll"),
         ("gpu/ir", "warp.ll"),
+        ("crates/warplink/tests/trace/fixtures", "format-1.jsonl"),
     ] {
         fs::copy(root().join(folder).join(name), scratch.path().join(name))?;
     }
-    fs::write(scratch.path().join("lib.rs"), "#![no_std]\n#[no_mangle]\npub fn f() {}\n")?;
+    for (name, text) in [
+        ("lib.rs", "#![no_std]\n#[no_mangle]\npub fn f() {}\n"),
+        ("baseline", "warplink-baseline 1\nwarning partial-coverage 40 ops/_C.so sm_75\n"),
+        ("archs", "8.0;9.0a+PTX,compute_100f sm_120 90-real"),
+    ] {
+        fs::write(scratch.path().join(name), text)?;
+    }
     for step in STEPS {
         let (program, arguments) = step.split_once(' ').unwrap_or((step, ""));
         let program =
@@ -74,7 +83,7 @@ pub fn run(seconds: u32, only: Option<&str>) -> Result<()> {
                 target,
                 "--",
                 "-timeout=5",
-                "-malloc_limit_mb=256",
+                "-rss_limit_mb=1024",
                 "-verbosity=0",
                 "-print_final_stats=1",
             ])

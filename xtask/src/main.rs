@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod dlink;
 mod fuzz;
+mod install;
 mod link;
 mod process;
 mod python;
@@ -66,6 +67,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         after: Option<std::path::PathBuf>,
     },
+    /// Install the last commit with cargo and as a wheel, run the manual with each, and package it
+    TestInstall,
     /// Run the Python tests alone
     TestPython {
         /// Passed on to pytest
@@ -99,6 +102,7 @@ fn main() -> Result<()> {
         Task::Windows => build::for_windows(),
         Task::BenchPython { parts } => python::bench(&parts),
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
+        Task::TestInstall => install::test(),
         Task::TestPython { args } => python::test(&args),
         Task::Test { args } => {
             setup::all()?;

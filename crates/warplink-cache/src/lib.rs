@@ -6,6 +6,7 @@
 
 mod files;
 mod key;
+pub mod output;
 mod upkeep;
 
 use std::fs::{self, File};

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Write;
 use std::path::Path;
 
+use warplink_cache::output;
 use warplink_diagnostic::{Code, Diagnostic, Place, Severity, SourceLine, codes};
 use warplink_formats::text;
 
 use crate::finding::Finding;
-use crate::{input, output};
+use crate::input;
 
 const MAGIC: &str = "warplink-baseline";
 const VERSION: &str = "1";
@@ -60,7 +60,7 @@ impl Baseline {
     }
 
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Diagnostic> {
-        output::replace(path.as_ref(), None, |file| file.write_all(self.to_string().as_bytes()))
+        output::write(path.as_ref(), self.to_string().as_bytes())
     }
 
     fn insert(&mut self, subject: &str, code: Code, severity: Severity, count: usize) {

@@ -1,11 +1,11 @@
 //! `inspect`: the images in files, their kernels, and copies of the images.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::Serialize;
+use warplink_cache::output;
 use warplink_diagnostic::{Diagnostic, Diagnostics, demangle};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::{Compression, Entry, Kind};
@@ -14,7 +14,6 @@ use warplink_formats::ptx;
 use warplink_target::Arch;
 
 use crate::input::{Contents, Format, Group, Inputs, Scratches, Source, damaged, ptx_text};
-use crate::output;
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -272,7 +271,7 @@ impl Inspector<'_> {
             }
             let path = folder.join(format!("{stem}.{}.{extension}", entry.arch));
             image.extracted = Some(path.display().to_string());
-            output::replace(&path, None, |file| file.write_all(bytes))
+            output::write(&path, bytes)
         })
     }
 

@@ -8,12 +8,12 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::Serialize;
+use warplink_cache::output;
 use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
 use warplink_formats::host::{self, Binding, Form, Host, Symbol, System};
 
 use crate::input::{self, Contents, Scratches, damaged};
 use crate::inventory::Inventory;
-use crate::output;
 use crate::symbols::{Reach, SymbolClass};
 
 const STV_PROTECTED: u8 = 3;
@@ -53,7 +53,10 @@ pub fn isolate(library: impl AsRef<Path>, output: Option<&Path>) -> Result<Isola
     offsets.sort_unstable();
     let metadata = library.metadata().map_err(|error| Diagnostic::io("read", library, &error))?;
     // The map is dropped with the closure, since Windows will not replace a mapped file.
-    output::replace(output, Some(metadata.permissions()), move |file| {
+    output::write_with(output, move |file| {
+        if file.metadata()?.is_file() {
+            file.set_permissions(metadata.permissions())?;
+        }
         let (mut file, mut done) = (std::io::BufWriter::new(file), 0);
         for offset in offsets {
             file.write_all(&bytes[done..offset])?;

@@ -11,9 +11,7 @@ mod inspect;
 mod inventory;
 mod isolate;
 mod loader;
-#[doc(hidden)]
 pub mod observed;
-mod output;
 mod symbols;
 
 pub use baseline::Baseline;

@@ -2,8 +2,7 @@
 //!
 //! NVIDIA does not document the format. The tests compare what is read here with cuobjdump.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as Le, SymbolIndex};
@@ -163,14 +162,14 @@ impl<'a> Cubin<'a> {
 
     /// The kernels with their resources.
     pub fn kernels(&self) -> Result<Vec<Kernel<'a>>> {
-        let mut info = HashMap::new();
+        let mut info = HashMap::default();
         for (attribute, value) in attributes(self.section(".nv.info")) {
             if let [symbol, value] = value.as_chunks::<4>().0 {
                 let symbol = u32::from_le_bytes(*symbol) as usize;
                 info.insert((attribute, symbol), u32::from_le_bytes(*value));
             }
         }
-        let mut memory: HashMap<&[u8], (u64, u64)> = HashMap::new();
+        let mut memory: HashMap<&[u8], (u64, u64)> = HashMap::default();
         for section in self.sections.iter() {
             let (name, size) = (self.sections.section_name(Le, section)?, section.sh_size(Le));
             if let Some(owner) = name.strip_prefix(b".nv.shared.") {

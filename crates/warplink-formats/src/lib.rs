@@ -5,6 +5,7 @@
 pub mod archive;
 pub mod bitcode;
 pub mod cubin;
+pub mod depfile;
 pub mod emit;
 mod error;
 pub mod fatbin;
@@ -15,5 +16,6 @@ pub mod ptx;
 pub mod summary;
 pub mod text;
 pub mod types;
+pub mod words;
 
 pub use error::{Error, Result};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use warplink_cache::output;
 use warplink_diagnostic::{Diagnostic, Diagnostics};
 use warplink_formats::summary::{DebugLevel, Operation};
 use warplink_target::Arch;
@@ -16,7 +17,7 @@ use crate::symbols::{LiveSymbol, live_symbols};
 use crate::timing::Stopwatch;
 use crate::tools::{load_llvm, load_nvvm};
 use crate::worker::{Compiled, Event, Job, send};
-use crate::{Backend, Emit, Input, LinkRequest, OptLevel, generate, native, nvvm, output};
+use crate::{Backend, Emit, Input, LinkRequest, OptLevel, generate, native, nvvm};
 
 /// The operations that optimization brought into a unit, by the name of its first root.
 pub type Late = BTreeMap<String, Vec<Operation>>;

@@ -44,6 +44,9 @@ impl Generated {
 pub fn options(request: &LinkRequest) -> Vec<String> {
     let precision = request.precision;
     let settings = [
+        // On a GPU 64-bit arithmetic counts double, and at the default of 4 the length of a Rust
+        // slice's loop is too costly to work out, so that the loop is never unrolled.
+        (true, "-scev-cheap-expansion-budget=8"),
         // With no level given, LLVM fuses only what the IR marks `contract`.
         (precision.fma, "-nvptx-fma-level=2"),
         (precision.approximate_division, "-nvptx-prec-divf32=1"),

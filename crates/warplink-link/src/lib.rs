@@ -12,7 +12,6 @@ mod lower;
 mod merge;
 mod native;
 mod nvvm;
-pub mod output;
 mod package;
 mod pipeline;
 mod repro;

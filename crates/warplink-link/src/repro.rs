@@ -4,11 +4,12 @@ use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use warplink_cache::output;
 use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::archive;
 
+use crate::LinkRequest;
 use crate::load::{DEVICE_RUNTIME, File, damaged};
-use crate::{LinkRequest, output};
 
 const MANIFEST: &str = "warplink-repro.json";
 const FORMAT: u32 = 1;

@@ -10,4 +10,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use warplink_check::*;
+pub use warplink_check::{
+    Baseline, Change, CheckOptions, CheckReport, Compression, Coverage, CudaError, Doubt, Driver,
+    Failure, FileCoverage, Format, Gpu, Image, ImageKind, InspectOptions, Inspection, Isolation,
+    Jit, Kernel, KernelVerdicts, Load, Role, Support, SymbolClass, Total, Verdict, check, inspect,
+    isolate,
+};

@@ -85,6 +85,10 @@ fn wheel(profile: Profile) -> Result<PathBuf> {
     Ok(folder.read_dir()?.next().context("maturin wrote no wheel")??.path())
 }
 
+pub fn release_wheel() -> Result<PathBuf> {
+    wheel(Profile::Release)
+}
+
 fn install(wheel: &Path) -> Result<()> {
     pip_install().args(["--no-deps", "--no-index", "--force-reinstall"]).arg(wheel).run()
 }

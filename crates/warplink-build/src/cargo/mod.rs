@@ -6,14 +6,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use warplink_cache::Key;
+use warplink_cache::{Key, output};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
-use warplink_link::{Session, output};
+use warplink_formats::depfile::make_rule;
+use warplink_link::Session;
 use warplink_target::Target;
 use warplink_toolchain::{env, fingerprint, on_path};
 
 use crate::quoting::{absolute, unicode};
-use crate::run::{group::Group, listing::make_rule};
+use crate::run::group::Group;
 use crate::{Cancel, Command, Product, plan, targets, tools};
 use messages::Messages;
 

@@ -44,6 +44,13 @@ fn versioned(folder: &Path, name: &str) -> Option<PathBuf> {
     files.filter(|path| version(path).is_some()).max_by_key(version)
 }
 
+/// The file that a link leads to, if that is in another folder. The loader asks for its name there.
+fn elsewhere(link: &str) -> Option<String> {
+    let real = Path::new(link).canonicalize().ok()?;
+    let folder = Path::new(link).parent()?.canonicalize().ok()?;
+    (real.parent()? != folder).then(|| real.to_str().map(String::from))?
+}
+
 /// The folders that the loader searches unasked.
 fn system_folders() -> [PathBuf; 3] {
     let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
@@ -161,12 +168,13 @@ impl Libraries {
     }
 
     /// Where the loader must look, so that the library needs no `LD_LIBRARY_PATH`.
-    pub fn run_path(&self) -> Result<Vec<&str>, Diagnostic> {
-        let (mut folders, system) = (Vec::new(), system_folders());
-        for file in self.files.iter().filter(|file| is_shared(file)) {
-            let folder = Path::new(file).parent().and_then(Path::to_str).unwrap_or_default();
-            let is_known =
-                system.iter().any(|known| known == Path::new(folder)) || folders.contains(&folder);
+    pub fn run_path(&self) -> Result<Vec<String>, Diagnostic> {
+        let (mut folders, system) = (Vec::<String>::new(), system_folders());
+        let shared = || self.files.iter().filter(|file| is_shared(file));
+        for file in shared().cloned().chain(shared().filter_map(|file| elsewhere(file))) {
+            let folder = Path::new(&file).parent().and_then(Path::to_str).unwrap_or_default();
+            let is_known = system.iter().any(|known| known == Path::new(folder))
+                || folders.iter().any(|known| known == folder);
             if is_known || folder.ends_with("/stubs") {
                 continue;
             }
@@ -178,7 +186,7 @@ impl Libraries {
                     .note(format!("the loader does not take `{mark}` as part of a folder's name"))
                     .help("rename the folder, or link statically, as `--cudart static` does"));
             }
-            folders.push(folder);
+            folders.push(folder.into());
         }
         Ok(folders)
     }

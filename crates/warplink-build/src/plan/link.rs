@@ -152,7 +152,7 @@ fn link_so(
     arguments.extend(libraries.folders.iter().map(|folder| format!("-L{folder}")));
     for folder in libraries.run_path()? {
         // `-Wl,` would split it at its commas.
-        arguments.extend(strings(["-Xlinker", "-rpath", "-Xlinker", folder]));
+        arguments.extend(strings(["-Xlinker", "-rpath", "-Xlinker", &folder]));
     }
     arguments.extend(libraries.flags.iter().cloned());
     // The static runtime needs these before glibc 2.34.

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::SystemTime;
 
+use warplink_cache::output;
 use warplink_check::{CheckOptions, SymbolClass, check, isolate};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::fatbin;
-use warplink_link::{Emit, LinkRequest, Session, output};
+use warplink_link::{Emit, LinkRequest, Session};
 
 use super::group::Group;
 use super::{Stop, headers, listing, log};

@@ -3,16 +3,16 @@
 mod actions;
 pub mod group;
 mod headers;
-pub mod listing;
+mod listing;
 mod log;
 mod memo;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use warplink_cache::Digest;
+use warplink_cache::{Digest, output};
 use warplink_diagnostic::{Diagnostic, Diagnostics};
-use warplink_link::{Session, output};
+use warplink_link::Session;
 
 use crate::{BuildRequest, Built, Plan, Step, StepReport};
 use actions::Workshop;

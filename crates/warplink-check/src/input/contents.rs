@@ -11,7 +11,7 @@ use warplink_formats::host::{self, Form, Host, Role, System};
 use warplink_formats::{Error, archive, ptx, text};
 use warplink_target::Version;
 
-use super::{Source, has_extension};
+use super::{Source, has_extension, limits};
 
 /// What kind of file something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -122,7 +122,7 @@ impl<'a> Contents<'a> {
         if format != Format::Archive {
             contents.loadable =
                 contents.add(format, place, bytes).map_err(|e| damaged(place, &e))?;
-            return Ok(contents);
+            return contents.within_limits(place);
         }
         for member in archive::members(bytes).map_err(|error| damaged(place, &error))? {
             let bytes = member.data.unwrap_or_default();
@@ -134,7 +134,14 @@ impl<'a> Contents<'a> {
             let place = place.clone().member(name);
             contents.add(format, &place, bytes).map_err(|error| damaged(&place, &error))?;
         }
-        Ok(contents)
+        contents.within_limits(place)
+    }
+
+    fn within_limits(self, place: &Place) -> Result<Self, Diagnostic> {
+        limits::IMAGES.check(place, self.groups.iter().map(|group| group.entries.len() as u64))?;
+        let blocks = self.groups.iter().flat_map(Group::blocks);
+        limits::DEVICE_CODE.check(place, blocks.map(|block| block[0].block_size))?;
+        Ok(self)
     }
 
     fn add(
@@ -180,7 +187,7 @@ impl<'a> Contents<'a> {
     }
 }
 
-fn shown(place: &Place) -> &str {
+pub fn shown(place: &Place) -> &str {
     place.member.as_ref().unwrap_or(&place.file)
 }
 

@@ -1,6 +1,7 @@
 //! From the paths that the user gave to the files worth reading, in wheels and folders too.
 
 mod contents;
+mod limits;
 mod mapping;
 mod scratch;
 mod wheel;

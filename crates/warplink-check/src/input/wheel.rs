@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use warplink_diagnostic::{Diagnostic, Place};
 use zip::ZipArchive;
 
-use super::{damaged, head, is_plain_text, is_promising, mapping, no_room, temporary_file};
+use super::{damaged, head, is_plain_text, is_promising, limits, mapping, no_room, temporary_file};
 
 #[derive(Clone)]
 struct Shared(Arc<Mmap>);
@@ -26,7 +26,13 @@ pub struct Wheel(ZipArchive<Cursor<Shared>>);
 impl Wheel {
     pub fn open(path: &Path) -> Result<Wheel, Diagnostic> {
         let archive = ZipArchive::new(Cursor::new(Shared(Arc::new(mapping::map(path)?))));
-        archive.map(Wheel).map_err(|error| damaged(&Place::file(path), &error))
+        let place = Place::file(path);
+        let mut archive = archive.map_err(|error| damaged(&place, &error))?;
+        let count = archive.len();
+        limits::WHEEL_MEMBERS.check(&place, [count as u64])?;
+        let size = |index| archive.by_index_raw(index).map_or(0, |member| member.size());
+        limits::WHEEL_SIZE.check(&place, (0..count).map(size))?;
+        Ok(Wheel(archive))
     }
 
     /// The index and name of each member that is worth extracting, by name.

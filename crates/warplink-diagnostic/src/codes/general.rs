@@ -3,6 +3,7 @@
 codes! {
     DAMAGED_INPUT = "damaged-input",
     IO = "io",
+    TOO_LARGE = "too-large",
     UNSUPPORTED_INPUT = "unsupported-input",
     UNSUPPORTED_VERSION = "unsupported-version",
     USAGE = "usage",

@@ -86,6 +86,13 @@ impl<'a> Fatbin<'a> {
             (entry, rest) = Entry::parse(rest).ok_or_else(|| {
                 damaged(format_args!("image {} has impossible sizes", entries.len() + 1))
             })?;
+            if entry.size > LARGEST_IMAGE {
+                let Entry { arch, kind, size, .. } = entry;
+                return Err(damaged(format_args!(
+                    "its {arch} {kind} claims {size} bytes, and the limit is {} GiB",
+                    LARGEST_IMAGE >> 30
+                )));
+            }
             let header = &start[..number::<4>(start, 4) as usize];
             let parts = (number::<2>(header, 0) == CONCATENATED).then(|| entry.parts(header));
             entries.extend(parts.flatten().unwrap_or_else(|| vec![entry]));
@@ -162,10 +169,7 @@ impl<'a> Entry<'a> {
             _ => (slice(padded, 0, number::<4>(header, 16))?, number::<8>(header, 56)),
         };
         // An LZ4 block grows at most 255-fold.
-        let largest = match compression {
-            Compression::Lz4 => LARGEST_IMAGE.min(stored.len() as u64 * 255),
-            _ => LARGEST_IMAGE,
-        };
+        let is_possible = compression != Compression::Lz4 || size <= stored.len() as u64 * 255;
         let text = |at| slice(header, number::<4>(header, at), number::<4>(header, at + 4));
         let options =
             Some(number::<4>(header, 20) as usize).filter(|at| (1..header.len()).contains(at));
@@ -182,7 +186,7 @@ impl<'a> Entry<'a> {
             block_size: size,
             offset: 0,
         };
-        (size <= largest).then(|| (entry, &bytes[header.len() + padded.len()..]))
+        is_possible.then(|| (entry, &bytes[header.len() + padded.len()..]))
     }
 
     /// The images that `fatbinary --concat` compressed as one block. Their headers follow the

@@ -1,8 +1,8 @@
 //! The symbols of a relocatable cubin, and what each refers to.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
 
+use foldhash::{HashMap, HashSet};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as Le, SectionIndex, SymbolIndex, elf};
 
@@ -31,7 +31,7 @@ pub fn read(bytes: Cow<'_, [u8]>) -> Result<Module<'_>> {
         _ => DebugLevel::Full,
     };
     let prototypes: HashMap<usize, usize> = pairs(cubin.section(".nv.prototype")).collect();
-    let (mut numbers, mut owners) = (HashMap::new(), Vec::new());
+    let (mut numbers, mut owners) = (HashMap::default(), Vec::new());
     for (index, entry) in cubin.symbols.enumerate() {
         let Some(symbol) = symbol(&cubin, entry)? else { continue };
         let section = cubin.symbols.symbol_section(Le, entry, index)?;

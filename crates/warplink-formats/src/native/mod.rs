@@ -6,9 +6,9 @@ mod ptx;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
 use warplink_target::{Arch, Version};
 
 use crate::Result;

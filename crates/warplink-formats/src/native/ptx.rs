@@ -1,6 +1,6 @@
 //! The symbols of PTX, and what each refers to.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::{Code, Facts, Mention, Module};
 use crate::Result;
@@ -16,7 +16,7 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
         true => DebugLevel::Lines,
         false => DebugLevel::None,
     };
-    let (mut items, mut numbers) = (Vec::<&Item<'_>>::new(), HashMap::new());
+    let (mut items, mut numbers) = (Vec::<&Item<'_>>::new(), HashMap::default());
     for item in parsed.items.iter().filter(|item| is_symbol(item)) {
         let number = *numbers.entry(item.name).or_insert(items.len());
         match items.get_mut(number) {
@@ -166,7 +166,7 @@ fn signature(words: &[&str], name: &str) -> Option<Signature> {
 
 /// The text less line info, and with the names that are private to its module numbered afresh.
 pub fn canonical(text: &str, public: &HashSet<String>) -> Vec<u8> {
-    let (mut out, mut numbered) = (Vec::new(), HashMap::new());
+    let (mut out, mut numbered) = (Vec::new(), HashMap::default());
     for line in text.lines().filter(|line| !line.trim_start().starts_with(".loc\t")) {
         for word in Tokens::new(line).map(|range| &line[range]) {
             let count = numbered.len();

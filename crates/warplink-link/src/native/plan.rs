@@ -1,7 +1,8 @@
 //! What resolution decides for one architecture.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, Severity, codes};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin;

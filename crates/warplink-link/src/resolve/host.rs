@@ -1,8 +1,8 @@
 //! Which archive members the host link will take, since their kernels must then be in the device link.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use foldhash::{HashMap, HashSet};
 use warplink_formats::host::{Form, Host, HostSymbols, System, WRAPPER_PREFIX};
 
 use crate::LinkRequest;

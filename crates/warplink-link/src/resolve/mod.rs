@@ -11,8 +11,9 @@ mod unusable;
 mod walk;
 mod weak;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Diagnostics};
 use warplink_formats::summary::{Binding, DebugLevel, Kind, Operation, Site, Symbol};

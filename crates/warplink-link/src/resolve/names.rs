@@ -1,8 +1,9 @@
 //! Final names, and the edits that give them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::ptx;
 use warplink_formats::summary::{Binding, Kind};
@@ -103,7 +104,7 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
 
     // Legal names go first, so that no new spelling displaces one. Among equals, the one that is
     // looked up from outside keeps the name.
-    let mut namer = Namer { taken: walk.table.in_assembly.clone(), suffixes: HashMap::new() };
+    let mut namer = Namer { taken: walk.table.in_assembly.clone(), suffixes: HashMap::default() };
     namer.taken.retain(|name| !imports.contains_key(name.as_str()));
     let mut order: Vec<usize> = (0..wishes.len()).collect();
     order.sort_by_key(|index| {
@@ -230,7 +231,7 @@ fn edits(
 }
 
 fn replacement(walk: &Walk<'_>, shim: usize) -> Replacement {
-    let (mut reached, mut pending) = (HashSet::from([shim]), vec![shim]);
+    let (mut reached, mut pending) = (HashSet::from_iter([shim]), vec![shim]);
     while let Some(index) = pending.pop() {
         pending.extend(walk.edges[index].iter().filter(|next| reached.insert(**next)));
     }

@@ -1,7 +1,6 @@
 //! The symbol table: every definition of a name, and the choice among them.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::ptx;
 use warplink_formats::summary::{Binding, Kind, Shape};
@@ -120,9 +119,10 @@ impl<'a> Table<'a> {
         }
         let all = self.definitions(objects, name);
         let is_kernel = |id: &SymbolId| objects.symbol(*id).kind == Kind::Kernel;
-        let is_routine =
-            known::is_routine(name) || all.iter().any(|id| objects.origin(id.object).is_runtime());
-        let choice = if is_routine {
+        let is_routine = || {
+            known::is_routine(name) || all.iter().any(|id| objects.origin(id.object).is_runtime())
+        };
+        let choice = if all.len() > 1 && is_routine() {
             let (kernels, others) = all.into_iter().partition(is_kernel);
             Choice { kernel: self.best(objects, kernels), other: self.best(objects, others) }
         } else {

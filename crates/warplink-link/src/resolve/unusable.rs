@@ -1,8 +1,8 @@
 //! Definitions that the inputs have, in a form that the link cannot use.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::fatbin::{self, Entry};
 use warplink_formats::native::Module;

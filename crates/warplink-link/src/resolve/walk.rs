@@ -1,7 +1,8 @@
 //! The walk from the roots over everything that they reach.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::summary::{Binding, Kind, Operation, Reference, Shape, Use};
 use warplink_formats::types::{Signature, Type};

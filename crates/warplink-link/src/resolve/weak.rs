@@ -1,7 +1,8 @@
 //! Weak definitions of native code that differ by more than the compiler's whim.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::summary::{Binding, Use};
 

@@ -13,7 +13,8 @@ use super::{Compiled, Described, Event, MARKER, OWN_EXECUTABLE, Suspect, Task};
 use crate::session::{Meter, Session};
 use crate::{Backend, Emit, LinkRequest, jobs};
 
-/// LLVM allocates many small blocks, and glibc would give back and fault in again those of each unit.
+/// For a program that is its own worker, and so has glibc's allocator. That would give back LLVM's
+/// many small blocks after each unit, and fault them in again.
 const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_pad=4194304:\
     glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=16777216";
 

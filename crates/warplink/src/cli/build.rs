@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use warplink::build::{self, BuildRequest, Built, Compiler, CrateRequest, Cudart, Plan, Product};
 use warplink::{Diagnostic, Diagnostics, Session};
+use warplink_cache::output;
 use warplink_diagnostic::printable;
-use warplink_link::output;
 
 use super::link::{one_of, targets, usage};
 use super::{Report, link_report};

@@ -12,7 +12,14 @@ use warplink_diagnostic::{codes, demangle, printable};
 use super::Report;
 use super::table::{plural, table};
 
+const EXAMPLES: &str = "\
+Examples:
+  warplink check ops.whl --gpu T4,A100,H100 --driver 12.4
+  warplink check liba.so libb.so
+  warplink check .venv";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Device code, libraries and programs in the order that they are loaded, wheels or folders
     #[arg(required = true, value_name = "PATH")]

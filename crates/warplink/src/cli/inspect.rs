@@ -10,7 +10,13 @@ use warplink_diagnostic::printable;
 use super::Report;
 use super::table::{plural, table};
 
+const EXAMPLES: &str = "\
+Examples:
+  warplink inspect libops.so --kernels --filter softmax
+  warplink inspect ops.whl --arch 90 --extract images";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// PTX, cubins, fatbins, objects, archives, libraries, programs, wheels or folders
     #[arg(required = true, value_name = "FILE")]

@@ -10,7 +10,13 @@ use warplink_diagnostic::printable;
 use super::Report;
 use super::table::plural;
 
+const EXAMPLES: &str = "\
+Examples:
+  warplink isolate libb.so -o libb.so
+  warplink isolate libb.so --print version-script";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("goal").required(true))]
 pub struct Args {
     /// An ELF shared library

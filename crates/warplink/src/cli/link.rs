@@ -9,9 +9,9 @@ use warplink::{
     Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, HostTarget, Input, LinkRequest,
     Linked, OptLevel, Precision, Session, Severity, Target, Version,
 };
+use warplink_cache::output;
 use warplink_diagnostic::codes;
 use warplink_formats::summary::BuiltFor;
-use warplink_link::output;
 
 use super::{Report, link_report};
 

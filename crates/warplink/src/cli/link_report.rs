@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 use warplink::{Diagnostic, Emit, Linked, Progress};
+use warplink_cache::output;
 use warplink_diagnostic::{demangle, printable};
-use warplink_link::{LiveSymbol, Root, chain, output};
+use warplink_link::{LiveSymbol, Root, chain};
 
 use super::Report;
 use super::link::RunArgs;

@@ -59,15 +59,19 @@ enum Command {
     #[command(after_help = drop_in::HELP, arg_required_else_help = true)]
     Nvlink { arguments: Vec<OsString> },
     /// Print the CMake module that switches a project's device links to Warplink
+    #[command(after_help = "Examples:\n  warplink cmake > Warplink.cmake")]
     Cmake,
     /// Run the link in a repro archive again
+    #[command(after_help = "Examples:\n  warplink replay bug.tar -o kernel.ptx")]
     Replay(link::Replay),
     /// Compile CUDA C++ or a Rust crate into a library, PTX, a cubin or a fatbin
     Build(Box<build::Args>),
     /// Show which tools were chosen, and why
+    #[command(after_help = "Examples:\n  warplink doctor")]
     Doctor,
     /// Show or empty the cache
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  warplink cache info\n  warplink cache clean")]
     Cache(cache::Action),
     /// List the images and kernels in files, wheels and folders
     Inspect(inspect::Args),
@@ -78,11 +82,15 @@ enum Command {
     /// Run a program, and show how CUDA started in it and why a launch failed
     Trace(trace::Args),
     /// Explain a diagnostic code, or list them all
+    #[command(after_help = "Examples:\n  warplink explain undefined-symbol")]
     Explain(explain::Args),
     /// Serve the Python package, on stdin and stdout
     #[command(hide = true)]
     Serve(serve::Args),
     /// Print a completion script for a shell
+    #[command(
+        after_help = "Examples:\n  warplink completions bash > ~/.local/share/bash-completion/completions/warplink"
+    )]
     Completions { shell: clap_complete::Shell },
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use warplink::{Diagnostic, Place};
 use warplink_diagnostic::codes;
+use warplink_formats::words::split_words;
 use warplink_toolchain::env;
 
 use super::arguments;
@@ -83,7 +84,7 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
         ));
     }
     let extra = env::WARPLINK_FLAGS.get().unwrap_or_default();
-    link.extend(arguments::expand(arguments::split_words(&extra.to_string_lossy()))?);
+    link.extend(arguments::expand(split_words(&extra.to_string_lossy()))?);
     Ok(link)
 }
 

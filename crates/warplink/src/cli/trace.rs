@@ -121,7 +121,7 @@ fn write(mut trace: Trace, args: &Args, report: &Report) -> Result<(), Diagnosti
         out.flush()
     };
     let written = match (&args.output, &args.read) {
-        (Some(path), _) => return warplink_link::output::write_with(path, |file| fill(file)),
+        (Some(path), _) => return warplink_cache::output::write_with(path, |file| fill(file)),
         (None, Some(_)) => fill(&mut io::stdout()),
         (None, None) => fill(&mut io::stderr()),
     };

@@ -81,6 +81,12 @@ fn a_library_of_the_users_is_found_when_loading_even_with_only_a_versioned_name(
     sandbox.build("a.cpp -o a.so --link-flag=-Wl,-z,undefs").ok();
     sandbox.build("a.cpp -L lib -l inner -o a.so").ok();
     assert_eq!(sandbox.call("a.so", "value"), 3);
+
+    sandbox.build("inner.cpp -o lib/libinner.so.2 --link-flag=-Wl,-soname,libinner.so.2").ok();
+    sandbox.write("links/.keep", "");
+    std::os::unix::fs::symlink("../lib/libinner.so.2", sandbox.path("links/libinner.so")).unwrap();
+    sandbox.build("a.cpp -L links -l inner -o b.so").ok();
+    assert_eq!(sandbox.call("b.so", "value"), 3);
 }
 
 #[test]

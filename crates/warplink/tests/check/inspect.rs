@@ -137,6 +137,43 @@ fn bad_files_are_named_and_the_others_still_read() {
 }
 
 #[test]
+fn what_claims_too_much_is_refused_from_its_headers() {
+    let sandbox = Sandbox::new();
+    let fatbin = |size: u64| {
+        let mut bytes = b"\x50\xed\x55\xba\x01\x00\x10\x00".to_vec();
+        bytes.resize(16 + 64 + 8, 0);
+        // The fatbin's size; then a zstd cubin's kind, header, room, stored size, arch and flags.
+        for (at, value) in [(8, 72), (16, 2), (20, 64), (24, 8), (32, 8), (44, 90), (57, 0x80)] {
+            bytes[at] = value;
+        }
+        bytes[72..80].copy_from_slice(&size.to_le_bytes());
+        bytes
+    };
+    sandbox.write("one.fatbin", fatbin(5 << 30));
+    sandbox.write("many.fatbin", fatbin(3 << 30).repeat(30));
+    let members: Vec<String> = (0..20).map(|number| format!("{number}.cubin")).collect();
+    members.iter().for_each(|name| sandbox.write(name, "x"));
+    sandbox.wheel("w.whl", &members.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut wheel = sandbox.read("w.whl");
+    let entries: Vec<_> =
+        (0..wheel.len()).filter(|at| wheel[*at..].starts_with(b"PK\x01\x02")).collect();
+    // The top byte of each size in the index.
+    entries.into_iter().for_each(|at| wheel[at + 27] = 0xf0);
+    sandbox.write("w.whl", wheel);
+    for (file, finding) in [
+        ("one.fatbin", "error[damaged-input]"),
+        ("many.fatbin", "error[too-large]"),
+        ("w.whl", "error[too-large]"),
+    ] {
+        for command in ["inspect --kernels", "check"] {
+            sandbox
+                .json(&format!("warplink {command} {file}"))
+                .expect(&[finding], &[file, "the limit is"]);
+        }
+    }
+}
+
+#[test]
 fn no_damage_makes_a_command_panic() {
     let home = need!(Cuda13);
     let (sandbox, files) = samples(&home);

@@ -63,6 +63,7 @@ fn no_reader_and_no_command_panics() {
         ("callees.sm_90.cubin", readers::cubin),
         ("callees.fatbin", readers::fatbin),
         ("callees.o", readers::host),
+        ("callees.cu", readers::words),
         ("lib.so", readers::host),
     ];
     for (name, read) in files {

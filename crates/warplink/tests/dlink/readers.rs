@@ -6,8 +6,8 @@ use warplink_formats::cubin::{Cubin, Preview};
 use warplink_formats::fatbin::{self, Entry, Kind};
 use warplink_formats::host::{self, Host, KernelReferences};
 use warplink_formats::summary::{Summary, Use};
-use warplink_formats::{archive, bitcode, ir, native, ptx, text};
-use warplink_target::{Arch, Version};
+use warplink_formats::{archive, bitcode, depfile, ir, native, ptx, text, words};
+use warplink_target::{Arch, Driver, Gpu, Target, Version};
 
 fn summary(summary: &dyn Summary) {
     for (index, symbol) in summary.symbols().iter().enumerate() {
@@ -53,6 +53,15 @@ pub fn ir(bytes: &[u8]) {
 pub fn ptx(bytes: &[u8]) {
     let _ = text::decode(bytes).map(|text| ptx::items(&text).map(drop));
     module(Kind::Ptx, bytes);
+}
+
+/// The short texts: flags, lists of architectures, and compilers' lists of headers.
+pub fn words(bytes: &[u8]) {
+    let Ok(text) = text::decode(bytes) else { return };
+    let _ = (words::unescape(&text), words::split_words(&text), words::split_escaped(&text));
+    let _ = (depfile::make_rule(&text), depfile::nvcc_rule(&text), depfile::include_note(&text));
+    let _ = (Target::parse_list(&text), text.parse::<Gpu>(), text.parse::<Driver>());
+    let _ = (text.parse::<Version>(), warplink_diagnostic::printable(&text));
 }
 
 pub fn cubin(bytes: &[u8]) {

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use warplink::{Diagnostic, Emit, Target};
+use warplink_formats::words::split_words;
 use warplink_toolchain::env;
 
-use super::super::arguments;
 use super::options::{self, Word, items, lists};
 use super::{Call, Named, nvlink};
 
@@ -41,7 +41,7 @@ fn is_host_compilers(option: &str) -> bool {
 
 pub fn parse(words: &[OsString], call: &mut Call) -> Result<(), Diagnostic> {
     let [before, after] = [env::NVCC_PREPEND_FLAGS, env::NVCC_APPEND_FLAGS]
-        .map(|flags| arguments::split_words(&flags.get().unwrap_or_default().to_string_lossy()));
+        .map(|flags| split_words(&flags.get().unwrap_or_default().to_string_lossy()));
     let words = options::read(
         &[&before[..], words, &after].concat(),
         &[MODELLED, FOR_LTO, WITHOUT_EFFECT, LOOKALIKES],
@@ -88,7 +88,7 @@ pub fn parse(words: &[OsString], call: &mut Call) -> Result<(), Diagnostic> {
             ("Werror", _) if items(&value).any(|kind| kind == "all-warnings") => {
                 vec!["-Werror".into()]
             }
-            ("nvlink-options", _) => items(&value).flat_map(arguments::split_words).collect(),
+            ("nvlink-options", _) => items(&value).flat_map(split_words).collect(),
             ("ptxas-options", _) if is_lto => vec![format!("--Xptxas={value}").into()],
             _ if is_lto && lists(FOR_LTO, name) => vec![format!("--{name}={value}").into()],
             _ => Vec::new(),

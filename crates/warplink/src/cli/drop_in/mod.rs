@@ -12,8 +12,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use warplink::{Diagnostic, Diagnostics, Emit, LinkRequest, Session, Severity};
+use warplink_cache::output;
 use warplink_diagnostic::{codes, printable};
-use warplink_link::{DropIn, output};
+use warplink_formats::words::split_words;
+use warplink_link::DropIn;
 use warplink_toolchain::{Cuda, Search, cuda_at, env, find_cuda};
 
 use super::link::{self, RunArgs};
@@ -113,7 +115,7 @@ fn usage(message: impl Into<String>) -> Diagnostic {
 /// Takes Warplink's own options out of `words`, and adds those of the environment.
 fn own_words(words: &mut Vec<OsString>) -> Vec<OsString> {
     let extra = env::WARPLINK_FLAGS.get().unwrap_or_default();
-    let (mut own, mut awaits_value) = (arguments::split_words(&extra.to_string_lossy()), false);
+    let (mut own, mut awaits_value) = (split_words(&extra.to_string_lossy()), false);
     own.extend(words.extract_if(.., |word| {
         let word = word.to_string_lossy();
         let option = OWN.iter().find(|option| word.split('=').next() == Some(option.0));

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use warplink::Diagnostic;
+use warplink_formats::words::split_escaped;
 
 use super::super::arguments;
 use super::usage;
@@ -48,7 +49,7 @@ fn read_nested(words: &[OsString], table: Table, depth: u32) -> Result<Vec<Word>
     let (mut read, mut words) = (Vec::new(), words.iter());
     let from_file = |path: &str| {
         let text = arguments::read_response_file(Path::new(path), depth)?;
-        read_nested(&arguments::split_escaped(&text), table, depth + 1)
+        read_nested(&split_escaped(&text), table, depth + 1)
     };
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
