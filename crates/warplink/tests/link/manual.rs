@@ -11,7 +11,8 @@ use crate::support::{Sandbox, WARPLINK, kernel, run};
 
 /// What runs these tests or installs Warplink, and what the Python tests cover.
 const ELSEWHERE: [&str; 4] = ["cargo xtask", "cargo install", "pip install", "WARPLINK_NUMBA"];
-const COPIES: [(&str, &str); 7] = [
+const COPIES: [(&str, &str); 8] = [
+    ("gpu/typical/shared.ll", "shared.ll"),
     ("examples/saxpy/kernel.ll", "examples/saxpy/kernel.ll"),
     ("examples/saxpy/helpers.ll", "examples/saxpy/helpers.ll"),
     ("examples/mixed/functions.cu", "functions.cu"),
@@ -25,7 +26,6 @@ mkdir dist include
 echo '__global__ void softmax(int* p) { *p = 1; }' | tee ops.cu > kernel.cu
 echo 'int main() { return 0; }' | tee bindings.cpp > app.cpp
 echo 'print(1)' > train.py
-: > shared.ll
 printf '#![no_std]\n#[no_mangle] pub fn help() {}' > helpers.rs
 rustc --target nvptx64-nvidia-cuda --crate-type rlib helpers.rs
 c++ app.cpp -o app
