@@ -27,6 +27,8 @@ pub enum Tool {
     Cmake,
     /// NVSHMEM, for its archive of relocatable device code.
     Nvshmem,
+    /// NVSHMEM's current release, for `cargo xtask bench-dlink` alone.
+    NewNvshmem,
     /// ptxas and libNVVM of CUDA 12.
     Cuda12,
     /// The whole nvcc of CUDA 12.1, whose libraries collide in more ways than CUDA 13's.
@@ -70,7 +72,7 @@ impl Tool {
             Tool::Cuda13 | Tool::Cupti | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
             Tool::Cmake | Tool::Fuzz | Tool::ClangTools => self.folder(),
-            Tool::Nvshmem => self.folder().join("nvidia/nvshmem"),
+            Tool::Nvshmem | Tool::NewNvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
             Tool::Nvcc12
             | Tool::Wheels

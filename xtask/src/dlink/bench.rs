@@ -118,10 +118,10 @@ fn compile(folder: &Path) -> Result<()> {
                 .run()?;
         }
     }
-    fs::copy(
-        Tool::Nvshmem.home().join("lib/libnvshmem_device.a"),
-        folder.join("libnvshmem_device.a"),
-    )?;
+    crate::setup::wheels(Tool::NewNvshmem, &["--no-deps", "nvidia-nvshmem-cu13==3.9.1"])?;
+    for (tool, name) in [(Tool::NewNvshmem, "libnew.a"), (Tool::Nvshmem, "libold.a")] {
+        fs::copy(tool.home().join("lib/libnvshmem_device.a"), folder.join(name))?;
+    }
     Ok(())
 }
 
@@ -148,16 +148,16 @@ pub fn run(only_compile: bool) -> Result<()> {
     row("Four architectures", compare(folder, &four, true, 3)?, 1.5);
     row("One architecture, nothing changed", compare(folder, &one, false, RUNS)?, 10.0);
     row("Four architectures, nothing changed", compare(folder, &four, false, 3)?, 10.0);
-    row(
-        "One object and an unused NVSHMEM, sm_100",
-        compare(folder, "-arch=sm_100 3.o -L. -lnvshmem_device", true, 3)?,
-        5.0,
-    );
-    // Most of this one is nvlink generating the live code again, which neither can avoid.
-    let with_all = format!("-arch=sm_100 {objects} -L. -lnvshmem_device");
-    let [ours, theirs] = compare(folder, &with_all, true, 3)?;
-    let case = "2,000 functions and an unused NVSHMEM, sm_100";
-    println!("| {case} | {ours:.3} s | {theirs:.3} s | {:.2} | | |", theirs / ours);
+    let unused = |inputs: &str| compare(folder, &format!("-arch=sm_100 -L. {inputs}"), true, 5);
+    row("100 functions and an unused NVSHMEM 3.9, sm_100", unused("3.o -lnew")?, 5.0);
+    // From sm_100 on nvlink generates the live code again, and that is most of the last one.
+    for (case, inputs) in [
+        ("100 functions and an unused NVSHMEM 3.4, sm_100", "3.o -lold".into()),
+        ("2,000 functions and an unused NVSHMEM 3.9, sm_100", format!("{objects} -lnew")),
+    ] {
+        let [ours, theirs] = unused(&inputs)?;
+        println!("| {case} | {ours:.3} s | {theirs:.3} s | {:.2} | | |", theirs / ours);
+    }
     let [small, large] = [own_share(folder, 5)?, own_share(folder, 50)?];
     println!(
         "\nWarplink's own share: {small:.3} s for 5,000 functions and {large:.3} s for 50,000, {:.1} times as much",
