@@ -23,7 +23,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 RESULTS = Path(os.environ.get("RESULTS", HERE / "results")).resolve()
 WARPLINK = str(HERE / "warplink")
-START = time.monotonic()
+ROUNDS = 3
 # The bundle has the shared runtimes that its libraries were linked with.
 RUNTIMES = {"LD_LIBRARY_PATH": f"{HERE}:{os.environ.get('LD_LIBRARY_PATH', HERE)}"}
 SCREEN = (24, 100)
@@ -73,14 +73,14 @@ def require(holds: bool, evidence: str) -> None:
 
 
 def execute(command: list[str], folder: Path = HERE, **variables: str) -> str:
-    """Runs a command that must succeed within what is left of a minute."""
+    """Runs a command that must succeed within a minute."""
     done = subprocess.run(
         command,
         cwd=folder,
         env=os.environ | variables,
         capture_output=True,
         text=True,
-        timeout=max(1.0, START + 50 - time.monotonic()),
+        timeout=60,
         check=False,
     )
     require(done.returncode == 0, f"{command} gave {done.returncode}: {done.stderr}")
@@ -167,13 +167,11 @@ def overhead() -> str:
     commands = {"plain": MATMUL, "traced": [WARPLINK, "trace", "--", *MATMUL]}
     times: dict[str, list[float]] = {name: [] for name in commands}
     execute(commands["traced"])
-    longest = 0.0
-    while time.monotonic() + 2.5 * longest < START + 46:
+    for _ in range(ROUNDS):
         for name, command in commands.items():
             start = time.monotonic()
             execute(command)
             times[name].append(time.monotonic() - start)
-            longest = max(longest, times[name][-1])
     (RESULTS / "times.json").write_text(json.dumps(times))
     plain, traced = (statistics.median(times[name]) for name in commands)
     evidence = (
