@@ -1,6 +1,7 @@
 //! The summary of a trace, for people. Without findings it fits one screen, however large the program.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use warplink_diagnostic::printable;
@@ -121,6 +122,22 @@ fn library_table(libraries: &[LibraryUse]) -> String {
     text
 }
 
+/// Such as `4x cubin sm_90 sm_90a, PTX compute_80`.
+fn loaded(library: &LibraryUse) -> String {
+    let mut kinds: BTreeMap<&str, (usize, String)> = BTreeMap::new();
+    for (image, count) in &library.images {
+        let (kind, arch) = image.split_at(image.find(' ').unwrap_or(image.len()));
+        let (total, archs) = kinds.entry(kind).or_default();
+        *total += count;
+        *archs += arch;
+    }
+    let kinds = kinds.into_iter().map(|(kind, (total, archs))| match total {
+        1 => format!("{kind}{archs}"),
+        many => format!("{many}x {kind}{archs}"),
+    });
+    kinds.collect::<Vec<_>>().join(", ")
+}
+
 fn row(library: &LibraryUse, all: &[LibraryUse]) -> Vec<String> {
     let name = library.path.as_deref().map_or("(unknown)", |path| {
         let paths = all.iter().filter_map(|other| other.path.as_deref());
@@ -135,11 +152,7 @@ fn row(library: &LibraryUse, all: &[LibraryUse]) -> Vec<String> {
     let unseen = if library.runtime.is_some() { "?" } else { "-" };
     let registered =
         library.registered.map_or([unseen; 3].map(String::from), |all| all.map(|n| n.to_string()));
-    let images = library.images.iter().map(|(image, count)| match count {
-        1 => image.clone(),
-        many => format!("{many} of {image}"),
-    });
-    let last = [library.launches.to_string(), images.collect::<Vec<_>>().join(", ")];
+    let last = [library.launches.to_string(), loaded(library)];
     let cells = [name, runtime].map(String::from).into_iter().chain(registered).chain(last);
     cells.map(|cell| printable(&cell).into_owned()).collect()
 }

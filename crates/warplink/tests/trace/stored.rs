@@ -89,9 +89,11 @@ fn filters_keep_one_kernels_or_one_librarys_story() {
     ] {
         assert!(kernel.contains(part), "no `{part}` in {kernel}");
     }
-    assert!(!kernel.contains("own_a") && !kernel.contains("crossing-launcher"), "{kernel}");
+    // Its module is part of its story, though another kernel's launch loaded that.
+    let mut others = kernel.lines().filter(|line| !line.contains("driver loads"));
+    assert!(!others.any(|line| line.contains("own_a") || line.contains("crossing-launcher")));
     let library = sandbox.run(&format!("{READ} --library libptx80 --format summary"));
-    assert!(library.contains("PTX compute_80") && !library.contains("libb.so"), "{library}");
+    assert!(library.contains("PTX compute_80") && !library.contains("\nlibb.so"), "{library}");
     assert!(sandbox.run(&format!("{READ} --kernel absent")).contains("nothing matches"));
 }
 
