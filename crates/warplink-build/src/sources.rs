@@ -110,5 +110,11 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
     if memchr::memchr(0, &bytes).is_some() {
         return Err(refuse(codes::DAMAGED_INPUT, "it holds NUL bytes, so it is not source text"));
     }
-    Ok(Unit { name, language, path: Some(absolute(&source.path)?), bytes, is_readable: !is_utf16 })
+    // To NVRTC a lone CR ends no line, so a first comment would swallow the whole source.
+    let has_only_returns = !bytes.contains(&b'\n') && bytes.contains(&b'\r');
+    if has_only_returns {
+        bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
+    let is_readable = !(is_utf16 || has_only_returns);
+    Ok(Unit { name, language, path: Some(absolute(&source.path)?), bytes, is_readable })
 }

@@ -23,7 +23,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let shape = LaunchConfig::for_num_elems(COUNT);
     // SAFETY: the arguments are those of the kernels, and both buffers have `COUNT` elements.
     unsafe {
-        stream.launch_builder(&saxpy).arg(&1e6_f32).arg(&x).arg(&mut y).arg(&COUNT).launch(shape)?;
+        stream
+            .launch_builder(&saxpy)
+            .arg(&1e6_f32)
+            .arg(&x)
+            .arg(&mut y)
+            .arg(&COUNT)
+            .launch(shape)?;
         stream.launch_builder(&wrap).arg(&7_f32).arg(&mut y).arg(&COUNT).launch(shape)?;
     }
 

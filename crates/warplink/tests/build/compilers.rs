@@ -121,6 +121,15 @@ fn a_warning_is_shown_on_a_cache_hit_too() {
 }
 
 #[test]
+fn lines_may_end_in_cr_alone() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "// a comment\r__global__ void k() {}\r");
+    sandbox.build("k.cu --compiler nvrtc -o k.ptx").ok();
+    assert!(sandbox.text("k.ptx").contains(".entry"));
+}
+
+#[test]
 fn nvrtc_does_not_cache_what_it_cannot_track() {
     need_all!();
     let sandbox = Sandbox::new();

@@ -12,7 +12,8 @@ fn main() -> std::io::Result<()> {
     let call = folder.join(format!("{now}-{}", std::process::id()));
     let variables = ["INCLUDE", "LIB", "CL"].map(|name| env::var(name).unwrap_or_default());
     let own = env::current_exe()?.display().to_string();
-    let words: Vec<String> = variables.into_iter().chain([own]).chain(env::args().skip(1)).collect();
+    let words: Vec<String> =
+        variables.into_iter().chain([own]).chain(env::args().skip(1)).collect();
     fs::write(&call, words.join("\0"))?;
     fs::rename(&call, call.with_extension("call"))?;
     for _ in 0..12_000 {
