@@ -7,6 +7,7 @@
 mod files;
 mod key;
 pub mod output;
+pub mod stamp;
 mod upkeep;
 
 use std::fs::{self, File};

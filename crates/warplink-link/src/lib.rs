@@ -70,8 +70,12 @@ pub struct Linked {
 /// Links the request's inputs into one module.
 pub fn link(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnostics> {
     request.check()?;
+    let mut unchanged = native::Unchanged::of(session, request);
+    if let Some(linked) = unchanged.as_mut().and_then(native::Unchanged::recall) {
+        return Ok(linked);
+    }
     match native::open(request)? {
-        Some(files) => native::link(session, request, files),
+        Some(files) => native::link(session, request, files, unchanged),
         None => link_ir(session, request),
     }
 }

@@ -86,13 +86,17 @@ fn compare(folder: &Path, line: &str, is_cold: bool, runs: usize) -> Result<[f64
     Ok([median(ours), median(theirs)])
 }
 
-/// The time of a link whose nvlink step is cached, which leaves Warplink's own.
+/// The time of a link whose inputs were touched, but whose nvlink step is cached. That leaves Warplink's own.
 fn own_share(folder: &Path, files: usize) -> Result<f64> {
     let inputs: Vec<String> = (0..files).map(|file| format!("{file}.cubin")).collect();
     let mut link =
         warplink(folder, &format!("dlink -arch=sm_90 {} -o warplink.o", inputs.join(" ")));
     link.read()?;
-    Ok(median((0..RUNS).map(|_| seconds(&mut link)).collect::<Result<_>>()?))
+    let mut touched = || {
+        fs::File::open(folder.join("0.cubin"))?.set_modified(std::time::SystemTime::now())?;
+        seconds(&mut link)
+    };
+    Ok(median((0..RUNS).map(|_| touched()).collect::<Result<_>>()?))
 }
 
 /// The inputs take minutes to compile, so they are kept.

@@ -7,13 +7,14 @@ use std::process::{ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use warplink_cache::output;
+use warplink_cache::stamp::TICK;
 use warplink_check::{CheckOptions, SymbolClass, check, isolate};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::fatbin;
 use warplink_link::{Emit, LinkRequest, Session};
 
 use super::group::Group;
-use super::{Stop, headers, listing, log};
+use super::{Stop, listing, log};
 use crate::plan::Image;
 use crate::{Action, BuildRequest, Command, Content, GeneratedFile, Plan, Product, Step};
 
@@ -61,7 +62,7 @@ impl<'a> Workshop<'a> {
         create_folder(work, true).map_err(|error| Diagnostic::io("create", work, &error))?;
         let group = Group::new(&plan.work)
             .map_err(|error| Diagnostic::io("start processes in", work, &error))?;
-        std::thread::sleep(headers::TICK.saturating_sub(opened.elapsed().unwrap_or_default()));
+        std::thread::sleep(TICK.saturating_sub(opened.elapsed().unwrap_or_default()));
         Ok(Workshop { session, request, plan, group, opened })
     }
 

@@ -9,6 +9,7 @@ mod nvlink;
 mod plan;
 mod register;
 mod targets;
+mod unchanged;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ use warplink_target::Target;
 
 pub use limits::exceeded_in_ptx;
 pub use targets::{want, wants_cubin};
+pub use unchanged::Unchanged;
 
 use crate::assemble::{Assembler, Failure};
 use crate::load::{self, Content, DEVICE_RUNTIME, File, Native, Origin, Source, title};
@@ -57,6 +59,7 @@ pub fn link(
     session: &Session,
     request: &LinkRequest,
     mut files: Vec<File>,
+    unchanged: Option<Unchanged<'_>>,
 ) -> Result<Linked, Diagnostics> {
     let mut stopwatch = Stopwatch::start();
     files.iter_mut().try_for_each(File::hold)?;
@@ -132,7 +135,7 @@ pub fn link(
         warnings.extend(crate::no_kernels(request));
     }
     stopwatch.lap("package");
-    Ok(Linked {
+    let linked = Linked {
         bytes,
         archs: request.targets.iter().map(|target| target.arch).collect(),
         kernels: kernels.into_iter().collect(),
@@ -141,7 +144,12 @@ pub fn link(
         timings: stopwatch.laps,
         registration: registration.map(|modules| modules.source()).unwrap_or_default(),
         log,
-    })
+    };
+    // Its key covers neither LLVM nor the members of a thin archive.
+    let is_covered =
+        compiled.is_empty() && !files.iter().any(|file| file.bytes.starts_with(b"!<thin>"));
+    unchanged.iter().filter(|_| is_covered).for_each(|unchanged| unchanged.remember(&linked));
+    Ok(linked)
 }
 
 /// The toolkit's libcudadevrt, unless the inputs have one. In a drop-in link, the caller decides.

@@ -123,4 +123,17 @@ fn a_change_to_host_code_alone_is_a_cache_hit() {
     let (warm, second) = link();
     warm.says("2 hits, 0 misses");
     assert!(first == second);
+
+    // Once the files have aged, a link is answered without resolving anything.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    link();
+    let (unchanged, third) = link();
+    assert!(!unchanged.says("2 hits, 0 misses").stderr.contains("resolve") && first == third);
+    let (path, size) = (sandbox.path("callees.o"), sandbox.bytes("callees.o").len());
+    let modified = path.metadata().unwrap().modified().unwrap();
+    sandbox.write("callees.o", vec![1; size]);
+    std::fs::File::open(path).unwrap().set_modified(modified).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    let ran = sandbox.run("dlink -arch=compute_80 -code=sm_80,sm_90 callers.o callees.o");
+    assert_eq!(ran.says("callees.o").status, Some(1));
 }
