@@ -75,6 +75,8 @@ def interrupt(call, once_running):
         finally:
             os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
         call()
