@@ -94,7 +94,9 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
                 .help("sources end in .cu, .cpp, .cc, .cxx or .c; `warplink link` takes IR and PTX")
         })?;
     if let Some(text) = &source.text {
-        let bytes = text.trim_start_matches('\u{feff}').into();
+        let text = text.trim_start_matches('\u{feff}');
+        let is_misread = has_only_returns(text.as_bytes());
+        let bytes = if is_misread { text.replace('\r', "\n").into() } else { text.into() };
         return Ok(Unit { name, language, path: None, bytes, is_readable: false });
     }
     let mut bytes = match language {
@@ -110,11 +112,15 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
     if memchr::memchr(0, &bytes).is_some() {
         return Err(refuse(codes::DAMAGED_INPUT, "it holds NUL bytes, so it is not source text"));
     }
-    // To NVRTC a lone CR ends no line, so a first comment would swallow the whole source.
-    let has_only_returns = !bytes.contains(&b'\n') && bytes.contains(&b'\r');
+    let has_only_returns = has_only_returns(&bytes);
     if has_only_returns {
         bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
     }
     let is_readable = !(is_utf16 || has_only_returns);
     Ok(Unit { name, language, path: Some(absolute(&source.path)?), bytes, is_readable })
+}
+
+/// To NVRTC a lone CR ends no line, so a first comment would swallow the whole file.
+pub fn has_only_returns(bytes: &[u8]) -> bool {
+    !bytes.contains(&b'\n') && bytes.contains(&b'\r')
 }

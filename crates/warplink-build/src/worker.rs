@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use warplink_codegen::nvrtc::Nvrtc;
 
+use crate::sources::has_only_returns;
+
 /// The first argument. Then come the library, the source, the output, the listing and the options.
 pub const NVRTC: &str = concat!("--warplink-nvrtc-", env!("CARGO_PKG_VERSION"));
 
@@ -48,6 +50,11 @@ fn compile(
         with_prefix("--pre-include=").flat_map(|name| find(name, Some(Path::new(".")), &folders));
     // With no listing, the result is not cached.
     if let Some(headers) = headers([source.into()].into_iter().chain(forced).collect(), &folders) {
+        let is_misread = |path: &&PathBuf| std::fs::read(path).is_ok_and(|b| has_only_returns(&b));
+        if let Some(path) = headers.iter().find(is_misread) {
+            let why = "its lines end in CR alone, which NVRTC misreads; save it with LF or CRLF";
+            return Err(failed(&path.to_string_lossy(), &why));
+        }
         let escape = |path: &PathBuf| {
             path.to_string_lossy().replace('$', "$$").replace(' ', "\\ ").replace('#', "\\#")
         };

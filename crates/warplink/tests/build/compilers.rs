@@ -127,6 +127,9 @@ fn lines_may_end_in_cr_alone() {
     sandbox.write("k.cu", "// a comment\r__global__ void k() {}\r");
     sandbox.build("k.cu --compiler nvrtc -o k.ptx").ok();
     assert!(sandbox.text("k.ptx").contains(".entry"));
+    sandbox.write("outer.cu", "#include \"k.cu\"\n");
+    let ran = sandbox.build("outer.cu --compiler nvrtc -o k.ptx").fails("compile-failed");
+    ran.says("k.cu`").says("CR alone");
 }
 
 #[test]
