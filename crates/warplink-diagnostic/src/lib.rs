@@ -108,6 +108,14 @@ impl Diagnostic {
             .at(Place::file(path))
     }
 
+    /// Reports a panic in Warplink's own code.
+    #[doc(hidden)]
+    pub fn panic(message: &str) -> Self {
+        Self::error(codes::INTERNAL_ERROR, "Warplink failed through a fault of its own")
+            .note(message)
+            .help("the input is not to blame; please report this")
+    }
+
     pub fn at(mut self, place: Place) -> Self {
         self.places.push(place);
         self

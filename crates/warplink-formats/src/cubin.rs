@@ -8,7 +8,7 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTabl
 use object::{LittleEndian as Le, SymbolIndex};
 use warplink_target::{Arch, ArchSuffix, Version};
 
-use crate::{Error, Result};
+use crate::{Error, Result, frames};
 
 pub(crate) type Header = FileHeader64<Le>;
 
@@ -22,6 +22,8 @@ const SECOND_ABI: u8 = 8;
 
 const INFO_FRAME_SIZE: u8 = 0x11;
 const INFO_MIN_STACK_SIZE: u8 = 0x12;
+/// A kernel's own `.nv.info` section has this if the kernel calls a function or branches.
+const INFO_CALL_STACK: u8 = 0x1e;
 const INFO_REGISTERS: u8 = 0x2f;
 const COMPAT_ARCH_SPECIFIC: u8 = 0x09;
 
@@ -181,6 +183,23 @@ impl<'a> Cubin<'a> {
                 *constant = constant.saturating_add(size);
             }
         }
+        // ptxas leaves the callees out of a kernel's stack when it finds a cycle among them, and
+        // says nothing. Only the private copies of functions, named `$kernel$function`, can be in one.
+        let is_private =
+            |symbol: &elf::Sym64<Le>| symbol.st_type() == elf::STT_FUNC && symbol.is_local();
+        let frames = if self.symbols.iter().any(is_private) {
+            frames::read(self)
+        } else {
+            HashMap::default()
+        };
+        let omits_callees = |name: &str, index: SymbolIndex, stack: u32| {
+            frames.get(&index.0).is_some_and(|frames| {
+                frames.largest_callee > 0
+                    && frames.own == u64::from(stack)
+                    && attributes(self.section(&format!(".nv.info.{name}")))
+                        .any(|(attribute, _)| attribute == INFO_CALL_STACK)
+            })
+        };
         let kernel = |found: Result<(SymbolIndex, &'a str)>| {
             let (index, name) = found?;
             let symbol = self.symbols.symbol(index)?;
@@ -193,7 +212,7 @@ impl<'a> Cubin<'a> {
                 name,
                 // Old cubins keep the count only in the top byte of the code section's `sh_info`.
                 registers: value(INFO_REGISTERS).or(text.map(|t| t.sh_info(Le) >> 24)).unwrap_or(0),
-                stack: Some(stack).filter(|stack| *stack != u32::MAX),
+                stack: (stack != u32::MAX && !omits_callees(name, index, stack)).then_some(stack),
                 shared,
                 constant,
                 code: text.map_or(0, |text| text.sh_size(Le)),

@@ -9,6 +9,7 @@ pub mod depfile;
 pub mod emit;
 mod error;
 pub mod fatbin;
+mod frames;
 pub mod host;
 pub mod ir;
 pub mod native;

@@ -33,6 +33,33 @@ pub struct Header {
     pub debug: DebugLevel,
     /// Module-level inline assembly.
     pub assembly: String,
+    pub frontend: Frontend,
+}
+
+/// The kind of compiler that wrote a module, where that changes what its IR means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Frontend {
+    /// rustc does not know that a barrier must not be copied into branches.
+    Rust,
+    /// One that writes for libNVVM, as Numba does. Its atomics have the scope of one GPU.
+    Nvvm,
+    #[default]
+    Other,
+}
+
+impl Frontend {
+    /// Judges by the strings in `llvm.ident`, and by whether the module has an `nvvmir.version`.
+    /// clang takes that over from libdevice.
+    pub fn of(idents: impl Iterator<Item = String>, has_nvvm_version: bool) -> Frontend {
+        let idents = idents.collect::<Vec<_>>().join("\n");
+        if idents.contains("rustc version") {
+            Frontend::Rust
+        } else if has_nvvm_version && !idents.contains("clang version") {
+            Frontend::Nvvm
+        } else {
+            Frontend::Other
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -167,6 +194,9 @@ pub fn name_from_bytes(bytes: &[u8]) -> String {
     }
     name
 }
+
+pub const SHARED_MEMORY: u32 = 3;
+pub const CONSTANT_MEMORY: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {

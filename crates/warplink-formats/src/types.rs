@@ -62,16 +62,18 @@ impl Type {
 
     /// Bytes taken in memory on nvptx64.
     pub fn size(&self) -> Option<u64> {
-        self.layout().map(|(size, _)| size)
+        self.layout(32).map(|(size, _)| size)
     }
 
-    fn layout(&self) -> Option<(u64, u64)> {
+    /// The size and the alignment. Integers are aligned to at most `widest` bytes, which is 32 from
+    /// LLVM 22 on and 16 before.
+    pub fn layout(&self, widest: u64) -> Option<(u64, u64)> {
         let natural = |bits: u64, most: u64| {
             let align = bits.div_ceil(8).checked_next_power_of_two()?.min(most);
             Some((bits.div_ceil(8).checked_next_multiple_of(align)?, align))
         };
         match self {
-            Type::Int(bits) => natural(u64::from(*bits), 32),
+            Type::Int(bits) => natural(u64::from(*bits), widest),
             Type::Float(float) => natural(u64::from(float.bits()), 16),
             Type::Pointer(_) => Some((8, 8)),
             Type::Vector(count, element) => {
@@ -82,13 +84,13 @@ impl Type {
                 natural(bits.checked_mul(u64::from(*count))?, u64::MAX)
             }
             Type::Array(count, element) => {
-                let (size, align) = element.layout()?;
+                let (size, align) = element.layout(widest)?;
                 Some((size.checked_mul(*count)?, align))
             }
             Type::Struct { fields, packed } => {
                 let (mut end, mut most) = (0u64, 1);
                 for field in fields {
-                    let (size, align) = field.layout()?;
+                    let (size, align) = field.layout(widest)?;
                     let align = if *packed { 1 } else { align };
                     end = end.checked_next_multiple_of(align)?.checked_add(size)?;
                     most = most.max(align);

@@ -13,8 +13,10 @@ use warplink_target::{Arch, Target, Version};
 use warplink_toolchain::fingerprint;
 
 use crate::compile::{Late, save_temp, stays_whole};
-use crate::generate::{self, Failure, Generated, Generator};
+use crate::generate::{Failure, Generated, Generator};
 use crate::join::{self, Piece, Reached};
+use crate::legalize::atomics;
+use crate::repair::{Repairs, repair};
 use crate::resolve::{Program, internal, shown};
 use crate::split::{Dialect, Split, Unit};
 use crate::symbols::{LiveSymbol, chain};
@@ -27,6 +29,9 @@ use crate::{Emit, LinkRequest, jobs, nvvm};
 const OLDEST_PTX: Version = Version::new(6, 0);
 /// The first that has the label arithmetic of LLVM's DWARF.
 const OLDEST_DEBUG_PTX: Version = Version::new(7, 0);
+
+/// An architecture that Warplink does not know is newer than this PTX version.
+const NEWEST_ARCHS_PTX: Version = Version::new(9, 0);
 
 pub enum Back<'b> {
     Llvm(&'b LoadedLlvm),
@@ -43,6 +48,7 @@ pub struct Compiler<'c> {
     /// Each target, with the PTX version that LLVM is to write for it.
     targets: Vec<(Target, Version)>,
     dialect: Dialect,
+    has_rust: bool,
     /// Of the tools, Warplink among them.
     key: KeyBuilder,
     cache: CountedCache<'c>,
@@ -81,7 +87,10 @@ fn ptx_version(llvm: &LoadedLlvm, arch: Arch, program: &Program) -> Result<Versi
         .note(format!("using {}: {}", llvm.path.display(), llvm.reason))
         .help("check the spelling, set WARPLINK_LLVM to a newer LLVM, or use `--backend nvvm`")
     };
-    let own = header(None).filter(|_| arch.first_ptx().is_some() || arch.number() > 121);
+    // LLVM repeats any name in `.target`. It shows that it knows one by choosing a PTX version that has it.
+    let first = arch.first_ptx().filter(|_| arch.number() > 70);
+    let first = first.or(arch.first_ptx().is_none().then_some(NEWEST_ARCHS_PTX));
+    let own = header(None).filter(|own| Some(*own) >= first);
     let own = own.ok_or_else(|| too_old(format!("code for {arch}")))?;
     let floor = if program.debug == DebugLevel::Full { OLDEST_DEBUG_PTX } else { OLDEST_PTX };
     let wanted = [Some(own), Some(floor), arch.first_ptx(), program.ptx_version]
@@ -109,7 +118,11 @@ impl<'c> Compiler<'c> {
         let (key, dialect) = match back {
             Back::Llvm(llvm) => {
                 let dialect = Dialect {
-                    function_attributes: generate::function_attributes(request),
+                    function_attributes: if request.precision.ftz {
+                        llvm.llvm.release().flush_attribute()
+                    } else {
+                        ""
+                    },
                     ..Dialect::default()
                 };
                 (key.part(fingerprint(&llvm.path)), dialect)
@@ -137,6 +150,7 @@ impl<'c> Compiler<'c> {
             symbols,
             targets,
             dialect,
+            has_rust: program.has_rust(),
             key,
             cache,
             started: AtomicUsize::new(0),
@@ -239,7 +253,8 @@ impl<'c> Compiler<'c> {
         let late: Vec<String> = late
             .filter_map(|operation| Some(self.program.replacements.get(operation)?.shim.clone()))
             .collect();
-        let generated = self.generate(target, unit, &late);
+        let ir = self.split.text(unit, &late, &self.dialect);
+        let generated = self.generate(target, unit, &ir, &late);
         send(&Event::Advanced);
         let (code, warning) = match generated? {
             Generated::Needs(operations) => return Ok(Outcome::Needs(operations)),
@@ -249,7 +264,16 @@ impl<'c> Compiler<'c> {
         if matches!(self.request.emit, Emit::LlvmIr | Emit::LtoIr) {
             return Ok(Outcome::Whole(code, warning));
         }
+        let repairs = Repairs {
+            unalign_barriers: self.has_rust,
+            widen_atomics: self.targets[target].0.arch.number() >= 60
+                && match self.back {
+                    Back::Llvm(_) => atomics::has_system_scope(&ir),
+                    Back::Nvvm { .. } => self.has_rust,
+                },
+        };
         let text = String::from_utf8_lossy(&code);
+        let text = repair(&text, repairs);
         match stays_whole(self.request, self.program) {
             true => join::whole(&text, self.program)
                 .map(|text| Outcome::Whole(text.into_bytes(), warning)),
@@ -262,11 +286,11 @@ impl<'c> Compiler<'c> {
         &self,
         target: usize,
         unit: &Unit,
+        text: &str,
         late: &[String],
     ) -> Result<Generated, Diagnostic> {
         let (&Self { request, program, .. }, (Target { arch, .. }, ptx)) =
             (self, self.targets[target]);
-        let text = self.split.text(unit, late, &self.dialect);
         let label: String = if stays_whole(request, program) {
             "program".into()
         } else {
@@ -276,16 +300,16 @@ impl<'c> Compiler<'c> {
         let save = |kind: &str, content: &dyn Fn() -> String| {
             drop(save_temp(request, &format!("4-{label}.{arch}.{kind}"), content))
         };
-        save_temp(request, &format!("3-{label}.{arch}.ll"), || &text)?;
+        save_temp(request, &format!("3-{label}.{arch}.ll"), || text)?;
         let (settings, run): (String, Box<dyn Fn() -> Result<Generated, Failure>>) = match self.back
         {
             Back::Llvm(llvm) => {
                 let generator = Generator { llvm: llvm.llvm, arch, ptx, program, request };
-                let (text, save) = (&text, &save);
+                let save = &save;
                 (generator.settings(), Box::new(move || generator.run(text, late, save)))
             }
             Back::Nvvm { nvvm, libdevice, .. } => {
-                let (options, text) = (nvvm::options(request, arch, program.debug), &text);
+                let options = nvvm::options(request, arch, program.debug);
                 let libdevice = libdevice.filter(|_| text.contains("__nv_"));
                 (
                     options.join(" "),
@@ -295,7 +319,7 @@ impl<'c> Compiler<'c> {
                 )
             }
         };
-        let key = self.key.clone().part(settings).part(late.join(" ")).part(&text).finish();
+        let key = self.key.clone().part(settings).part(late.join(" ")).part(text).finish();
         let bytes = self.cache.get_or(&key, || {
             let task = self.started.fetch_add(1, Ordering::Relaxed);
             send(&Event::Compiling { task, ptx, definitions: self.split.definition_names(unit) });
@@ -320,8 +344,9 @@ impl<'c> Compiler<'c> {
             }));
         }
         let unit = self.split.isolate(names);
+        let text = self.split.text(&unit, &[], &self.dialect);
         (0..self.targets.len())
-            .try_for_each(|target| self.generate(target, &unit, &[]).map(drop))?;
+            .try_for_each(|target| self.generate(target, &unit, &text, &[]).map(drop))?;
         Ok(())
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use warplink_cache::output;
-use warplink_diagnostic::{Diagnostic, Diagnostics};
-use warplink_formats::summary::{DebugLevel, Operation};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
+use warplink_formats::summary::{CONSTANT_MEMORY, DebugLevel, Kind, Operation, Shape};
 use warplink_target::Arch;
 
 use crate::backend::{Back, Compiler};
 use crate::legalize::{self, Originals};
 use crate::load::{self, Content, File, Objects, Origin};
 use crate::merge::{Workbench, merge};
-use crate::resolve::{self, Boundary, Program, resolve};
+use crate::resolve::{self, Boundary, Definition, Program, Trail, User, resolve, shown};
 use crate::split::Split;
 use crate::symbols::{LiveSymbol, live_symbols};
 use crate::timing::Stopwatch;
@@ -36,7 +36,9 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
     let is_modern = !request.targets.is_empty()
         && request.targets.iter().all(|target| nvvm::reads_modern_ir(target.arch));
     let needs_llvm = request.backend == Backend::Llvm || (has_bitcode && is_modern);
-    let llvm = needs_llvm.then(|| load_llvm(&generate::options(request))).transpose()?;
+    let llvm = needs_llvm
+        .then(|| load_llvm(&generate::options(request), job.cache.as_ref()))
+        .transpose()?;
     let back = match &llvm {
         Some(llvm) if request.backend == Backend::Llvm => Back::Llvm(llvm),
         _ => {
@@ -85,6 +87,7 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
             }
         }
         let originals = originals(&objects, &program, &symbols);
+        let assembly = assembly_places(&objects, &program);
         stopwatch.lap("resolve");
 
         let prune_panics = request.opt_level != OptLevel::O0 && program.debug != DebugLevel::Full;
@@ -92,30 +95,40 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
             context,
             data_layout: &layout,
             prune_panics,
+            copied_among: (program.has_rust() && !request.calls_are_as_written)
+                .then_some(&symbols[..]),
         });
-        let merged = merge(objects, &program, workbench)?;
+        let mut merge_warnings = Vec::new();
+        let merged = merge(objects, &program, workbench, &mut merge_warnings)?;
         send(&Event::Merged);
         save_temp(request, "1-resolved.ll", || merged.as_bytes())?;
         stopwatch.lap("merge");
 
-        let has_fence = matches!(back, Back::Llvm(llvm) if llvm.version.major >= 21);
-        let legal = legalize::legalize(merged, &program, &originals, request, has_fence)?;
-        save_temp(request, "2-legalized.ll", || legal.as_bytes())?;
+        let release = if let Back::Llvm(llvm) = back { Some(llvm.llvm.release()) } else { None };
+        let legal = legalize::legalize(merged, &program, &originals, request, release)?;
+        let mut module = legalize::parse(&legal)?;
+        let flattened = legalize::flatten_variables(&module, request, &symbols)?;
+        if let Some(text) = &flattened {
+            module = legalize::parse(text)?;
+        }
+        save_temp(request, "2-legalized.ll", || module.text.as_bytes())?;
         stopwatch.lap("legalize");
 
-        let module = legalize::parse(&legal)?;
         let split =
             Split::new(&module, &program, stays_whole(request, &program), request.relocatable);
         stopwatch.lap("split");
 
         let compiler = Compiler::new(job, request, &back, &program, &split, &symbols)?;
         if let Some(images) = compiler.run(&mut late, &mut stopwatch)? {
-            let Program { warnings, imports, .. } = program;
+            let Program { mut warnings, imports, has_assembly, .. } = program;
+            warnings.extend(merge_warnings);
             return Ok(Compiled {
                 images,
                 symbols,
                 whole,
                 imports,
+                assembly,
+                has_module_assembly: has_assembly,
                 warnings,
                 timings: stopwatch.laps,
             });
@@ -152,8 +165,25 @@ fn originals(objects: &Objects<'_>, program: &Program, symbols: &[LiveSymbol]) -
             .definitions
             .iter()
             .any(|definition| objects.symbol(definition.id).alias),
+        has_constant_memory: program.definitions.iter().any(|Definition { id, kind, .. }| {
+            *kind == Kind::Variable
+                && matches!(
+                    objects.summary(id.object).shape(id.symbol),
+                    Shape::Variable { space: CONSTANT_MEMORY, .. }
+                )
+        }),
         renamed: renamed.map(|symbol| symbol.name.clone()).collect(),
     }
+}
+
+fn assembly_places(objects: &Objects<'_>, program: &Program) -> Vec<(String, Place)> {
+    let trail = Trail::new(objects, &program.definitions);
+    let placed = |(text, user): (&String, &User)| {
+        let (mut place, id) = (trail.use_place(*user), program.definitions[user.definition].id);
+        place.source = place.source.or_else(|| objects.line_of_assembly(id.object, text));
+        (text.clone(), place.label(format!("the assembly in {}", shown(&objects.symbol(id).name))))
+    };
+    program.assembly.iter().map(placed).collect()
 }
 
 /// DWARF cannot be joined as text, nor can assembly that Warplink does not interpret be divided.
@@ -164,6 +194,7 @@ pub fn stays_whole(request: &LinkRequest, program: &Program) -> bool {
         || request.emit == Emit::LlvmIr
         || program.debug == DebugLevel::Full
         || program.has_assembly
+        || !program.named_in_assembly.is_empty()
         || program.definitions.iter().all(|definition| definition.root.is_none())
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use warplink_codegen::llvm::{self, Context, Linkage, Llvm, Machine, Module};
+use warplink_codegen::llvm::{self, Context, Linkage, Llvm, Machine, Module, Value, ValueKind};
 use warplink_diagnostic::Diagnostic;
 use warplink_formats::summary::Operation;
 use warplink_target::{Arch, Version};
 
-use crate::legalize::{self, operations};
+use crate::legalize::{self, initializers, operations, stack_atomics};
 use crate::lower::{self, Lowering, NoInputs};
-use crate::pipeline::pipeline;
+use crate::pipeline::{pipeline, size_attributes};
 use crate::resolve::Program;
 use crate::{Emit, LinkRequest, OptLevel};
 
@@ -55,14 +55,6 @@ pub fn options(request: &LinkRequest) -> Vec<String> {
     settings.iter().filter(|setting| setting.0).map(|setting| setting.1.into()).collect()
 }
 
-pub fn function_attributes(request: &LinkRequest) -> &'static str {
-    if request.precision.ftz {
-        "\"denormal-fp-math-f32\"=\"preserve-sign,preserve-sign\""
-    } else {
-        ""
-    }
-}
-
 pub struct Generator<'g> {
     pub llvm: Llvm,
     pub arch: Arch,
@@ -83,10 +75,11 @@ impl Generator<'_> {
     pub fn settings(&self) -> String {
         let Self { arch, ptx, request, .. } = self;
         format!(
-            "{arch} {ptx} {:?} {:?} {}",
+            "{arch} {ptx} {:?} {:?} {:?} {}",
+            request.opt_level,
             request.emit == Emit::LlvmIr,
             options(request),
-            pipeline(request.opt_level, self.llvm.version())
+            pipeline(request.opt_level, self.llvm.release())
         )
     }
 
@@ -112,8 +105,14 @@ impl Generator<'_> {
         }
         // Optimized, a shim could turn back into the very operation that it stands for.
         swap_attributes(&module, late, &["alwaysinline"], &["noinline", "optnone"]);
+        for function in
+            module.functions().filter(|f| !f.is_declaration() && !f.has_attribute("optnone"))
+        {
+            let names = size_attributes(self.request.opt_level, self.llvm.release()).iter();
+            names.for_each(|name| module.add_attribute(function, name));
+        }
         machine
-            .run_passes(&mut module, &pipeline(self.request.opt_level, self.llvm.version()))
+            .run_passes(&mut module, &pipeline(self.request.opt_level, self.llvm.release()))
             .map_err(Failure::Backend)?;
         let brought_in = self.unsupported(&module);
         let is_held = |operation: &Operation| {
@@ -122,13 +121,14 @@ impl Generator<'_> {
         if !brought_in.iter().all(is_held) {
             return Ok(Generated::Needs(brought_in.into_iter().collect()));
         }
-        if !late.is_empty() {
-            module = self.lower_late(
-                second_context.get_or_init(|| self.llvm.context()),
-                &machine,
-                &module,
-                late,
-            )?;
+        let guards = stack_atomics::are_possible(&module);
+        let is_misprinted = |variable: Value<'_>| {
+            variable.kind() == ValueKind::Variable
+                && initializers::is_misprinted(&variable.content_type())
+        };
+        if !late.is_empty() || guards || module.symbols().any(is_misprinted) {
+            let context = second_context.get_or_init(|| self.llvm.context());
+            module = self.legalize_late(context, &machine, &module, late, guards)?;
         }
         save("optimized.ll", &|| module.print());
         Ok(Generated::Code(match self.request.emit {
@@ -146,21 +146,39 @@ impl Generator<'_> {
         all
     }
 
-    fn lower_late<'c>(
+    /// Legalizes what optimization brought in, and what only optimized code shows.
+    fn legalize_late<'c>(
         &self,
         context: &'c Context,
         machine: &Machine,
         optimized: &Module<'_>,
         late: &[String],
+        guards_atomics: bool,
     ) -> Result<Module<'c>, Failure> {
+        let (mut for_the_stack, mut flattened) = (String::new(), Ok(()));
         let text = legalize::edit(optimized.print(), |module, patch| {
-            operations::replace_late(module, patch, self.program, late)
+            operations::replace_late(module, patch, self.program, late);
+            flattened = initializers::flatten(module, patch, false);
+            if guards_atomics {
+                for_the_stack = stack_atomics::guard(module, patch);
+            }
         });
+        flattened.map_err(|refusal| {
+            Failure::Backend(format!("PTX cannot express `{}`", refusal.part))
+        })?;
         let mut module = read(context, &text.map_err(Failure::Explained)?)?;
+        if guards_atomics {
+            let mut plain = read(context, &for_the_stack)?;
+            plain.retarget(&machine.data_layout());
+            machine.run_passes(&mut plain, "function(lower-atomic)").map_err(Failure::Backend)?;
+            module.link(plain).map_err(Failure::Backend)?;
+        }
+        let is_added =
+            |name: String| late.contains(&name) || name.starts_with(stack_atomics::PREFIX);
         module
             .functions()
-            .filter(|function| late.contains(&function.name()))
-            .for_each(|shim| shim.relink(Linkage::Internal));
+            .filter(|function| is_added(function.name()))
+            .for_each(|added| added.relink(Linkage::Internal));
         swap_attributes(&module, late, &["noinline", "optnone"], &["alwaysinline"]);
         // Nothing here may form such an operation again.
         machine.run_passes(&mut module, "always-inline,globaldce").map_err(Failure::Backend)?;

@@ -1,5 +1,6 @@
 //! Join: makes one PTX module of the units' PTX.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
@@ -104,19 +105,13 @@ impl Item {
             }
             previous = word;
         }
-        let head = item.head();
         Item {
             kind: item.kind,
             linkage: item.linkage,
             name: item.name.to_owned(),
             is_definition: item.is_definition(),
             text: item.text.to_owned(),
-            // A kernel's prototype may not repeat its launch bounds.
-            head: if item.kind == Kind::Kernel {
-                head.find(')').map_or(head.len(), |end| end + 1)
-            } else {
-                head.len()
-            },
+            head: item.prototype().len(),
             mentions,
             hash: is_copy.then(|| Key::builder("ptx").part(canonical).finish()),
         }
@@ -303,10 +298,20 @@ impl<'p> Reached<'p> {
         is_visible: &dyn Fn(&str) -> bool,
     ) -> String {
         let mut files: Vec<&str> = Vec::new();
+        let mentions =
+            |at: At| self.item(at).items_mentioned().map(move |other| target((at.0, other)));
+        let (variables, functions): (Vec<At>, Vec<At>) =
+            kept.iter().partition(|at| self.item(**at).kind == Kind::Variable);
+        let is_variable = |at: &At| self.item(*at).kind == Kind::Variable;
+        // An item's first mention is its own name.
+        let (variables, ahead) =
+            in_order_of_use(variables, |at| mentions(at).skip(1).filter(is_variable).collect());
         let mut write = |out: &mut String, at: At, end: usize| {
             let item = self.item(at);
             out.push_str(match item.linkage {
                 Linkage::Extern => ".extern ",
+                _ if ahead.contains(&at) && end == item.head => ".extern ",
+                _ if ahead.contains(&at) => ".visible ",
                 Linkage::Local => "",
                 _ if is_visible(&item.name) => ".visible ",
                 _ => "",
@@ -339,29 +344,14 @@ impl<'p> Reached<'p> {
             "{BANNER}.version {version}\n.target {}\n.address_size 64\n\n",
             self.pieces[0].arch
         );
-        let mentions =
-            |at: At| self.item(at).items_mentioned().map(move |other| target((at.0, other)));
-        // An item's first mention is its own name.
         let referenced: HashSet<At> = kept.iter().flat_map(|at| mentions(*at).skip(1)).collect();
-        let (variables, functions): (Vec<At>, Vec<At>) =
-            kept.iter().partition(|at| self.item(**at).kind == Kind::Variable);
-        for &at in functions.iter().filter(|at| referenced.contains(at)) {
+        for &at in functions.iter().filter(|at| referenced.contains(at)).chain(&ahead) {
             write(&mut out, at, self.item(at).head);
             out.push_str(";\n");
         }
-        // An initializer may name only the variables before it.
-        let (mut pending, mut written): (Vec<At>, HashSet<At>) =
-            (variables.into_iter().rev().collect(), HashSet::new());
-        while let Some(&at) = pending.last() {
-            let is_awaited = |other: &At| {
-                *other != at && self.item(*other).kind == Kind::Variable && !written.contains(other)
-            };
-            let before = pending.len();
-            pending.extend(mentions(at).filter(is_awaited));
-            if pending.len() == before && pending.pop().is_some() && written.insert(at) {
-                write(&mut out, at, self.item(at).text.len());
-                out.push('\n');
-            }
+        for at in variables {
+            write(&mut out, at, self.item(at).text.len());
+            out.push('\n');
         }
         let has_labels = |at: &&At| {
             self.item(**at).mentions.iter().any(|mention| matches!(mention.1, Mention::DebugLabel))
@@ -384,31 +374,77 @@ impl<'p> Reached<'p> {
     }
 }
 
+/// An initializer may name only the variables that are declared before it. Gives such an order, and
+/// the variables that close a cycle, which need an `.extern` declaration ahead of all.
+fn in_order_of_use(
+    variables: Vec<At>,
+    named_by: impl Fn(At) -> Vec<At>,
+) -> (Vec<At>, BTreeSet<At>) {
+    let (mut order, mut ahead, mut is_done) = (Vec::new(), BTreeSet::new(), HashMap::new());
+    let mut pending: Vec<(At, bool)> = variables.into_iter().rev().map(|at| (at, false)).collect();
+    while let Some((at, has_its_parts)) = pending.pop() {
+        if has_its_parts {
+            is_done.insert(at, true);
+            order.push(at);
+        } else if let Entry::Vacant(entry) = is_done.entry(at) {
+            entry.insert(false);
+            pending.push((at, true));
+            for other in named_by(at) {
+                match is_done.get(&other) {
+                    Some(true) => {}
+                    Some(false) => drop(ahead.insert(other)),
+                    None => pending.push((other, false)),
+                }
+            }
+        }
+    }
+    (order, ahead)
+}
+
 const BANNER: &str = "// Linked by Warplink\n\n";
 
 /// Finishes the PTX of a program that was compiled whole, leaving its order and debug sections be.
 pub fn whole(text: &str, program: &Program) -> warplink_formats::Result<String> {
     let (module, mut patch) = (ptx::Module::parse(text)?, Patch::new(text));
-    let defined: HashSet<&str> =
-        module.items.iter().filter(|item| item.is_definition()).map(|item| item.name).collect();
-    for item in &module.items {
+    let definitions = module.items.iter().enumerate().filter(|(_, item)| item.is_definition());
+    let defined: HashMap<&str, usize> =
+        definitions.map(|(index, item)| (item.name, index)).collect();
+    let is_hidden =
+        |name: &str| program.definition(name).is_some_and(|definition| !definition.is_visible());
+    let start_of = |item: &ptx::Item<'_>| {
         let start = item.text.as_ptr().addr() - text.as_ptr().addr();
-        let linkage = || &text[text[..start].rfind('.').unwrap_or(start)..start];
+        let before = if item.linkage == Linkage::Local { None } else { text[..start].rfind('.') };
+        &text[before.unwrap_or(start)..start]
+    };
+    let mut declared = HashSet::new();
+    for (index, item) in module.items.iter().enumerate() {
+        let is_ahead =
+            item.kind == Kind::Variable && defined.get(item.name).is_none_or(|at| *at > index);
         match item.linkage {
-            // Module-level assembly defines what the IR could only declare.
-            Linkage::Extern if defined.contains(item.name) => {
-                patch.replace(linkage(), "");
+            // A variable in a cycle is declared ahead of its definition, which has to stay visible.
+            Linkage::Extern if is_ahead && declared.insert(item.name) => {}
+            // Module-level assembly defines or declares what the IR could only declare.
+            Linkage::Extern if defined.contains_key(item.name) || item.kind == Kind::Variable => {
+                patch.replace(start_of(item), "");
                 patch.replace(item.text, "");
             }
             // A private symbol that had to be kept was external while it was optimized.
-            Linkage::Visible
-                if program
-                    .definition(item.name)
-                    .is_some_and(|definition| !definition.is_visible()) =>
-            {
-                patch.replace(linkage(), "");
+            Linkage::Visible if is_hidden(item.name) && !declared.contains(item.name) => {
+                patch.replace(start_of(item), "");
             }
             _ => {}
+        }
+    }
+    // The back end declares a function ahead of its uses in IR, but not of those in assembly.
+    for index in &program.named_in_assembly {
+        let name = program.definitions[*index].name.as_str();
+        let Some(item) = defined.get(name).map(|at| &module.items[*at]) else { continue };
+        if item.kind == Kind::Function {
+            let linkage = if is_hidden(name) { "" } else { start_of(item) };
+            patch.insert_before(
+                start_of(&module.items[0]),
+                format!("{linkage}{};\n", item.prototype()),
+            );
         }
     }
     Ok(format!("{BANNER}{}", patch.apply()))

@@ -2,7 +2,9 @@
 
 mod assemble;
 mod backend;
+mod call_graph;
 mod compile;
+mod exports;
 mod generate;
 mod jobs;
 mod join;
@@ -14,23 +16,28 @@ mod native;
 mod nvvm;
 mod package;
 mod pipeline;
+mod repair;
 mod repro;
 mod request;
 mod resolve;
+mod self_test;
 mod services;
 mod session;
 mod split;
+mod stack;
 mod symbols;
 mod timing;
 mod tool;
 mod tools;
 mod verify;
+mod vouch;
 mod worker;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_target::Arch;
 
-pub use assemble::lacks_arch;
+pub use assemble::{advice_on_target, lacks_arch};
+pub use exports::ExportPattern;
 pub use repro::{unpack_repro, write_repro};
 pub use request::{
     Backend, DebugInfo, DropIn, Emit, HostTarget, Input, LinkRequest, OptLevel, Precision,
@@ -99,8 +106,16 @@ fn link_ir(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnosti
     let wants_cubin = |image: &Image| native::wants_cubin(request, image.target);
     let to_assemble: Vec<&Image> =
         compiled.images.iter().filter(|image| wants_cubin(image)).collect();
-    let assembler = Assembler::new(session, request, &compiled.symbols);
-    let cubins = match assembler.run(&to_assemble, &mut warnings) {
+    let assembler = Assembler::new(session, request, &compiled.symbols, &compiled.assembly);
+    let is_ptx = !matches!(request.emit, Emit::LlvmIr | Emit::LtoIr);
+    let checked =
+        compiled.images.iter().filter(|image| is_ptx && !wants_cubin(image)).try_for_each(
+            |image| {
+                warnings.extend(assembler.check(&image.code, !compiled.has_module_assembly)?);
+                Ok(())
+            },
+        );
+    let cubins = match checked.and_then(|()| assembler.run(&to_assemble, &mut warnings)) {
         Ok(cubins) => cubins,
         Err(Failure::NeedsPtx(version, _))
             if Some(version) > request.ptx_version && request.backend == Backend::Llvm =>
@@ -113,7 +128,7 @@ fn link_ir(session: &Session, request: &LinkRequest) -> Result<Linked, Diagnosti
         assembler.report(stopwatch.lap("assemble"));
     }
     cubins.iter().try_for_each(|cubin| verify::cubin(cubin, &compiled))?;
-    stopwatch.lap("verify");
+    assembler.report(stopwatch.lap("verify"));
 
     let kernels = compiled.symbols.iter().filter(|symbol| symbol.root == Some(Root::Kernel));
     let kernels: Vec<String> = kernels.map(|kernel| kernel.name.clone()).collect();
@@ -160,7 +175,7 @@ fn compile_in_worker(
         for image in &compiled.images {
             let name = format!("5-linked.{}.ptx", image.target.arch);
             compile::save_temp(request, &name, || &image.code)?;
-            verify::ptx(image, &compiled)?;
+            verify::ptx(image, &compiled, request.relocatable)?;
         }
     }
     stopwatch.lap("verify");
@@ -169,7 +184,7 @@ fn compile_in_worker(
 
 /// The warning for an output with no kernels, unless the request asks for something else.
 fn no_kernels(request: &LinkRequest) -> Option<Diagnostic> {
-    (!request.relocatable && request.exports.as_ref().is_none_or(Vec::is_empty)).then(|| {
+    (!request.relocatable && request.exports.as_ref().is_none_or(Vec::is_empty) && request.export_patterns.is_empty()).then(|| {
         Diagnostic::warning(codes::NO_KERNELS, "the output has no kernels")
             .help("an archive gives its kernels when they are named with `--export`, or it is given with `--whole-archive`")
             .help("for a library of device functions, use `--relocatable`")

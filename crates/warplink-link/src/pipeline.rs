@@ -1,22 +1,31 @@
 //! The passes that LLVM optimizes a unit with.
 
-use warplink_target::Version;
+use warplink_codegen::llvm::{Release, Tuning};
 
 use crate::OptLevel;
-
-/// Pass names and their options change between releases, so others run LLVM's own simplification.
-const TUNED_FOR: u32 = 22;
 
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 const TIDY: &str = "simplifycfg<switch-range-to-icmp>";
 
-pub fn pipeline(level: OptLevel, llvm: Version) -> String {
+/// The function attributes that ask for small code.
+pub fn size_attributes(level: OptLevel, llvm: Release) -> &'static [&'static str] {
+    match level {
+        _ if llvm.has_size_levels() => &[],
+        OptLevel::Os => &["optsize"],
+        OptLevel::Oz => &["optsize", "minsize"],
+        _ => &[],
+    }
+}
+
+pub fn pipeline(level: OptLevel, llvm: Release) -> String {
+    let whole = |level| format!("default<{level:?}>,elim-avail-extern,globaldce");
     let simplification = match level {
-        OptLevel::O3 if llvm.major == TUNED_FOR => simplification(),
+        OptLevel::O3 if llvm.tuning().is_some() => simplification(),
         OptLevel::O2 | OptLevel::O3 => format!("thinlto-pre-link<{level:?}>"),
-        _ => return format!("default<{level:?}>,elim-avail-extern,globaldce"),
+        OptLevel::Os | OptLevel::Oz if !llvm.has_size_levels() => return whole(OptLevel::O2),
+        _ => return whole(level),
     };
-    let loops = loops(level);
+    let loops = loops(level, llvm.tuning().unwrap_or(Tuning::OLDER));
     format!(
         "{simplification},elim-avail-extern,globaldce,rpo-function-attrs,function({loops}),globaldce,constmerge"
     )
@@ -48,9 +57,9 @@ fn simplification() -> String {
 
 /// The end of LLVM's own pipeline without the vectorizers, which have no use on a GPU, and without
 /// the three rounds of clean-up around them.
-fn loops(level: OptLevel) -> String {
+fn loops(level: OptLevel, Tuning { last_rotation }: Tuning) -> String {
     format!(
-        "float2int,lower-constant-intrinsics,loop(loop-rotate,loop-deletion),\
+        "float2int,lower-constant-intrinsics,loop({last_rotation},loop-deletion),\
          simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;hoist-common-insts;sink-common-insts>,\
          loop-unroll<{level:?}>,sroa<preserve-cfg>,infer-alignment,{COMBINE},loop-mssa(licm),\
          alignment-from-assumptions,loop-sink,instsimplify,div-rem-pairs,tailcallelim,{TIDY}"

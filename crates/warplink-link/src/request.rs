@@ -22,6 +22,14 @@ pub struct LinkRequest {
     /// Functions and variables to keep beside the kernels. With `None`, every externally visible
     /// variable is kept.
     pub exports: Option<Vec<String>>,
+    /// More of the same, from a version script.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub export_patterns: Vec<crate::ExportPattern>,
+    /// rustc ran without the passes that copy calls, so two calls of a barrier are what was written.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub calls_are_as_written: bool,
     /// Keep device functions and allow undefined symbols, for a later device link.
     pub relocatable: bool,
     /// Assemble each unit by itself and join the cubins: quicker after an edit, but a call between
@@ -209,6 +217,11 @@ pub enum OptLevel {
     O3,
     Os,
     Oz,
+}
+
+impl OptLevel {
+    pub(crate) const ALL: [OptLevel; 6] =
+        [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3, OptLevel::Os, OptLevel::Oz];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

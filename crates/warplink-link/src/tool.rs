@@ -134,8 +134,15 @@ impl Invocation<'_> {
         }
         Ok(match output.status.success() {
             true => {
-                Ok([log.as_bytes(), b"\0", &std::fs::read(folder.path().join("out.cubin"))?]
-                    .concat())
+                // For a virtual architecture ptxas only checks, and writes nothing.
+                let is_check =
+                    self.options.iter().any(|option| option.starts_with("-arch=compute_"));
+                let output = if is_check {
+                    Vec::new()
+                } else {
+                    std::fs::read(folder.path().join("out.cubin"))?
+                };
+                Ok([log.as_bytes(), b"\0", &output].concat())
             }
             false if log.is_empty() => Err(format!("it ended with {}", output.status)),
             false => Err(log),
@@ -146,7 +153,12 @@ impl Invocation<'_> {
 /// The first lines of a tool's log, with quoted names demangled.
 pub fn readable(log: &str) -> String {
     let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
-    log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
+    log.lines()
+        .filter(|line| message(line, "info").is_none() && !line.contains("bytes stack frame"))
+        .take(12)
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The message of a line such as `nvlink warning : message`, if it is of this severity.

@@ -2,14 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use warplink_codegen::llvm::Llvm;
+use warplink_cache::{Cache, Key};
+use warplink_codegen::llvm::{Llvm, NEWEST_KNOWN};
 use warplink_codegen::nvvm::Nvvm;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::Version;
-use warplink_toolchain::{Cuda, OLDEST_LLVM, Search, find_llvm};
+use warplink_toolchain::{Cuda, OLDEST_LLVM, Search, find_llvm, fingerprint};
 
-const LLVM_HELP: &str = "install Rust with rustup, whose LLVM is used; or run `apt install libllvm19` or \
-    `conda install -c conda-forge libllvm22`; or set WARPLINK_LLVM to an LLVM shared library";
+use crate::self_test;
+use crate::worker::{Event, send};
+
+const LLVM_HELP: &str = "install Rust with rustup, whose LLVM is used; or run `apt install libllvm22` or \
+    `conda install -c conda-forge libllvm23`; or set WARPLINK_LLVM to an LLVM shared library";
 pub const CUDA_HELP: &str = "set CUDA_HOME, or run `pip install 'cuda-toolkit[nvcc,nvvm]'`; `warplink doctor` shows where Warplink looked";
 
 pub struct LoadedLlvm {
@@ -19,8 +23,8 @@ pub struct LoadedLlvm {
     pub reason: String,
 }
 
-/// Loads LLVM into this process, which must be a worker.
-pub fn load_llvm(options: &[String]) -> Result<LoadedLlvm, Diagnostic> {
+/// Loads LLVM into this process, which must be a worker, and sees that it passes the self-test.
+pub fn load_llvm(options: &[String], cache: Option<&Cache>) -> Result<LoadedLlvm, Diagnostic> {
     let Search { found, reason, passed_over } = find_llvm();
     let missing =
         |headline: String| Diagnostic::error(codes::MISSING_TOOL, headline).help(LLVM_HELP);
@@ -34,7 +38,29 @@ pub fn load_llvm(options: &[String]) -> Result<LoadedLlvm, Diagnostic> {
             .note(format!("it was chosen because {reason}"))
             .note(format!("LLVM {OLDEST_LLVM} or later, built with the NVPTX target, is needed"))
     })?;
-    Ok(LoadedLlvm { llvm, version: llvm.version(), path, reason })
+    let loaded = LoadedLlvm { llvm, version: llvm.release().version, path, reason };
+    let own = fingerprint(&std::env::current_exe().unwrap_or_default());
+    let key = Key::builder("self-test").part(fingerprint(&loaded.path)).part(own).finish();
+    if cache.and_then(|cache| cache.get(&key)).is_none() {
+        for (subject, check) in self_test::CHECKS {
+            // LLVM may abort in a check, and then the parent gives this report.
+            let refusal = loaded.refusal(subject);
+            send(&Event::Testing(Some(refusal.clone())));
+            check(llvm).map_err(|why| refusal.note(why))?;
+        }
+        send(&Event::Testing(None));
+        cache.iter().for_each(|cache| cache.put(&key, b"passed"));
+    }
+    Ok(loaded)
+}
+
+impl LoadedLlvm {
+    fn refusal(&self, subject: &str) -> Diagnostic {
+        let headline = format!("LLVM {} fails Warplink's self-test at {subject}", self.version);
+        Diagnostic::error(codes::UNSUPPORTED_LLVM, headline)
+            .note(format!("using {}: {}", self.path.display(), self.reason))
+            .help(format!("set WARPLINK_LLVM to a build of LLVM {OLDEST_LLVM} to {NEWEST_KNOWN}, or upgrade Warplink"))
+    }
 }
 
 /// A part of the toolkit.

@@ -21,7 +21,7 @@ fn lost(symbol: &LiveSymbol, from: &str) -> Diagnostic {
         .at(symbol.place.clone())
 }
 
-pub fn ptx(image: &Image, compiled: &Compiled) -> Result<(), Diagnostics> {
+pub fn ptx(image: &Image, compiled: &Compiled, is_relocatable: bool) -> Result<(), Diagnostics> {
     let text = String::from_utf8_lossy(&image.code);
     let module = ptx::Module::parse(&text)
         .map_err(|error| failed(format!("the output is malformed: {error}")))?;
@@ -39,13 +39,24 @@ pub fn ptx(image: &Image, compiled: &Compiled) -> Result<(), Diagnostics> {
     problems.extend(missing.map(|symbol| lost(symbol, "PTX")));
     let imports: HashSet<&str> = compiled.imports.iter().map(String::as_str).collect();
     let externs = module.items.iter().filter(|item| item.linkage == ptx::Linkage::Extern);
-    for stray in externs
-        .filter(|item| !imports.contains(item.name) && !crate::resolve::is_from_driver(item.name))
-    {
-        problems.push(failed(format!(
-            "the back end left a use of {}, which nothing defines",
-            shown(stray.name)
-        )));
+    let is_stray = |item: &&ptx::Item<'_>| {
+        !imports.contains(item.name)
+            && !crate::resolve::is_from_driver(item.name)
+            && !item.is_dynamic_shared()
+            && !defined.contains(&(item.name, false))
+    };
+    for stray in externs.filter(is_stray) {
+        let name = shown(stray.name);
+        if !compiled.has_module_assembly {
+            problems
+                .push(failed(format!("the back end left a use of {name}, which nothing defines")));
+        } else if !is_relocatable && text.matches(stray.name).nth(1).is_some() {
+            let headline = format!("{name} is used by module-level assembly but never defined");
+            problems.push(
+                Diagnostic::error(codes::UNDEFINED_SYMBOL, headline)
+                    .help("add the input that defines it"),
+            );
+        }
     }
     problems.checkpoint()
 }

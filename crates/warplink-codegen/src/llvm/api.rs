@@ -37,6 +37,7 @@ c_api! {
     fn LLVMDisposeModule(Ref);
     fn LLVMVerifyModule(Ref, c_int, *mut Text) -> c_int;
     fn LLVMPrintModuleToString(Ref) -> Text;
+    fn LLVMWriteBitcodeToMemoryBuffer(Ref) -> Ref;
     fn LLVMLinkModules2(Ref, Ref) -> c_int;
     fn LLVMStripModuleDebugInfo(Ref) -> c_int;
     fn LLVMGetTarget(Ref) -> Text;
@@ -72,6 +73,7 @@ c_api! {
     fn LLVMGetUser(Ref) -> Ref;
     fn LLVMReplaceAllUsesWith(Ref, Ref);
     fn LLVMConstNull(Ref) -> Ref;
+    fn LLVMConstPointerCast(Ref, Ref) -> Ref;
     fn LLVMGetInlineAsmAsmString(Ref, *mut usize) -> *const u8;
     fn LLVMGetMDNodeNumOperands(Ref) -> c_uint;
     fn LLVMGetMDNodeOperands(Ref, *mut Ref);

@@ -4,24 +4,25 @@ use std::ffi::c_uint;
 use std::iter::successors;
 use std::ptr::{NonNull, null_mut};
 
+use warplink_formats::ir::ORDERINGS;
 use warplink_formats::types::{Signature, Type};
 
 use super::value::{ask, neutral};
-use super::{Opcode, Value, ValueKind, api, bytes};
-
-const KERNEL_CONVENTION: c_uint = 71;
+use super::{Opcode, Value, ValueKind, api, attribute_kind, bytes, numbers};
 
 impl<'m> Value<'m> {
     pub fn is_kernel(self) -> bool {
-        self.is(ValueKind::Function) && ask!(LLVMGetFunctionCallConv(self)) == KERNEL_CONVENTION
+        self.is(ValueKind::Function)
+            && ask!(LLVMGetFunctionCallConv(self)) == numbers().kernel_convention
     }
 
     /// Gives a function the kernel convention, or a function or call the ordinary one.
     pub fn set_kernel(self, is_kernel: bool) {
+        let (kernel, plain) = (numbers().kernel_convention, numbers().plain_convention);
         if self.is(ValueKind::Function) {
-            ask!(LLVMSetFunctionCallConv(self, if is_kernel { KERNEL_CONVENTION } else { 0 }));
+            ask!(LLVMSetFunctionCallConv(self, if is_kernel { kernel } else { plain }));
         } else if self.callee().is_some() {
-            ask!(LLVMSetInstructionCallConv(self, 0));
+            ask!(LLVMSetInstructionCallConv(self, plain));
         }
     }
 
@@ -70,38 +71,34 @@ impl<'m> Value<'m> {
     }
 
     pub fn opcode(self) -> Option<Opcode> {
-        // Zero for anything but an instruction.
-        Some(match ask!(LLVMGetInstructionOpcode(self)) {
-            0 => return None,
-            1 => Opcode::Return,
-            2 | 3 => Opcode::Branch,
-            4 => Opcode::Effect("indirectbr"),
-            5 => Opcode::Effect("invoke"),
-            7 => Opcode::Unreachable,
-            9 => Opcode::Float("fadd"),
-            11 => Opcode::Float("fsub"),
-            13 => Opcode::Float("fmul"),
-            16 => Opcode::Float("fdiv"),
-            19 => Opcode::Float("frem"),
-            26 => Opcode::Alloca,
-            27 => Opcode::Load,
-            28 => Opcode::Store,
-            29 | 60 => Opcode::Offset,
-            33 => Opcode::Float("fptoui"),
-            34 => Opcode::Float("fptosi"),
-            35 => Opcode::Float("uitofp"),
-            36 => Opcode::Float("sitofp"),
-            37 => Opcode::Float("fptrunc"),
-            38 => Opcode::Float("fpext"),
-            43 => Opcode::Float("fcmp"),
-            45 => Opcode::Call,
-            56 => Opcode::Effect("cmpxchg"),
-            57 => Opcode::Effect("atomicrmw"),
-            58 => Opcode::Effect("resume"),
-            67 => Opcode::Effect("callbr"),
-            8..=44 | 46 | 50..=54 | 66 | 68 => Opcode::Pure,
-            _ => Opcode::Effect(""),
-        })
+        // The number is zero for anything but an instruction.
+        let number = ask!(LLVMGetInstructionOpcode(self));
+        (number != 0).then(|| numbers().opcodes.get(number).unwrap_or(Opcode::Effect("")))
+    }
+
+    /// The value that this pointer is an offset from.
+    pub fn base(self) -> Value<'m> {
+        let is_offset = |pointer: &Value<'m>| pointer.opcode() == Some(Opcode::Offset);
+        let offsets = successors(Some(self), |p| is_offset(p).then(|| p.operands().next())?);
+        // Unreachable code may hold an instruction that is an offset from itself.
+        offsets.take(64).last().unwrap_or(self)
+    }
+
+    /// The address that an atomic instruction works on.
+    pub fn atomic_address(self) -> Option<Value<'m>> {
+        self.ordering()?;
+        self.operands().nth(usize::from(self.opcode() == Some(Opcode::Store)))
+    }
+
+    /// The blocks that a block can branch to.
+    pub fn successors(self) -> impl Iterator<Item = Value<'m>> {
+        let terminator = self.block_instructions().last();
+        terminator.into_iter().flat_map(Value::operands).filter(|next| next.is(ValueKind::Block))
+    }
+
+    /// Whether a function is used other than by calls of it.
+    pub fn is_address_taken(self) -> bool {
+        self.users().any(|user| user.callee() != Some(self) || user.arguments().any(|a| a == self))
     }
 
     pub fn callee(self) -> Option<Value<'m>> {
@@ -115,8 +112,7 @@ impl<'m> Value<'m> {
     }
 
     fn attribute(self, index: c_uint, name: &str) -> Option<NonNull<std::ffi::c_void>> {
-        // SAFETY: LLVM reads `name` alone.
-        let kind = unsafe { (api().LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len()) };
+        let kind = attribute_kind(name);
         NonNull::new(match self.is(ValueKind::Function) {
             true => ask!(LLVMGetEnumAttributeAtIndex(self, index, kind)),
             false => {
@@ -182,23 +178,24 @@ impl<'m> Value<'m> {
     }
 
     pub(super) fn float_predicate(self) -> &'static str {
-        const NAMES: &str = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une true";
         assert_eq!(self.opcode(), Some(Opcode::Float("fcmp")));
-        NAMES.split(' ').nth(ask!(LLVMGetFCmpPredicate(self)) as usize).unwrap_or_default()
+        numbers().predicates.get(ask!(LLVMGetFCmpPredicate(self))).unwrap_or_default()
     }
 
     /// The strongest ordering of an atomic instruction.
     pub(super) fn ordering(self) -> Option<&'static str> {
-        let number = match self.opcode()? {
+        let name = |number| numbers().orderings.get(number);
+        match self.opcode()? {
             Opcode::Load | Opcode::Store | Opcode::Effect("atomicrmw") => {
-                ask!(LLVMGetOrdering(self))
+                name(ask!(LLVMGetOrdering(self)))
             }
-            Opcode::Effect("cmpxchg") => ask!(LLVMGetCmpXchgSuccessOrdering(self))
-                .max(ask!(LLVMGetCmpXchgFailureOrdering(self))),
-            _ => 0,
-        };
-        let names = ["", "unordered", "monotonic", "", "acquire", "release", "acq_rel", "seq_cst"];
-        names.get(number as usize).copied().filter(|name| !name.is_empty())
+            Opcode::Effect("cmpxchg") => {
+                let success = name(ask!(LLVMGetCmpXchgSuccessOrdering(self)));
+                let failure = name(ask!(LLVMGetCmpXchgFailureOrdering(self)));
+                ORDERINGS.into_iter().rfind(|known| [success, failure].contains(&Some(known)))
+            }
+            _ => None,
+        }
     }
 
     /// Whether this is a load or store that is neither volatile nor atomic.

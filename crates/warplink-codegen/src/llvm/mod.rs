@@ -4,11 +4,13 @@ mod api;
 mod code;
 mod machine;
 mod module;
+mod numbers;
+mod release;
 mod summary;
 mod value;
 
 use std::cell::RefCell;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_uint};
 use std::io::Write;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -17,11 +19,13 @@ use warplink_target::Version;
 
 pub use machine::Machine;
 pub use module::Module;
+pub use release::{NEWEST_KNOWN, Release, Tuning};
 pub use summary::{ModuleSummary, operation};
 pub use value::{Linkage, Opcode, Value, ValueKind};
 
 use crate::c_string;
 use api::{Api, Ref, Text};
+use numbers::Numbers;
 
 pub const TRIPLE: &str = "nvptx64-nvidia-cuda";
 
@@ -30,6 +34,18 @@ static API: OnceLock<Api> = OnceLock::new();
 /// Every wrapper comes from an [`Llvm`], which proves that this is set.
 fn api() -> &'static Api {
     API.get().expect("LLVM is loaded")
+}
+
+static NUMBERS: OnceLock<Numbers> = OnceLock::new();
+
+fn numbers() -> &'static Numbers {
+    NUMBERS.get().expect("LLVM is loaded")
+}
+
+/// The number of an attribute such as `convergent`; zero if this LLVM has none of that name.
+fn attribute_kind(name: &str) -> c_uint {
+    // SAFETY: LLVM reads `name` alone.
+    unsafe { (api().LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len()) }
 }
 
 /// Proof that LLVM is loaded. A process has at most one.
@@ -48,7 +64,8 @@ impl Llvm {
     pub fn load(path: &Path, options: &[String]) -> Result<Llvm, String> {
         API.set(Api::load(path)?).map_err(|_| "an LLVM is loaded already")?;
         let api = api();
-        let words = ["warplink"].into_iter().chain(options.iter().map(String::as_str));
+        let words = ["warplink"].iter().chain(Llvm(()).release().options()).copied();
+        let words = words.chain(options.iter().map(String::as_str));
         let words: Vec<_> = words.map(c_string).collect();
         let pointers: Vec<Text> = words.iter().map(|word| word.as_ptr()).collect();
         // SAFETY: this runs once, before any other use, and the arguments outlive the calls.
@@ -64,14 +81,17 @@ impl Llvm {
                 c"".as_ptr(),
             );
         }
+        let numbers = numbers::probe(&Llvm(()).context())?;
+        NUMBERS.get_or_init(|| numbers);
         Ok(Llvm(()))
     }
 
-    pub fn version(self) -> Version {
+    pub fn release(self) -> Release {
         let (mut major, mut minor, mut patch) = (0, 0, 0);
         // SAFETY: three live integers.
         unsafe { (api().LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
-        Version::new(major, minor)
+        let has_denormal_attribute = attribute_kind("denormal_fpenv") != 0;
+        Release { version: Version::new(major, minor), has_denormal_attribute }
     }
 
     pub fn context(self) -> Context {

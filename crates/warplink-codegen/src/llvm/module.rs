@@ -7,7 +7,10 @@ use std::iter::successors;
 use std::ptr::{null, null_mut};
 
 use super::api::Ref;
-use super::{Context, Linkage, TRIPLE, Value, ValueKind, api, bytes, take_message};
+use super::value::TypeKind;
+use super::{
+    Context, Linkage, TRIPLE, Value, ValueKind, api, attribute_kind, bytes, numbers, take_message,
+};
 use crate::c_string;
 
 pub struct Module<'c> {
@@ -130,14 +133,20 @@ impl<'c> Module<'c> {
 
     /// Adds a nameless declaration with the type and address space of the symbol `like`.
     pub fn declare_like(&self, like: Value<'_>) -> Value<'_> {
-        const FUNCTION_TYPE: u32 = 9;
+        assert!(like.is_symbol());
+        // SAFETY: a global value is a pointer.
+        let space = unsafe { (api().LLVMGetPointerAddressSpace)((api().LLVMTypeOf)(like.raw())) };
+        self.declare_in(like, space)
+    }
+
+    /// The same, but a variable is declared in the address space `space`.
+    pub fn declare_in(&self, like: Value<'_>, space: u32) -> Value<'_> {
         assert!(like.is_symbol());
         // SAFETY: `like` is a global value, and the new one belongs to this module.
         let added = unsafe {
             let ty = (api().LLVMGlobalGetValueType)(like.raw());
-            let space = (api().LLVMGetPointerAddressSpace)((api().LLVMTypeOf)(like.raw()));
-            Value::new(match (api().LLVMGetTypeKind)(ty) {
-                FUNCTION_TYPE => (api().LLVMAddFunction)(self.raw, c"".as_ptr(), ty),
+            Value::new(match numbers().types.get((api().LLVMGetTypeKind)(ty)) {
+                Some(TypeKind::Function) => (api().LLVMAddFunction)(self.raw, c"".as_ptr(), ty),
                 _ => (api().LLVMAddGlobalInAddressSpace)(self.raw, ty, c"".as_ptr(), space),
             })
         };
@@ -146,7 +155,6 @@ impl<'c> Module<'c> {
 
     /// Adds a constant of zeros with the type and alignment of the variable `like`.
     pub fn zeros_like(&self, like: Value<'_>, name: &str) -> Value<'_> {
-        const ANY_ADDRESS: u32 = 2;
         assert_eq!(like.kind(), ValueKind::Variable);
         let zeros = self.declare_like(like);
         // SAFETY: both are variables of one type.
@@ -155,8 +163,8 @@ impl<'c> Module<'c> {
             (api().LLVMSetInitializer)(zeros.raw(), (api().LLVMConstNull)(ty));
             (api().LLVMSetAlignment)(zeros.raw(), (api().LLVMGetAlignment)(like.raw()));
             (api().LLVMSetGlobalConstant)(zeros.raw(), 1);
-            (api().LLVMSetUnnamedAddress)(zeros.raw(), ANY_ADDRESS);
         }
+        zeros.set_any_address(true);
         zeros.set_name(name);
         zeros
     }
@@ -191,17 +199,16 @@ impl<'c> Module<'c> {
         };
         // SAFETY: `add` suits the kind of value.
         unsafe {
-            let kind = (api.LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len());
+            let kind = attribute_kind(name);
             add(to.raw(), u32::MAX, (api.LLVMCreateEnumAttribute)(self.context.raw, kind, 0));
         }
     }
 
     pub fn remove_attribute(&self, function: Value<'_>, name: &str) {
         assert_eq!(function.kind(), ValueKind::Function);
-        // SAFETY: a function, and LLVM reads `name` alone.
+        // SAFETY: a function.
         unsafe {
-            let kind = (api().LLVMGetEnumAttributeKindForName)(name.as_ptr(), name.len());
-            (api().LLVMRemoveEnumAttributeAtIndex)(function.raw(), u32::MAX, kind);
+            (api().LLVMRemoveEnumAttributeAtIndex)(function.raw(), u32::MAX, attribute_kind(name));
         }
     }
 
@@ -259,6 +266,17 @@ impl<'c> Module<'c> {
     pub fn print(&self) -> String {
         // SAFETY: the text is the caller's to free.
         unsafe { take_message((api().LLVMPrintModuleToString)(self.raw)) }
+    }
+
+    pub fn bitcode(&self) -> Vec<u8> {
+        // SAFETY: the buffer is made here, and copied before it is freed.
+        unsafe {
+            let buffer = (api().LLVMWriteBitcodeToMemoryBuffer)(self.raw);
+            let size = (api().LLVMGetBufferSize)(buffer);
+            let copy = bytes((api().LLVMGetBufferStart)(buffer), size).to_vec();
+            (api().LLVMDisposeMemoryBuffer)(buffer);
+            copy
+        }
     }
 
     fn close_reader(&mut self) {

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use warplink_formats::summary::{
-    Binding, BuiltFor, DebugLevel, Header, Kind, Line, Operation, Reference, Shape, Site, Summary,
-    Symbol, Use,
+    Binding, BuiltFor, DebugLevel, Frontend, Header, Kind, Line, Operation, Reference, Shape, Site,
+    Summary, Symbol, Use,
 };
 use warplink_formats::types::Type;
 
 use super::api::Ref;
+use super::value::ComdatKind;
 use super::{Linkage, Module, Opcode, Value, ValueKind};
 
 pub struct ModuleSummary<'c> {
@@ -24,7 +25,13 @@ impl<'c> ModuleSummary<'c> {
         let units = module.named_metadata(c"llvm.dbg.cu");
         let debug =
             units.iter().map(|unit| DebugLevel::of_unit(&unit.print())).max().unwrap_or_default();
-        let header = Header { triple: module.triple(), debug, assembly: module.assembly() };
+        let idents = module.named_metadata(c"llvm.ident").into_iter();
+        let frontend = Frontend::of(
+            idents.filter_map(Value::first_string),
+            !module.named_metadata(c"nvvmir.version").is_empty(),
+        );
+        let header =
+            Header { triple: module.triple(), debug, assembly: module.assembly(), frontend };
         // Reading a body may replace an old intrinsic, so intrinsics are not held on to.
         let all: Vec<Value<'_>> =
             module.symbols().filter(|value| !is_llvm_function(*value)).collect();
@@ -105,21 +112,19 @@ fn aliasee(mut value: Value<'_>) -> Value<'_> {
 }
 
 fn symbol(value: Value<'_>) -> Symbol {
-    const LARGEST: u32 = 2;
-    const NO_DEDUPLICATION: u32 = 3;
     let kind = match value.kind() {
         ValueKind::Function if value.is_kernel() => Kind::Kernel,
         ValueKind::Function => Kind::Function,
         _ => Kind::Variable,
     };
     let linkage = value.linkage();
-    let binding = match (linkage, value.comdat_selection()) {
+    let binding = match (linkage, value.comdat_kind()) {
         (Linkage::ExternalWeak, _) => Binding::Optional,
         _ if value.is_declaration() => Binding::Undefined,
         (Linkage::Private, _) => Binding::Private,
         (Linkage::Internal | Linkage::Appending, _) => Binding::Local,
-        (Linkage::Common, _) | (_, Some(LARGEST)) => Binding::Common,
-        (_, Some(selection)) if selection != NO_DEDUPLICATION => Binding::Mergeable,
+        (Linkage::Common, _) | (_, Some(ComdatKind::Largest)) => Binding::Common,
+        (_, Some(ComdatKind::Any)) => Binding::Mergeable,
         (Linkage::AvailableExternally, _) => Binding::Copy,
         (Linkage::LinkOnce | Linkage::Weak, _) => Binding::Weak,
         (Linkage::LinkOnceOdr | Linkage::WeakOdr, _) => Binding::Mergeable,
@@ -164,6 +169,11 @@ pub fn operation(instruction: Value<'_>) -> Option<Operation> {
         Opcode::Effect(name @ ("atomicrmw" | "cmpxchg")) => {
             atomic(name, instruction.operands().nth(1))
         }
+        Opcode::Effect("va_arg") => Some(Operation::new(
+            "va_arg",
+            instruction.ty(),
+            vec![instruction.operands().next()?.ty()],
+        )),
         Opcode::Alloca => {
             (instruction.operands().next()?.kind() != ValueKind::Integer).then(|| bare("alloca"))
         }

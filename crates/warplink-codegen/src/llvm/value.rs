@@ -9,7 +9,7 @@ use warplink_formats::summary::{Line, name_from_bytes};
 use warplink_formats::types::{Float, Type};
 
 use super::api::Ref;
-use super::{api, bytes, take_message};
+use super::{api, bytes, numbers, take_message};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value<'m>(NonNull<std::ffi::c_void>, PhantomData<&'m ()>);
@@ -24,26 +24,44 @@ pub enum ValueKind {
     /// A constant that is made of other constants.
     Composite,
     Integer,
-    Metadata,
     Assembly,
     Instruction,
     Other,
 }
 
-/// The numbers of `LLVMLinkage`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Linkage {
-    External = 0,
-    AvailableExternally = 1,
-    LinkOnce = 2,
-    LinkOnceOdr = 3,
-    Weak = 5,
-    WeakOdr = 6,
-    Appending = 7,
-    Internal = 8,
-    Private = 9,
-    ExternalWeak = 12,
-    Common = 14,
+    External,
+    AvailableExternally,
+    LinkOnce,
+    LinkOnceOdr,
+    Weak,
+    WeakOdr,
+    Appending,
+    Internal,
+    Private,
+    ExternalWeak,
+    Common,
+}
+
+/// How a linker chooses among the COMDAT groups of one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ComdatKind {
+    Any,
+    Largest,
+    NoDeduplication,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TypeKind {
+    Void,
+    Float(Float),
+    Integer,
+    Function,
+    Struct,
+    Array,
+    Pointer,
+    Vector,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +76,10 @@ pub enum Opcode {
     Store,
     /// `getelementptr`, or a cast from pointer to pointer.
     Offset,
+    /// `phi` or `select`
+    Choice,
+    /// `icmp`
+    Compare,
     /// Floating-point arithmetic or a conversion, by its name in IR.
     Float(&'static str),
     /// Anything else that only computes a value.
@@ -94,19 +116,7 @@ impl<'m> Value<'m> {
     }
 
     pub fn kind(self) -> ValueKind {
-        match ask!(LLVMGetValueKind(self)) {
-            0 => ValueKind::Argument,
-            1 => ValueKind::Block,
-            5 => ValueKind::Function,
-            6 => ValueKind::Alias,
-            8 => ValueKind::Variable,
-            10..=13 => ValueKind::Composite,
-            18 => ValueKind::Integer,
-            22 => ValueKind::Metadata,
-            23 => ValueKind::Assembly,
-            24 => ValueKind::Instruction,
-            _ => ValueKind::Other,
-        }
+        numbers().values.get(ask!(LLVMGetValueKind(self))).unwrap_or(ValueKind::Other)
     }
 
     pub(super) fn is(self, kind: ValueKind) -> bool {
@@ -168,10 +178,12 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// Makes every use of this symbol one of `other`, through a cast if their address spaces differ.
     pub fn replace_uses_with(self, other: Value<'m>) {
-        assert!(self != other && ask!(LLVMTypeOf(self)) == ask!(LLVMTypeOf(other)));
-        let raw = other.raw();
-        ask!(LLVMReplaceAllUsesWith(self, raw));
+        assert!(self != other && self.is_symbol() && other.is_symbol());
+        let ty = ask!(LLVMTypeOf(self));
+        let cast = ask!(LLVMConstPointerCast(other, ty));
+        ask!(LLVMReplaceAllUsesWith(self, cast));
     }
 
     pub fn replace_uses_with_null(self) {
@@ -203,11 +215,24 @@ impl<'m> Value<'m> {
         Some(String::from_utf8_lossy(unsafe { bytes(start, length) }).into_owned())
     }
 
-    /// The subject of an `nvvm.annotations` node that says "kernel".
-    pub(super) fn annotated_kernel(self) -> Option<Value<'m>> {
+    /// The first element of a metadata node, if that is a string.
+    pub(super) fn first_string(self) -> Option<String> {
+        let first = self.elements().into_iter().next()??;
+        let mut length = 0;
+        let start = ask!(LLVMGetMDString(first, &mut length));
+        // SAFETY: a metadata string, or null for anything else.
+        Some(String::from_utf8_lossy(unsafe { bytes(start, length as usize) }).into_owned())
+    }
+
+    fn elements(self) -> Vec<Option<Value<'m>>> {
         let mut elements = vec![null_mut(); ask!(LLVMGetMDNodeNumOperands(self)) as usize];
         ask!(LLVMGetMDNodeOperands(self, elements.as_mut_ptr()));
-        let elements: Vec<_> = elements.into_iter().map(|raw| self.reached(raw)).collect();
+        elements.into_iter().map(|raw| self.reached(raw)).collect()
+    }
+
+    /// The subject of an `nvvm.annotations` node that says "kernel".
+    pub(super) fn annotated_kernel(self) -> Option<Value<'m>> {
+        let elements = self.elements();
         let says_kernel = |pair: &[Option<Value<'m>>]| {
             let [Some(key), Some(value)] = *pair else { return false };
             let mut length = 0;
@@ -231,39 +256,31 @@ impl<'m> Value<'m> {
     }
 
     pub fn linkage(self) -> Linkage {
-        use Linkage::*;
-        let all = [
-            AvailableExternally,
-            LinkOnce,
-            LinkOnceOdr,
-            Weak,
-            WeakOdr,
-            Appending,
-            Internal,
-            Private,
-            ExternalWeak,
-            Common,
-        ];
-        let number = ask!(LLVMGetLinkage(self.symbol()));
-        all.into_iter().find(|linkage| *linkage as c_uint == number).unwrap_or(External)
+        numbers().linkages.get(ask!(LLVMGetLinkage(self.symbol()))).unwrap_or(Linkage::External)
     }
 
     /// Sets the linkage, with default visibility and no comdat.
     pub fn relink(self, linkage: Linkage) {
-        ask!(LLVMSetVisibility(self.symbol(), 0));
-        ask!(LLVMSetLinkage(self, linkage as c_uint));
+        ask!(LLVMSetVisibility(self.symbol(), numbers().default_visibility));
+        ask!(LLVMSetLinkage(self, numbers().linkages.number(linkage)));
         if !self.is(ValueKind::Alias) {
             ask!(LLVMSetComdat(self, null_mut()));
         }
     }
 
     pub(super) fn is_hidden(self) -> bool {
-        ask!(LLVMGetVisibility(self.symbol())) == 1
+        ask!(LLVMGetVisibility(self.symbol())) == numbers().hidden_visibility
     }
 
     /// `unnamed_addr`
     pub fn has_any_address(self) -> bool {
-        ask!(LLVMGetUnnamedAddress(self.symbol())) == 2
+        ask!(LLVMGetUnnamedAddress(self.symbol())) == numbers().unnamed_address
+    }
+
+    /// Gives a symbol `unnamed_addr`, or takes it away.
+    pub fn set_any_address(self, is_any: bool) {
+        let number = if is_any { numbers().unnamed_address } else { numbers().significant_address };
+        ask!(LLVMSetUnnamedAddress(self.symbol(), number));
     }
 
     pub fn is_constant_variable(self) -> bool {
@@ -283,11 +300,13 @@ impl<'m> Value<'m> {
         unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
     }
 
-    /// The `LLVMComdatSelectionKind` of the symbol's group.
-    pub(super) fn comdat_selection(self) -> Option<c_uint> {
+    /// The kind of the symbol's COMDAT group, if it is in one.
+    pub(super) fn comdat_kind(self) -> Option<ComdatKind> {
         let comdat = (!self.is(ValueKind::Alias)).then(|| ask!(LLVMGetComdat(self.symbol())))?;
         // SAFETY: a comdat of the module's.
-        (!comdat.is_null()).then(|| unsafe { (api().LLVMGetComdatSelectionKind)(comdat) })
+        let number =
+            (!comdat.is_null()).then(|| unsafe { (api().LLVMGetComdatSelectionKind)(comdat) })?;
+        Some(numbers().comdats.get(number).unwrap_or(ComdatKind::Any))
     }
 
     /// The type of what a variable holds.
@@ -317,25 +336,19 @@ pub(super) unsafe fn neutral(ty: Ref) -> Type {
     // SAFETY: each function is called on the `LLVMTypeKind` that it takes.
     unsafe {
         let element = || Box::new(neutral((api.LLVMGetElementType)(ty)));
-        match (api.LLVMGetTypeKind)(ty) {
-            0 => Type::Void,
-            1 => Type::Float(Float::Half),
-            2 => Type::Float(Float::Single),
-            3 => Type::Float(Float::Double),
-            4 => Type::Float(Float::X87),
-            5 => Type::Float(Float::Quad),
-            6 => Type::Float(Float::DoubleDouble),
-            8 => Type::Int((api.LLVMGetIntTypeWidth)(ty)),
-            10 if (api.LLVMIsOpaqueStruct)(ty) == 0 => Type::Struct {
+        match numbers().types.get((api.LLVMGetTypeKind)(ty)) {
+            Some(TypeKind::Void) => Type::Void,
+            Some(TypeKind::Float(float)) => Type::Float(float),
+            Some(TypeKind::Integer) => Type::Int((api.LLVMGetIntTypeWidth)(ty)),
+            Some(TypeKind::Struct) if (api.LLVMIsOpaqueStruct)(ty) == 0 => Type::Struct {
                 fields: (0..(api.LLVMCountStructElementTypes)(ty))
                     .map(|index| neutral((api.LLVMStructGetTypeAtIndex)(ty, index)))
                     .collect(),
                 packed: (api.LLVMIsPackedStruct)(ty) != 0,
             },
-            11 => Type::Array((api.LLVMGetArrayLength2)(ty), element()),
-            12 => Type::Pointer((api.LLVMGetPointerAddressSpace)(ty)),
-            13 => Type::Vector((api.LLVMGetVectorSize)(ty), element()),
-            18 => Type::Float(Float::BFloat),
+            Some(TypeKind::Array) => Type::Array((api.LLVMGetArrayLength2)(ty), element()),
+            Some(TypeKind::Pointer) => Type::Pointer((api.LLVMGetPointerAddressSpace)(ty)),
+            Some(TypeKind::Vector) => Type::Vector((api.LLVMGetVectorSize)(ty), element()),
             _ => Type::Opaque,
         }
     }

@@ -2,6 +2,7 @@
 
 codes! {
     DAMAGED_INPUT = "damaged-input",
+    INTERNAL_ERROR = "internal-error",
     IO = "io",
     TOO_LARGE = "too-large",
     UNSUPPORTED_INPUT = "unsupported-input",

@@ -47,7 +47,7 @@ fn starts_here(token: &Token<'_>, previous: &str, after: &Lexer<'_>) -> bool {
             TokenKind::Word,
             "store" | "br" | "ret" | "switch" | "unreachable" | "fence" | "resume" | "indirectbr"
             | "invoke" | "callbr" | "tail" | "musttail" | "notail" | "atomicrmw" | "cmpxchg"
-            | "load" | "frem" | "uselistorder",
+            | "load" | "va_arg" | "frem" | "uselistorder",
         ) => previous != "=",
         (TokenKind::Word, word) => word.starts_with("#dbg_") || is_label(),
         (TokenKind::String, _) => is_label(),
@@ -72,8 +72,6 @@ pub fn instructions(body: &str) -> Vec<Instruction<'_>> {
     found.extend(start.and_then(|start| Instruction::parse(&body[start..end])));
     found
 }
-
-const ORDERINGS: [&str; 6] = ["unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"];
 
 impl<'a> Instruction<'a> {
     fn parse(text: &'a str) -> Option<Instruction<'a>> {
@@ -101,6 +99,11 @@ impl<'a> Instruction<'a> {
             lexer.group()?;
         }
         Some((&self.operands[start..lexer.offset()], &self.operands[comma..lexer.offset()]))
+    }
+
+    /// The text from the opcode to the end, which leaves out the name of the result.
+    pub fn after_result(&self) -> &'a str {
+        &self.text[self.opcode.as_ptr().addr() - self.text.as_ptr().addr()..]
     }
 
     /// Whether this only tells a debugger where a variable or label is.
@@ -155,12 +158,6 @@ impl<'a> Instruction<'a> {
         }
     }
 
-    /// The strongest ordering that an atomic instruction names.
-    pub fn ordering(&self) -> Option<Token<'a>> {
-        let rank = |token: &Token<'_>| ORDERINGS.iter().position(|word| *word == token.text);
-        Lexer::new(self.operands).filter(|token| rank(token).is_some()).max_by_key(rank)
-    }
-
     /// What this instruction does, when a GPU may lack it.
     pub fn operation(&self, module: &Module<'_>) -> Option<Operation> {
         match self.opcode {
@@ -173,22 +170,20 @@ impl<'a> Instruction<'a> {
             "fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "fcmp" | "fpext" | "fptrunc"
             | "fptoui" | "fptosi" | "uitofp" | "sitofp" => self.arithmetic_operation(module),
             "atomicrmw" | "cmpxchg" | "load" | "store" => {
-                let mut lexer = Lexer::new(self.operands);
-                if matches!(self.opcode, "load" | "store") && !lexer.eat("atomic") {
-                    return None;
-                }
-                let operands = split_commas(lexer.rest());
-                let mut value = Lexer::new(operands.get(usize::from(self.opcode.len() > 5))?);
-                seek_type(&mut value)?;
-                let name = format!("{} {}", self.opcode, self.ordering()?.text);
-                Some(Operation::new(name, module.ty(value.rest())?, Vec::new()))
+                let atomic = self.atomic()?;
+                let name = format!("{} {}", self.opcode, atomic.strongest_ordering());
+                Some(Operation::new(name, module.ty(atomic.ty)?, Vec::new()))
+            }
+            "va_arg" => {
+                let [list, ty, ..] = split_commas(self.operands)[..] else { return None };
+                Some(Operation::new(self.opcode, module.ty(ty)?, vec![module.ty(list)?]))
             }
             "alloca" => {
                 let count = *split_commas(self.operands).get(1)?;
                 let is_dynamic = Lexer::new(count).last()?.kind == TokenKind::Local;
                 is_dynamic.then(|| Operation::new("alloca", Type::Void, Vec::new()))
             }
-            "invoke" | "resume" | "indirectbr" | "callbr" => {
+            "invoke" | "resume" | "indirectbr" | "callbr" | "fence" => {
                 Some(Operation::new(self.opcode, Type::Void, Vec::new()))
             }
             _ => None,

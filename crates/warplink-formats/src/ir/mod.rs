@@ -1,6 +1,7 @@
 //! Textual LLVM IR, from libNVVM's LLVM 7 dialect to today's. It is read just far enough to
 //! summarize it, cut it into pieces and edit it in place; LLVM or libNVVM judges the rest.
 
+mod atomic;
 mod global;
 mod instruction;
 mod lexer;
@@ -10,12 +11,14 @@ mod summary;
 mod types;
 mod upgrade;
 
+pub use atomic::{Atomic, ORDERINGS};
 pub use global::{Function, Variable};
 pub use instruction::{Call, Instruction, instructions};
 pub use lexer::{Lexer, Token, TokenKind, quote, split_commas};
 pub use module::{Item, ItemKind, Module, Node};
 pub use patch::Patch;
 pub use summary::TextSummary;
+pub use types::split_type;
 pub use upgrade::upgrade;
 
 /// Whether the text starts as IR does.

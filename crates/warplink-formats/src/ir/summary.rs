@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Function, Item, ItemKind, Lexer, Module, TokenKind, Variable, instructions};
 use crate::summary::{
-    Binding, BuiltFor, DebugLevel, Header, Kind, Line, Reference, Shape, Site, Summary, Symbol, Use,
+    Binding, BuiltFor, DebugLevel, Frontend, Header, Kind, Line, Reference, Shape, Site, Summary,
+    Symbol, Use,
 };
 use crate::{Error, Result};
 
@@ -133,6 +134,9 @@ fn header(module: &Module<'_>) -> Header {
     let units = module.named("llvm.dbg.cu").into_iter();
     let units = units.filter_map(|unit| module.lookup(&Lexer::new(unit).next()?));
     let lines = module.of_kind(ItemKind::Assembly).map(|item| first_string(item.text) + "\n");
+    let idents = module.named("llvm.ident").into_iter();
+    let idents =
+        idents.filter_map(|ident| Some(first_string(module.node(ident)?.elements.first()?)));
     Header {
         triple: triple.map(|item| first_string(item.text)).unwrap_or_default(),
         debug: units
@@ -140,6 +144,7 @@ fn header(module: &Module<'_>) -> Header {
             .max()
             .unwrap_or_default(),
         assembly: lines.collect(),
+        frontend: Frontend::of(idents, !module.named("nvvmir.version").is_empty()),
     }
 }
 

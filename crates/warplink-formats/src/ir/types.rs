@@ -57,6 +57,12 @@ pub(super) fn skip_type<'a>(lexer: &mut Lexer<'a>) -> Option<&'a str> {
     Some(text[..lexer.offset() - start].trim_start())
 }
 
+/// Splits a typed value such as `i32 5` into its type and the rest.
+pub fn split_type(text: &str) -> Option<(&str, &str)> {
+    let mut lexer = Lexer::new(text);
+    Some((skip_type(&mut lexer)?, lexer.rest().trim()))
+}
+
 struct Reader<'m, 'a> {
     module: &'m Module<'a>,
     parts: u32,

@@ -4,9 +4,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Code, Facts, Mention, Module};
 use crate::Result;
-use crate::ptx::{self, Item, Linkage, Tokens};
+use crate::ptx::{self, Item, Layout, Linkage, Tokens};
 use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol};
-use crate::types::{Signature, Type};
 
 pub fn read<'a>(text: String) -> Result<Module<'a>> {
     let parsed = ptx::Module::parse(&text)?;
@@ -91,21 +90,15 @@ fn binding(linkage: Linkage, is_definition: bool) -> Binding {
 
 fn describe(item: &Item<'_>, address: usize) -> (Symbol, Facts) {
     let head = item.head();
-    let words: Vec<&str> = Tokens::new(head).map(|range| &head[range]).collect();
     let (kind, shape, alignment) = match item.kind {
         ptx::Kind::Kernel => (Kind::Kernel, Shape::Unknown, None),
         ptx::Kind::Function => {
-            let shape = signature(&words, item.name).map_or(Shape::Unknown, Shape::Function);
+            let shape = ptx::signature(head).map_or(Shape::Unknown, Shape::Function);
             (Kind::Function, shape, None)
         }
         _ => {
-            let space = match words.first() {
-                Some(&".shared") => 3,
-                Some(&".const") => 4,
-                Some(&".local") => 5,
-                _ => 1,
-            };
-            let layout = Layout::read(&words);
+            let space = item.space().unwrap_or_default();
+            let layout = Layout::of(head);
             // `name[] = {...}` takes its size from the initializer.
             let size =
                 layout.map(|layout| layout.size).filter(|size| *size > 0 || item.body.is_none());
@@ -117,51 +110,6 @@ fn describe(item: &Item<'_>, address: usize) -> (Symbol, Facts) {
     let content = address..address + item.text.len();
     let facts = Facts { shape, alignment, content, address, uses: Vec::new() };
     (Symbol { discardable: binding == Binding::Weak, ..symbol }, facts)
-}
-
-/// Of a variable or a parameter.
-#[derive(Clone, Copy)]
-struct Layout {
-    size: u64,
-    alignment: u64,
-    is_array: bool,
-}
-
-impl Layout {
-    fn read(words: &[&str]) -> Option<Layout> {
-        let (mut element, mut lanes, mut count, mut alignment) = (None, 1u64, Some(1u64), None);
-        for (index, word) in words.iter().enumerate() {
-            let next = || words.get(index + 1).and_then(|number| number.parse::<u64>().ok());
-            match word.split_at_checked(2) {
-                _ if *word == ".align" => alignment = next(),
-                _ if *word == "[" => count = count?.checked_mul(next().unwrap_or(0)),
-                Some((".v", number)) => lanes = number.parse().unwrap_or(lanes),
-                Some((".b" | ".u" | ".s" | ".f", bits)) => {
-                    element = bits.parse::<u64>().ok().map(|bits| bits / 8).or(element)
-                }
-                _ => {}
-            }
-        }
-        let element = element?.checked_mul(lanes)?;
-        let (size, is_array) = (element.checked_mul(count?)?, words.contains(&"["));
-        Some(Layout { size, alignment: alignment.unwrap_or(element), is_array })
-    }
-}
-
-fn signature(words: &[&str], name: &str) -> Option<Signature> {
-    let (before, after) = words.split_at(words.iter().position(|word| *word == name)?);
-    let list = |words: &[&str]| -> Option<Vec<Type>> {
-        let start = words.iter().position(|word| matches!(*word, ".param" | ".reg"));
-        let words = words[start.unwrap_or(words.len())..].split(|word| *word == ")").next()?;
-        let parameter = |words: &[&str]| match Layout::read(words)? {
-            Layout { is_array: false, size: size @ (..=8), .. } => Some(Type::Int(size as u32 * 8)),
-            // The unsized array of a variadic function.
-            Layout { size: 0, .. } => None,
-            layout => Some(Type::ByValue(layout.size)),
-        };
-        words.split(|word| *word == ",").filter(|words| !words.is_empty()).map(parameter).collect()
-    };
-    Some(Signature::new(list(before)?.pop().unwrap_or(Type::Void), list(after)?))
 }
 
 /// The text less line info, and with the names that are private to its module numbered afresh.

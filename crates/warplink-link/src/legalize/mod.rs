@@ -1,39 +1,54 @@
 //! Legalize: edits the merged text until the back end can compile it correctly.
 
 mod aliases;
+pub mod atomics;
 mod debug;
+pub mod initializers;
 pub mod operations;
+pub mod stack_atomics;
+mod variables;
 
 use std::borrow::Cow;
 
+use warplink_codegen::llvm::Release;
 use warplink_diagnostic::{Diagnostic, codes};
-use warplink_formats::ir::{Module, Patch};
+use warplink_formats::ir::{Function, Instruction, Item, Module, Patch, instructions};
 use warplink_formats::summary::DebugLevel;
 
-use crate::LinkRequest;
-use crate::resolve::{Program, internal};
+pub use variables::AHEAD;
+
+use crate::resolve::{Program, internal, shown};
+use crate::{Backend, Emit, LinkRequest, LiveSymbol};
 
 /// What legalization needs to know of the symbols that the merged text no longer shows.
 pub struct Originals {
     pub has_aliases: bool,
+    pub has_constant_memory: bool,
     /// The final names of the definitions whose names changed.
     pub renamed: Vec<String>,
 }
 
-/// `has_fence` says whether the back end compiles the `fence` instruction.
+/// `llvm` is `None` where libNVVM is the back end.
 pub fn legalize(
     mut text: String,
     program: &Program,
     originals: &Originals,
     request: &LinkRequest,
-    has_fence: bool,
+    llvm: Option<Release>,
 ) -> Result<String, Diagnostic> {
     if originals.has_aliases {
         text = edit(text, |module, patch| aliases::replace(module, patch, program))?;
     }
-    if operations::any_to_replace(program, request) {
+    if operations::any_to_replace(program) {
+        text = edit(text, |module, patch| operations::replace(module, patch, program, request))?;
+    }
+    if program.operations.keys().any(atomics::is_atomic) {
+        text = edit(text, |module, patch| atomics::order(module, patch, program, llvm))?;
+    }
+    if originals.has_constant_memory || !program.cycles.is_empty() {
+        let breaks_cycles = request.emit != Emit::LlvmIr;
         text = edit(text, |module, patch| {
-            operations::replace(module, patch, program, request, has_fence)
+            variables::hide_contents(module, patch, program, breaks_cycles)
         })?;
     }
     if program.debug != DebugLevel::None {
@@ -44,6 +59,30 @@ pub fn legalize(
         text = edit(text, debug::strip)?;
     }
     Ok(text)
+}
+
+/// The module's text with every variable in a type that the back end writes correctly, unless each
+/// has one already.
+pub fn flatten_variables(
+    module: &Module<'_>,
+    request: &LinkRequest,
+    symbols: &[LiveSymbol],
+) -> Result<Option<String>, Diagnostic> {
+    let mut patch = Patch::new(module.text);
+    initializers::flatten(module, &mut patch, request.backend == Backend::Nvvm).map_err(|refusal| {
+        let symbol = symbols.iter().find(|symbol| symbol.name == refusal.variable);
+        let name = shown(symbol.map_or(&refusal.variable, |symbol| &symbol.original));
+        let mut problem = Diagnostic::error(codes::UNSUPPORTED_OPERATION, format!("PTX cannot express the initializer of {name}"));
+        problem.places.extend(symbol.map(|symbol| symbol.place.clone()));
+        problem
+            .note(format!("it has `{}`", refusal.part))
+            .help("an initializer can hold a whole address plus a `getelementptr` offset; compute anything else in a kernel")
+    })?;
+    Ok(if let Cow::Owned(text) = patch.apply() { Some(text) } else { None })
+}
+
+fn body<'a>(item: &Item<'a>) -> Vec<Instruction<'a>> {
+    instructions(Function::parse(item.text).and_then(|function| function.body).unwrap_or(""))
 }
 
 /// Parses text that Warplink or LLVM wrote.

@@ -1,30 +1,16 @@
-//! Replaces operations with calls of their shims, fences atomics, and answers `__nvvm_reflect`.
+//! Replaces operations with calls of their shims and answers `__nvvm_reflect`.
 
-use warplink_formats::ir::{
-    Function, Instruction, Item, ItemKind, Lexer, Module, Patch, TokenKind, instructions,
-    split_commas,
-};
+use warplink_formats::ir::{Instruction, ItemKind, Lexer, Module, Patch, TokenKind, split_commas};
 use warplink_formats::summary::Operation;
 
+use super::body;
+use crate::LinkRequest;
 use crate::resolve::{Program, Replacement};
-use crate::{Backend, LinkRequest};
 
 const REFLECT: &str = "__nvvm_reflect";
 
-/// Whether the back end would not honour the ordering of this atomic. LLVM drops that of an
-/// `atomicrmw` in silence, and before sm_70 no instruction has one.
-fn needs_fences(operation: &Operation, program: &Program, request: &LinkRequest) -> bool {
-    let Some((opcode, ordering)) = operation.name.split_once(' ') else { return false };
-    matches!(ordering, "acquire" | "release" | "acq_rel" | "seq_cst")
-        && (opcode == "atomicrmw"
-            || request.backend == Backend::Nvvm
-            || program.targets.iter().any(|target| target.arch.number() < 70))
-}
-
-pub fn any_to_replace(program: &Program, request: &LinkRequest) -> bool {
-    !program.replacements.is_empty()
-        || program.imports.iter().any(|name| name == REFLECT)
-        || program.operations.keys().any(|operation| needs_fences(operation, program, request))
+pub fn any_to_replace(program: &Program) -> bool {
+    !program.replacements.is_empty() || program.imports.iter().any(|name| name == REFLECT)
 }
 
 pub fn replace<'a>(
@@ -32,9 +18,7 @@ pub fn replace<'a>(
     patch: &mut Patch<'a>,
     program: &Program,
     request: &LinkRequest,
-    has_fence: bool,
 ) {
-    let mut uses_membar = false;
     for item in module.of_kind(ItemKind::Define) {
         for instruction in body(item) {
             let Some(operation) = instruction.operation(module) else {
@@ -43,14 +27,8 @@ pub fn replace<'a>(
             };
             if let Some(replacement) = program.replacements.get(&operation) {
                 call_shim(patch, &instruction, &operation, replacement, &item.name);
-            } else if needs_fences(&operation, program, request) {
-                uses_membar |= !has_fence;
-                fence(patch, &instruction, has_fence);
             }
         }
-    }
-    if uses_membar && module.symbol("llvm.nvvm.membar.sys").is_none() {
-        patch.append("declare void @llvm.nvvm.membar.sys()");
     }
 }
 
@@ -73,10 +51,6 @@ pub fn replace_late<'a>(
     }
 }
 
-fn body<'a>(item: &Item<'a>) -> Vec<Instruction<'a>> {
-    instructions(Function::parse(item.text).and_then(|function| function.body).unwrap_or(""))
-}
-
 fn call_shim<'a>(
     patch: &mut Patch<'a>,
     instruction: &Instruction<'a>,
@@ -97,6 +71,13 @@ fn call_shim<'a>(
             .filter(|_| !stays)
             .into_iter()
             .for_each(|callee| patch.replace(callee.text, &shim));
+    } else if let ("va_arg", [list, ty, ..]) =
+        (instruction.opcode, &split_commas(instruction.operands)[..])
+    {
+        patch.replace(instruction.opcode, format!("call {ty} {shim}("));
+        let after = &instruction.operands
+            [list.as_ptr().addr() + list.len() - instruction.operands.as_ptr().addr()..];
+        patch.replace(&after[..ty.as_ptr().addr() + ty.len() - after.as_ptr().addr()], ")");
     } else if let Some((ty, values, _, whole)) = instruction.arithmetic() {
         let arguments: Vec<String> = values.iter().map(|value| format!("{ty} {value}")).collect();
         patch.replace(
@@ -104,33 +85,6 @@ fn call_shim<'a>(
             format!("call {} {shim}({})", operation.signature.result, arguments.join(", ")),
         );
     }
-}
-
-fn fence<'a>(patch: &mut Patch<'a>, instruction: &Instruction<'a>, has_fence: bool) {
-    let Some(ordering) = instruction.ordering().map(|token| token.text) else { return };
-    let (mut lexer, mut scope) = (Lexer::new(instruction.operands), String::new());
-    let mut orderings = Vec::new();
-    while let Some(token) = lexer.next() {
-        match token.text {
-            "syncscope" => scope = format!("syncscope({}) ", lexer.group().unwrap_or_default()),
-            "acquire" | "release" | "acq_rel" | "seq_cst" => orderings.push(token.text),
-            _ => {}
-        }
-    }
-    let fence = |kind: &str| match has_fence {
-        false => "call void @llvm.nvvm.membar.sys()".to_owned(),
-        true => format!("fence {scope}{kind}"),
-    };
-    if ordering != "acquire" {
-        patch.insert_before(
-            instruction.text,
-            fence(if ordering == "seq_cst" { "seq_cst" } else { "release" }) + "\n  ",
-        );
-    }
-    if orderings.iter().any(|ordering| *ordering != "release") && instruction.opcode != "store" {
-        patch.insert_after(instruction.text, format!("\n  {}", fence("acquire")));
-    }
-    orderings.into_iter().for_each(|ordering| patch.replace(ordering, "monotonic"));
 }
 
 /// libdevice asks which precision is wanted, and LLVM answers 0, "approximate", to what it does not

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use warplink_codegen::llvm::{Context, ModuleSummary};
+use warplink_codegen::llvm::{Context, ModuleSummary, Release};
 use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes};
 use warplink_formats::bitcode::{self, Library};
 use warplink_formats::ir::{TextSummary, upgrade};
@@ -53,6 +53,10 @@ impl<'a> Objects<'a> {
     ) -> Self {
         let all = sources.into_iter().map(|source| Object { source, reader: None }).collect();
         Objects { all, llvm: None, libdevice_is_opaque: false, want, announced: Cell::new(None) }
+    }
+
+    pub fn release(&self) -> Option<Release> {
+        self.llvm.map(|(loaded, _)| loaded.llvm.release())
     }
 
     pub fn native(&self, object: usize) -> Option<&'a Native<'a>> {
@@ -143,6 +147,18 @@ impl<'a> Objects<'a> {
 
     pub fn origin(&self, object: usize) -> Origin {
         self.all[object].source.origin
+    }
+
+    /// The line of textual IR that holds this inline assembly.
+    pub fn line_of_assembly(&self, object: usize, assembly: &str) -> Option<SourceLine> {
+        let Source { content: Content::Text(text), place, .. } = self.all[object].source else {
+            return None;
+        };
+        let start = assembly.split(['\n', '\t', '"', '\\']).max_by_key(|part| part.len())?;
+        let (number, _) = (1..)
+            .zip(text.lines())
+            .find(|(_, line)| line.contains("asm") && line.contains(start))?;
+        Some(SourceLine::new(&place.file, number))
     }
 
     /// Where a definition is, or one of its references.

@@ -46,6 +46,16 @@ pub fn lower(case: &mut Case<'_>) -> Outcome {
     let Some(&Type::Float(float)) = case.operation.signature.parameters.first() else {
         return None;
     };
+    // Before LLVM 21, `-nvptx-prec-sqrtf32=0` does not reach the intrinsic.
+    let precision = case.request.precision;
+    if case.request.backend == Backend::Llvm
+        && precision.approximate_sqrt
+        && (case.base, float) == ("sqrt", Float::Single)
+    {
+        let name =
+            if precision.ftz { "llvm.nvvm.sqrt.approx.ftz.f" } else { "llvm.nvvm.sqrt.approx.f" };
+        return Some(Ok(case.shim.call(name, Type::Float(float), &case.shim.arguments.clone())));
+    }
     let is_lacking = among(IN_NEITHER, case.base)
         || (case.request.backend == Backend::Nvvm && among(NOT_IN_NVVM, case.base));
     // libNVVM's `-prec-sqrt=0` reaches libdevice's square root, but not the intrinsic.

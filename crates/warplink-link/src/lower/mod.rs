@@ -7,6 +7,7 @@ mod shim;
 mod warp;
 mod wide;
 
+use warplink_codegen::llvm::Release;
 use warplink_formats::summary::Operation;
 use warplink_formats::types::{Float, Type};
 
@@ -31,6 +32,11 @@ pub enum Lowering {
 /// Says which inputs define a routine.
 pub trait Provider {
     fn origin_of(&mut self, function: &str) -> Option<Origin>;
+
+    /// The LLVM that read the inputs.
+    fn llvm(&self) -> Option<Release> {
+        None
+    }
 }
 
 /// Knows of no routines; enough to tell whether an operation is native.
@@ -57,7 +63,16 @@ type Outcome = Option<Result<Value, String>>;
 pub fn lower(operation: &Operation, request: &LinkRequest, inputs: &mut dyn Provider) -> Lowering {
     let shim = Shim::new(&operation.signature, request.backend == Backend::Nvvm);
     let mut case = Case { operation, base: base(&operation.name), request, inputs, shim };
-    let rules = [never, memory, warp::lower, by_lanes, wide::lower, math::lower, math::integers];
+    let rules = [
+        never,
+        variadic_argument,
+        memory,
+        warp::lower,
+        by_lanes,
+        wide::lower,
+        math::lower,
+        math::integers,
+    ];
     match rules.iter().find_map(|rule| rule(&mut case)) {
         None => Lowering::Native,
         Some(Ok(result)) => Lowering::Shim(case.shim.finish(operation, &result)),
@@ -149,6 +164,26 @@ fn never(case: &mut Case<'_>) -> Outcome {
         _ => return None,
     };
     Some(Err(why.into()))
+}
+
+/// LLVM's callers pass a generic address of their arguments, which its `va_arg` reads as a local one.
+fn variadic_argument(case: &mut Case<'_>) -> Outcome {
+    let is_broken = case.request.backend == Backend::Llvm
+        && case.inputs.llvm().is_some_and(Release::aligns_variadic_arguments);
+    let [list] = &case.shim.arguments.clone()[..] else { return None };
+    if case.base != "va_arg" || !is_broken {
+        return None;
+    }
+    let (shim, ty, pointer) = (&mut case.shim, &case.operation.signature.result, Type::Pointer(0));
+    let (size, alignment) = ty.layout(32)?;
+    let next = shim.emit(pointer.clone(), format!("load ptr, {list}"));
+    let padded =
+        shim.emit(pointer.clone(), format!("getelementptr i8, {next}, i64 {}", alignment - 1));
+    let mask = Value::int(64, format!("-{alignment}"));
+    let argument = shim.call("llvm.ptrmask.p0.i64", pointer.clone(), &[padded, mask]);
+    let after = shim.emit(pointer, format!("getelementptr i8, {argument}, i64 {size}"));
+    shim.line(format!("store {after}, {list}"));
+    Some(Ok(shim.emit(ty.clone(), format!("load {ty}, {argument}"))))
 }
 
 /// Back ends expand these into loops, unless the user has a routine to replace the builtin.

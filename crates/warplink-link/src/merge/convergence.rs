@@ -26,10 +26,9 @@ pub fn normalize_calls(module: &Module<'_>) {
     }
     let is_indirect =
         |callee: Value<'_>| !matches!(callee.kind(), ValueKind::Function | ValueKind::Assembly);
-    let is_address_taken =
-        |function: &Value<'_>| function.users().any(|user| user.callee() != Some(*function));
     loop {
-        let (before, any_pointer) = (callers.len(), convergent.iter().any(is_address_taken));
+        let (before, any_pointer) =
+            (callers.len(), convergent.iter().any(|function| function.is_address_taken()));
         callers.retain(|&(function, call, callee)| {
             let reaches = convergent.contains(&callee) || (any_pointer && is_indirect(callee));
             if reaches {
@@ -56,7 +55,7 @@ fn is_convergent(function: Value<'_>) -> bool {
 }
 
 fn synchronizes(assembly: &str) -> bool {
-    ["bar.", "barrier.", ".sync", ".aligned", "shfl", "vote", "activemask"]
+    ["bar.", "barrier.", ".sync", ".aligned", "shfl", "vote", "activemask", "match."]
         .iter()
         .any(|part| assembly.contains(part))
 }

@@ -6,7 +6,7 @@ use warplink_codegen::llvm::{Linkage, ModuleSummary};
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::summary::{DebugLevel, Kind, Summary};
 
-use super::{Workbench, convergence, panics};
+use super::{Workbench, convergence, copies, escapes, panics};
 use crate::load::{Objects, Reader, title};
 use crate::resolve::{Action, Edit, Program};
 
@@ -14,6 +14,7 @@ pub fn merge<'a>(
     objects: &mut Objects<'a>,
     program: &Program,
     workbench: &Workbench<'a>,
+    warnings: &mut Vec<Diagnostic>,
 ) -> Result<String, Diagnostic> {
     let alignments = alignments(objects, program);
     let mut merged = workbench.context.empty_module();
@@ -47,6 +48,10 @@ pub fn merge<'a>(
     convergence::normalize_calls(&merged);
     if workbench.prune_panics {
         panics::prune(&mut merged, program);
+    }
+    escapes::pin_addresses(&merged, program);
+    if let Some(symbols) = workbench.copied_among {
+        warnings.extend(copies::warnings(&merged, program, symbols));
     }
     Ok(merged.print())
 }
@@ -88,7 +93,12 @@ fn apply(
         let value = summary.value(*index);
         let mut by_name = |name: &str, own| {
             *named.entry(name.to_owned()).or_insert_with(|| {
-                let named = if own { value } else { module.declare_like(value) };
+                let named = match edit.space {
+                    Some(space) => module.declare_in(value, space),
+                    None if own => value,
+                    None => module.declare_like(value),
+                };
+                named.raise_alignment(edit.space.map_or(0, |_| value.alignment()));
                 named.set_name(name);
                 named.relink(Linkage::External);
                 named.raise_alignment(alignments.get(name).copied().unwrap_or(0));

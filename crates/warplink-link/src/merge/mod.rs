@@ -2,6 +2,8 @@
 //! it every definition has its final name and external linkage; `split` decides the real one.
 
 mod convergence;
+mod copies;
+mod escapes;
 mod llvm;
 mod panics;
 mod text;
@@ -9,6 +11,7 @@ mod text;
 use warplink_codegen::llvm::Context;
 use warplink_diagnostic::Diagnostic;
 
+use crate::LiveSymbol;
 use crate::load::Objects;
 use crate::resolve::Program;
 
@@ -17,14 +20,18 @@ pub struct Workbench<'a> {
     pub context: &'a Context,
     pub data_layout: &'a str,
     pub prune_panics: bool,
+    /// The live symbols, if rustc may have copied calls among them.
+    pub copied_among: Option<&'a [LiveSymbol]>,
 }
 
 pub fn merge<'a>(
     mut objects: Objects<'a>,
     program: &Program,
     llvm: Option<Workbench<'a>>,
+    warnings: &mut Vec<Diagnostic>,
 ) -> Result<String, Diagnostic> {
-    let merged =
-        llvm.map(|workbench| llvm::merge(&mut objects, program, &workbench)).transpose()?;
+    let merged = llvm
+        .map(|workbench| llvm::merge(&mut objects, program, &workbench, warnings))
+        .transpose()?;
     text::merge(merged.unwrap_or_default(), &objects, program)
 }

@@ -30,17 +30,8 @@ fn intrinsic(instruction: Value<'_>) -> String {
     instruction.callee().filter(|callee| callee.is_intrinsic()).map(Value::name).unwrap_or_default()
 }
 
-/// The value that `pointer` is an offset from.
-fn base(pointer: Value<'_>) -> Value<'_> {
-    let offsets = std::iter::successors(Some(pointer), |p| {
-        p.operands().next().filter(|_| p.opcode() == Some(Opcode::Offset))
-    });
-    // Unreachable code may hold an instruction that is an offset from itself.
-    offsets.take(64).last().unwrap_or(pointer)
-}
-
 fn is_on_stack(pointer: Option<Value<'_>>) -> bool {
-    pointer.is_some_and(|pointer| base(pointer).opcode() == Some(Opcode::Alloca))
+    pointer.is_some_and(|pointer| pointer.base().opcode() == Some(Opcode::Alloca))
 }
 
 /// Whether nothing outside the thread's stack can tell that the instruction ran.
@@ -48,7 +39,14 @@ fn is_silent(instruction: Value<'_>) -> bool {
     const HINTS: [&str; 4] =
         ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias.", "llvm.dbg."];
     match instruction.opcode() {
-        Some(Opcode::Pure | Opcode::Float(_) | Opcode::Offset | Opcode::Alloca) => true,
+        Some(
+            Opcode::Pure
+            | Opcode::Choice
+            | Opcode::Compare
+            | Opcode::Float(_)
+            | Opcode::Offset
+            | Opcode::Alloca,
+        ) => true,
         Some(Opcode::Load) => instruction.is_plain_access(),
         Some(Opcode::Store) => {
             instruction.is_plain_access() && is_on_stack(instruction.operands().nth(1))
@@ -148,7 +146,7 @@ impl<'m> Unread<'m, '_> {
             Some(Opcode::Store) if user.is_plain_access() => {
                 let operands: Vec<Value<'m>> = user.operands().collect();
                 match operands[0] == pointer {
-                    true => is_on_stack(Some(operands[1])) && self.holds(base(operands[1]), depth),
+                    true => is_on_stack(Some(operands[1])) && self.holds(operands[1].base(), depth),
                     false => is_on_stack(Some(pointer)),
                 }
             }

@@ -10,7 +10,7 @@ use warplink_formats::summary::{self, Shape, Symbol};
 use super::Part;
 use crate::join::{Piece, Reached};
 use crate::load::{Objects, damaged, title};
-use crate::resolve::{self, Action, Edit, Program, Walk, assign_names};
+use crate::resolve::{Action, Edit, Program, Walk, assign_names};
 
 /// The module, and its definitions under their final names.
 pub fn join(
@@ -19,7 +19,6 @@ pub fn join(
     walk: Walk<'_>,
     problems: &mut Diagnostics,
 ) -> Result<(String, Program), Diagnostics> {
-    problems.extend(resolve::cyclic_initializers(objects, &walk));
     let program = assign_names(objects, walk, problems);
     let arch = part.target.arch;
     let oldest = arch.first_ptx().max(part.request.ptx_version);
@@ -118,13 +117,7 @@ fn edited(
                 writeln!(out, ".extern .shared .align {shared_alignment} .b8 {name}[];")
             }
             Some(Action::Import(name)) => {
-                let head = item.head();
-                // A kernel's prototype may not repeat its launch bounds.
-                let end = head
-                    .find(')')
-                    .filter(|_| item.kind == Kind::Kernel)
-                    .map_or(head.len(), |end| end + 1);
-                writeln!(out, ".extern {};", renamed(item, &head[..end], name))
+                writeln!(out, ".extern {};", renamed(item, item.prototype(), name))
             }
             _ if item.kind == Kind::File
                 || (item.kind == Kind::Section && item.head().ends_with(".debug_str")) =>

@@ -94,7 +94,8 @@ pub fn link(
         Some(ir) => ir.whole.clone(),
         None => std::mem::take(&mut plans[0].symbols),
     };
-    let assembler = Assembler::new(session, request, &symbols);
+    let assembler =
+        Assembler::new(session, request, &symbols, compiled.first().map_or(&[], |ir| &ir.assembly));
     let pairs: Vec<(&Part<'_>, &Plan)> = parts.iter().zip(&plans).collect();
     let meter = session.meter("linking");
     meter.plan(pairs.len());
@@ -238,7 +239,13 @@ fn machine_code(
         ..Outcome::default()
     };
     match &plan.joined {
-        _ if !targets::wants_cubin(part.request, part.target) => return Ok(outcome),
+        joined if !targets::wants_cubin(part.request, part.target) => {
+            if let Some(ptx) = joined {
+                let warnings = assembler.check(ptx.as_bytes(), false);
+                outcome.warnings.extend(warnings.map_err(Failure::into_diagnostic)?);
+            }
+            return Ok(outcome);
+        }
         // Assembled whole, a call from one module to another costs no registers.
         Some(ptx) if plan.is_all_ptx => {
             let image = Image {

@@ -1,15 +1,15 @@
 //! What must hold of the live program.
 
-use warplink_diagnostic::{Diagnostic, codes};
-use warplink_formats::summary::{Binding, Kind, Shape};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_formats::summary::{Binding, Kind, Operation, Shape};
 use warplink_formats::types::{Signature, Type};
 use warplink_target::Target as GpuTarget;
 
 use super::table::Table;
 use super::walk::{Target, Walk};
-use super::{SymbolId, Trail, Unusable, User, errors, known, shown};
+use super::{Root, SymbolId, Trail, Unusable, User, errors, known, shown};
 use crate::load::Objects;
-use crate::{Backend, lower};
+use crate::{Backend, Emit, LinkRequest, lower};
 
 fn space_name(space: u32) -> String {
     match space {
@@ -99,7 +99,8 @@ pub fn agreement(
             Shape::Variable { size, space },
             &Shape::Variable { size: real_size, space: real_space },
         ) => {
-            if space_name(space) != space_name(real_space) {
+            // Rust can declare a variable only with no address space, and LLVM's linker then casts.
+            if space_name(space) != space_name(real_space) && (space != 0 || is_native) {
                 let [used, defined] =
                     [space, real_space].map(|space| format!("a variable in {}", space_name(space)));
                 return mismatch(
@@ -206,8 +207,30 @@ pub fn undefined(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
     .collect()
 }
 
-/// PTX must declare a variable before another's initializer names it.
-pub fn cyclic_initializers(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
+/// PTX must declare a variable before an initializer names it, and can declare only a visible one
+/// ahead of its definition. Gives the pairs that close a cycle, and keeps the second of each.
+pub fn cyclic_initializers(
+    objects: &Objects<'_>,
+    walk: &mut Walk<'_>,
+    request: &LinkRequest,
+    problems: &mut Diagnostics,
+) -> Vec<(usize, usize)> {
+    let mut closing = Vec::new();
+    for cycle in cycles(walk) {
+        let is_alias = |index: &usize| objects.symbol(walk.definitions[*index].id).alias;
+        let is_private = request.relocatable && walk.definitions[cycle[0]].binding.is_local();
+        if is_private || cycle.iter().any(is_alias) || request.emit == Emit::LtoIr {
+            problems.push(errors::cycle(&Trail::new(objects, &walk.definitions), &cycle));
+        }
+        closing.extend(cycle.last().map(|last| (*last, cycle[0])));
+    }
+    for (_, named) in &closing {
+        walk.definitions[*named].root.get_or_insert(Root::Used);
+    }
+    closing
+}
+
+fn cycles(walk: &Walk<'_>) -> Vec<Vec<usize>> {
     let is_variable = |index: &usize| walk.definitions[*index].kind == Kind::Variable;
     let (mut found, mut seen) = (Vec::new(), vec![false; walk.definitions.len()]);
     let mut on_path = seen.clone();
@@ -217,9 +240,8 @@ pub fn cyclic_initializers(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagno
         loop {
             match next.filter(is_variable) {
                 Some(index) if on_path[index] => {
-                    let cycle: Vec<usize> =
-                        path.iter().map(|step| step.0).skip_while(|step| *step != index).collect();
-                    found.push(errors::cycle(&Trail::new(objects, &walk.definitions), &cycle));
+                    let steps = path.iter().map(|step| step.0);
+                    found.push(steps.skip_while(|step| *step != index).collect::<Vec<_>>());
                 }
                 Some(index) if !seen[index] => {
                     (seen[index], on_path[index]) = (true, true);
@@ -252,9 +274,23 @@ pub fn operations(
             targets.iter().find_map(|target| lower::lacks(target.arch, backend, operation))?;
         Some((operation.clone(), why))
     });
-    let all = walk.impossible.iter().cloned().chain(lacking);
+    let all =
+        walk.impossible.iter().cloned().chain(lacking).chain(misaligned_argument(objects, walk));
     all.map(|(operation, why)| {
         errors::impossible(&trail, &operation, walk.operations[&operation], &why)
     })
     .collect()
+}
+
+/// A caller that LLVM 18 compiles leaves no gap after a small variadic argument, but `va_arg` expects one.
+fn misaligned_argument(objects: &Objects<'_>, walk: &Walk<'_>) -> Option<(Operation, String)> {
+    let llvm = objects.release().filter(|llvm| !llvm.aligns_variadic_arguments())?;
+    let arguments = || walk.operations.keys().filter(|operation| operation.name == "va_arg");
+    let size = |operation: &&Operation| operation.signature.result.size();
+    let (smallest, largest) = (arguments().min_by_key(size)?, arguments().max_by_key(size)?);
+    let why = format!(
+        "LLVM {} misplaces variadic arguments of mixed sizes: use a later one",
+        llvm.version
+    );
+    (size(&smallest) != size(&largest)).then(|| (largest.clone(), why))
 }

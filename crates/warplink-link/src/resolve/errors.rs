@@ -227,6 +227,16 @@ pub fn thread_local(trail: &Trail<'_, '_>, definition: usize) -> Diagnostic {
         .help("pass the value as an argument, or index an array by the thread")
 }
 
+pub fn optional_in_relocatable(trail: &Trail<'_, '_>, name: &str, user: User) -> Diagnostic {
+    let headline =
+        format!("{} is weak and undefined, which relocatable PTX cannot express", shown(name));
+    Diagnostic::error(codes::UNSUPPORTED_OPERATION, headline)
+        .at(trail.use_place(user).label("its address is used here"))
+        .note(trail.reached_from(user.definition, Some(name)))
+        .note("the later link could not make it null, so a test for it would always say that it is present")
+        .help("add the input that defines it, give it a weak definition, or declare it as an ordinary symbol")
+}
+
 pub fn cycle(trail: &Trail<'_, '_>, cycle: &[usize]) -> Diagnostic {
     let names: Vec<String> =
         cycle.iter().chain(&cycle[..1]).map(|index| shown(trail.name(*index))).collect();

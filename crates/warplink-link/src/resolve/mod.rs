@@ -1,6 +1,7 @@
 //! Resolve: finds what is live, binds each name to one definition, and yields the edits that make
 //! the modules one program. It works on summaries alone.
 
+mod assembly;
 mod check;
 mod errors;
 mod host;
@@ -16,10 +17,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Diagnostics};
-use warplink_formats::summary::{Binding, DebugLevel, Kind, Operation, Site, Symbol};
+use warplink_formats::summary::{Binding, DebugLevel, Frontend, Kind, Operation, Site, Symbol};
 use warplink_target::{Arch, Target, Version};
 
-pub use check::{cyclic_initializers, undefined};
+pub use check::undefined;
 pub use errors::{Trail, shown};
 pub use host::may_be_launched;
 pub use known::is_from_driver;
@@ -70,6 +71,7 @@ pub struct Definition {
     pub name: String,
     pub kind: Kind,
     pub binding: Binding,
+    pub frontend: Frontend,
     pub root: Option<Root>,
     /// The first reference found, which is on a shortest path from a root.
     pub user: Option<User>,
@@ -100,6 +102,8 @@ pub struct Edit {
     pub action: Action,
     /// Where calls go instead: a kernel may have the name of a routine that its module calls.
     pub calls: Option<String>,
+    /// The address space of an imported variable, where its declaration names none.
+    pub space: Option<u32>,
 }
 
 /// A shim that stands in for an operation.
@@ -123,13 +127,24 @@ pub struct Program {
     /// The oldest PTX version that the inputs ask for and their code needs.
     pub ptx_version: Option<Version>,
     pub debug: DebugLevel,
+    /// Whether an input has module-level assembly.
     pub has_assembly: bool,
+    /// Each distinct piece of inline assembly, with its first use.
+    pub assembly: BTreeMap<String, User>,
+    /// The definitions that assembly uses by name.
+    pub named_in_assembly: BTreeSet<usize>,
+    /// Pairs of a variable and one that its initializer names, which closes a cycle.
+    pub cycles: Vec<(usize, usize)>,
     pub warnings: Diagnostics,
 }
 
 impl Program {
     pub fn definition(&self, name: &str) -> Option<&Definition> {
         self.by_name.get(name).map(|index| &self.definitions[*index])
+    }
+
+    pub fn has_rust(&self) -> bool {
+        self.definitions.iter().any(|definition| definition.frontend == Frontend::Rust)
     }
 }
 
@@ -181,7 +196,7 @@ pub fn resolve(
     let mut walk = walk(objects, request, late, boundary)?;
     let mut problems = std::mem::take(&mut walk.problems);
     problems.extend(check::undefined(objects, &walk));
-    problems.extend(check::cyclic_initializers(objects, &walk));
+    let cycles = check::cyclic_initializers(objects, &mut walk, request, &mut problems);
     let targets = targets(objects, request, &walk.definitions);
     problems.extend(check::operations(objects, &walk, &targets, request.backend));
     problems.checkpoint()?;
@@ -194,7 +209,7 @@ pub fn resolve(
         asked.chain(needed).chain([request.ptx_version, walk.assembly_needs]).max().flatten();
     let named = names::assign(objects, walk, &mut problems);
     problems.checkpoint()?;
-    Ok(Program { targets, ptx_version, debug, warnings: problems, ..named })
+    Ok(Program { targets, ptx_version, debug, cycles, warnings: problems, ..named })
 }
 
 fn targets(

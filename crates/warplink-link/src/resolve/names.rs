@@ -6,7 +6,7 @@ use std::fmt::Write;
 use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::ptx;
-use warplink_formats::summary::{Binding, Kind};
+use warplink_formats::summary::{Binding, Kind, Shape};
 
 use super::walk::{Target, Walk};
 use super::{Action, Definition, Edit, Program, Replacement, Root, Trail, shown};
@@ -112,6 +112,7 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
         (
             definition.root != Some(Root::Kernel),
             !definition.is_visible(),
+            !walk.named_in_assembly.contains(index),
             definition.binding.is_local(),
             definition.id,
         )
@@ -155,6 +156,9 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
             .included
             .iter()
             .any(|object| !objects.summary(*object).header().assembly.is_empty()),
+        assembly: walk.assembly,
+        named_in_assembly: walk.named_in_assembly,
+        cycles: Vec::new(),
         definitions: walk.definitions,
         operations: walk.operations,
         targets: Vec::new(),
@@ -168,6 +172,17 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
 fn notices(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
     let trail = Trail::new(objects, &walk.definitions);
     let mut found = Vec::new();
+    for &index in &walk.named_in_assembly {
+        let name = &objects.symbol(walk.definitions[index].id).name;
+        if *name != walk.definitions[index].name {
+            let headline = format!(
+                "assembly uses {} by name, but the output needs that name for something else",
+                shown(name)
+            );
+            let problem = Diagnostic::error(codes::RENAMED_SYMBOL, headline).at(trail.place(index));
+            found.push(problem.help("rename it, or pass it to the assembly as an operand"));
+        }
+    }
     for (index, definition) in walk.definitions.iter().enumerate().filter(|(_, d)| d.is_visible()) {
         let symbol = objects.symbol(definition.id);
         let name = shown(&symbol.name);
@@ -208,7 +223,7 @@ fn edits(
     let mut edits: BTreeMap<usize, BTreeMap<usize, Edit>> =
         walk.included.iter().map(|object| (*object, BTreeMap::new())).collect();
     for definition in &walk.definitions {
-        let edit = Edit { action: Action::Define(definition.name.clone()), calls: None };
+        let edit = Edit { action: Action::Define(definition.name.clone()), ..Edit::default() };
         edits.entry(definition.id.object).or_default().insert(definition.id.symbol, edit);
     }
     // Uses of a symbol's address come before its calls.
@@ -219,6 +234,15 @@ fn edits(
             Target::Null | Target::Undefined => Action::Null,
         };
         let edit = edits.entry(id.object).or_default().entry(id.symbol).or_default();
+        let symbol = objects.symbol(*id);
+        if *target == Target::Import
+            && matches!(
+                objects.summary(id.object).shape(id.symbol),
+                Shape::Variable { space: 0, .. }
+            )
+        {
+            edit.space = walk.table.spaces.get(&symbol.name).copied();
+        }
         match (&edit.action, action) {
             (Action::Drop, action) => edit.action = action,
             (Action::Define(own) | Action::Import(own), Action::Import(name)) if *own != name => {

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::ptx;
-use warplink_formats::summary::{Binding, Kind, Shape};
+use warplink_formats::summary::{Binding, CONSTANT_MEMORY, Kind, SHARED_MEMORY, Shape};
 
 use super::{SymbolId, errors, known};
 use crate::load::{Objects, Origin};
@@ -30,6 +30,11 @@ pub struct Table<'a> {
     pub kernel_names: HashSet<String>,
     /// Names that module-level assembly defines.
     pub in_assembly: HashSet<String>,
+    /// The address spaces that declarations and module-level assembly give variables, where that is
+    /// not global memory. A declaration in Rust can name none.
+    pub spaces: HashMap<String, u32>,
+    /// Variables that stand for the shared memory whose size the launch gives.
+    pub dynamic_shared: HashSet<String>,
     /// Faults that end the link: inputs that cannot be read.
     pub unreadable: Diagnostics,
     pub duplicates: Diagnostics,
@@ -76,6 +81,14 @@ impl<'a> Table<'a> {
             if symbol.kind == Kind::Kernel {
                 self.kernel_names.insert(symbol.name.clone());
             }
+            if symbol.kind == Kind::Variable
+                && symbol.binding == Binding::Undefined
+                && let Shape::Variable { space: SHARED_MEMORY, size: None | Some(0) } =
+                    summary.shape(index)
+            {
+                self.spaces.insert(symbol.name.clone(), SHARED_MEMORY);
+                self.dynamic_shared.insert(symbol.name.clone());
+            }
             if symbol.binding.is_definition() && symbol.binding != Binding::Copy {
                 self.defined
                     .entry(symbol.name.clone())
@@ -83,10 +96,16 @@ impl<'a> Table<'a> {
                     .push(SymbolId { object, symbol: index });
             }
         }
-        let assembly = ptx::items(&summary.header().assembly).unwrap_or_default();
-        self.in_assembly.extend(
-            assembly.iter().filter(|item| item.is_definition()).map(|item| item.name.to_owned()),
-        );
+        for item in ptx::items(&summary.header().assembly).unwrap_or_default() {
+            let is_dynamic_shared = item.is_dynamic_shared();
+            if item.is_definition() || is_dynamic_shared {
+                self.in_assembly.insert(item.name.into());
+            }
+            self.dynamic_shared.extend(is_dynamic_shared.then(|| item.name.into()));
+            if let Some(space @ (SHARED_MEMORY | CONSTANT_MEMORY)) = item.space() {
+                self.spaces.insert(item.name.into(), space);
+            }
+        }
         true
     }
 

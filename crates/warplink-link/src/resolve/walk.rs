@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use warplink_codegen::llvm::Release;
 use warplink_diagnostic::Diagnostics;
-use warplink_formats::summary::{Binding, Kind, Operation, Reference, Shape, Use};
+use warplink_formats::summary::{
+    Binding, CONSTANT_MEMORY, Frontend, Kind, Operation, Reference, Shape, Use,
+};
 use warplink_formats::types::{Signature, Type};
 use warplink_target::Version;
 
@@ -12,6 +15,7 @@ use super::host::HostLink;
 use super::table::{Choice, Table};
 use super::{Boundary, Definition, Root, SymbolId, Trail, User, check, errors, known};
 use crate::LinkRequest;
+use crate::exports::is_exported;
 use crate::load::{Objects, Origin};
 use crate::lower::{self, Lowering, Provider};
 
@@ -39,6 +43,9 @@ pub struct Walk<'a> {
     pub impossible: Vec<(Operation, String)>,
     pub undefined: BTreeMap<String, Vec<(User, bool)>>,
     pub assembly_needs: Option<Version>,
+    /// Each distinct piece of inline assembly, with its first use.
+    pub assembly: BTreeMap<String, User>,
+    pub named_in_assembly: BTreeSet<usize>,
     pub included: Vec<usize>,
     /// Included members that only host code outside the link could want.
     pub in_case: HashSet<usize>,
@@ -47,9 +54,9 @@ pub struct Walk<'a> {
     pub problems: Diagnostics,
 }
 
-struct Walker<'w, 'a> {
-    walk: Walk<'a>,
-    objects: &'w mut Objects<'a>,
+pub(super) struct Walker<'w, 'a> {
+    pub walk: Walk<'a>,
+    pub objects: &'w mut Objects<'a>,
     request: &'w LinkRequest,
     boundary: &'w Boundary,
     live: HashMap<SymbolId, usize>,
@@ -142,7 +149,7 @@ impl<'a> Walker<'_, 'a> {
     }
 
     /// No native member is extracted for a template that the link already has.
-    fn choose(&mut self, name: &str) -> Choice {
+    pub fn choose(&mut self, name: &str) -> Choice {
         let choice = self.walk.table.choose(self.objects, name);
         let is_weak = |objects: &Objects<'_>, id: &SymbolId| {
             objects.native(id.object).is_some() && objects.symbol(*id).binding == Binding::Weak
@@ -166,15 +173,17 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
-    fn mark(&mut self, id: SymbolId, user: Option<User>) -> usize {
+    pub fn mark(&mut self, id: SymbolId, user: Option<User>) -> usize {
         if let Some(index) = self.live.get(&id) {
             return *index;
         }
         let (symbol, index) = (self.objects.symbol(id), self.walk.definitions.len());
         let (name, kind, binding) = (symbol.name.clone(), symbol.kind, symbol.binding);
         // The host may write to a variable that it can find, so that must not be folded away.
-        let root = (kind == Kind::Variable && self.stays_visible(id)).then_some(Root::Visible);
-        self.walk.definitions.push(Definition { id, name, kind, binding, root, user });
+        let is_visible =
+            kind == Kind::Variable && (self.stays_visible(id) || self.is_for_the_host(id));
+        let (root, frontend) = (is_visible.then_some(Root::Visible), self.frontend(id.object));
+        self.walk.definitions.push(Definition { id, name, kind, binding, frontend, root, user });
         self.walk.edges.push(Vec::new());
         self.live.insert(id, index);
         self.include(id.object);
@@ -211,6 +220,33 @@ impl<'a> Walker<'_, 'a> {
                     && !is_shared()))
     }
 
+    fn frontend(&self, object: usize) -> Frontend {
+        self.objects.summary(object).header().frontend
+    }
+
+    /// Whether a variable that is in use is there for the host to fill, whatever the export list says.
+    /// Hidden, it would be folded to its initializer. rustc's list knows only of Rust's own symbols.
+    fn is_for_the_host(&self, id: SymbolId) -> bool {
+        let symbol = self.objects.symbol(id);
+        let is_public =
+            !symbol.binding.is_local() && symbol.binding != Binding::Copy && !symbol.alias;
+        if !is_public
+            || self.objects.origin(id.object) != Origin::User
+            || self.objects.native(id.object).is_some()
+        {
+            return false;
+        }
+        let has_rust =
+            || self.walk.definitions.iter().any(|other| other.frontend == Frontend::Rust);
+        match self.objects.summary(id.object).shape(id.symbol) {
+            Shape::Variable { space: CONSTANT_MEMORY, .. } => !(symbol.hidden && symbol.constant),
+            Shape::Variable { space: 0 | 1, .. } => {
+                !symbol.constant && self.frontend(id.object) != Frontend::Rust && has_rust()
+            }
+            _ => false,
+        }
+    }
+
     fn export(&mut self, name: &str) {
         let choice = self.choose(name);
         match choice.kernel.or(choice.other) {
@@ -229,10 +265,19 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
+    fn matches_a_pattern(&self, id: SymbolId) -> bool {
+        let symbol = self.objects.symbol(id);
+        !symbol.binding.is_local()
+            && !symbol.hidden
+            && self.objects.origin(id.object) == Origin::User
+            && is_exported(&self.request.export_patterns, &symbol.name)
+    }
+
     fn add_roots(&mut self, object: usize) {
         if self.objects.origin(object).is_runtime() || !self.walk.table.read(self.objects, object) {
             return;
         }
+        self.module_assembly(object);
         for index in 0..self.objects.summary(object).symbols().len() {
             let id = SymbolId { object, symbol: index };
             let symbol = self.objects.symbol(id);
@@ -245,6 +290,7 @@ impl<'a> Walker<'_, 'a> {
                     continue;
                 }
                 _ if symbol.kind == Kind::Kernel => Root::Kernel,
+                _ if self.matches_a_pattern(id) => Root::Export,
                 _ if symbol.used => Root::Used,
                 _ if symbol.discardable && self.request.drop_linkonce => continue,
                 _ if (self.request.relocatable || !symbol.discardable)
@@ -305,10 +351,7 @@ impl<'a> Walker<'_, 'a> {
                         self.walk.impossible.push((operation, why.into()));
                     }
                 }
-                Use::Assembly(text) => {
-                    self.walk.assembly_needs =
-                        self.walk.assembly_needs.max(lower::ptx_for_assembly(&text));
-                }
+                Use::Assembly(text) => self.inline_assembly(text, user),
             }
         }
     }
@@ -374,14 +417,21 @@ impl<'a> Walker<'_, 'a> {
         if let Some(winner) = winner.or(is_usable_copy.then_some(id)) {
             return Target::Definition(self.mark(winner, Some(user)));
         }
-        let shape = self.objects.summary(id.object).shape(id.symbol);
-        let is_dynamic_shared = matches!(shape, Shape::Variable { space: 3, size: None | Some(0) });
+        let is_dynamic_shared = self.walk.table.dynamic_shared.contains(&symbol.name);
         let is_supplied = symbol.kind == Kind::Function
             && (known::is_from_driver(&symbol.name) || known::is_reflection(&symbol.name));
         // A later link cannot supply libdevice, which is IR.
         let may_come_later = self.request.relocatable
             && !symbol.name.starts_with("__nv_")
             && self.objects.origin(id.object) != Origin::Generated;
+        if may_come_later
+            && symbol.binding == Binding::Optional
+            && !is_call
+            && self.objects.native(id.object).is_none()
+        {
+            let trail = Trail::new(self.objects, &self.walk.definitions);
+            self.walk.problems.push(errors::optional_in_relocatable(&trail, &symbol.name, user));
+        }
         if is_supplied
             || is_dynamic_shared
             || may_come_later
@@ -418,6 +468,10 @@ impl<'a> Walker<'_, 'a> {
 }
 
 impl Provider for Walker<'_, '_> {
+    fn llvm(&self) -> Option<Release> {
+        self.objects.release()
+    }
+
     fn origin_of(&mut self, function: &str) -> Option<Origin> {
         // Asking must not report duplicates, since the name may stay dead.
         let all = self.walk.table.definitions(self.objects, function).into_iter();

@@ -31,7 +31,7 @@ pub static OWN_EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
 #[derive(Serialize, Deserialize)]
 enum Task {
     Link(Box<Job>),
-    Describe(Search<Cuda>),
+    Describe(Search<Cuda>, Option<Cache>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,6 +65,10 @@ pub struct Compiled {
     /// In a mixed link, the live symbols of the native code too.
     pub whole: Vec<LiveSymbol>,
     pub imports: Vec<String>,
+    /// Each distinct piece of inline assembly, and its first use.
+    pub assembly: Vec<(String, Place)>,
+    /// Whether an input has module-level assembly.
+    pub has_module_assembly: bool,
     pub warnings: Diagnostics,
     pub timings: Vec<Timing>,
 }
@@ -79,11 +83,17 @@ pub struct Suspect {
 #[derive(Serialize, Deserialize)]
 pub struct Described {
     pub llvm: Result<String, String>,
+    /// How LLVM did in the self-test, if it passed.
+    pub self_test: Option<String>,
     pub libnvvm: Result<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
+    /// Warplink's own code failed, with this message.
+    Panicked(String),
+    /// What to report if LLVM dies in the check of the self-test that starts now.
+    Testing(Option<Diagnostic>),
     /// LLVM is working on this input.
     Reading(Place),
     /// It is done with the inputs.
@@ -126,7 +136,10 @@ pub fn init() {
         std::env::current_exe().into_iter().for_each(|path| drop(OWN_EXECUTABLE.set(path)));
         return;
     }
-    std::panic::set_hook(Box::new(|panic| give_up(&format!("Warplink {panic}"))));
+    std::panic::set_hook(Box::new(|panic| {
+        send(&Event::Panicked(panic.to_string()));
+        give_up("")
+    }));
     let (sender, tasks) = mpsc::channel();
     let thread = std::thread::Builder::new().stack_size(jobs::STACK_SIZE).spawn(move || {
         for task in tasks {
@@ -156,13 +169,18 @@ fn serve(task: Task) {
             send(&Event::Done(outcome, code.iter().map(Vec::len).collect()));
             let _ = code.iter().try_for_each(|bytes| std::io::stdout().write_all(bytes));
         }
-        Task::Describe(cuda) => {
-            let llvm = tools::load_llvm(&[]).map(|llvm| llvm.version.to_string());
+        Task::Describe(cuda, cache) => {
+            let loaded = tools::load_llvm(&[], cache.as_ref());
+            let self_test = loaded.as_ref().ok().map(|loaded| {
+                let is_known = loaded.llvm.release().is_known();
+                if is_known { "passed" } else { "passed, though newer than this Warplink" }.into()
+            });
+            let llvm = loaded.map(|llvm| llvm.version.to_string());
             let libnvvm = tools::load_nvvm(&cuda)
                 .map(|(nvvm, _)| format!("IR {}.{}", nvvm.ir_version()[0], nvvm.ir_version()[1]));
             let [llvm, libnvvm] =
                 [llvm, libnvvm].map(|result| result.map_err(|problem| problem.message));
-            send(&Event::Described(Described { llvm, libnvvm }));
+            send(&Event::Described(Described { llvm, self_test, libnvvm }));
         }
     }
 }

@@ -23,6 +23,8 @@ const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_p
 pub struct Run {
     pub outcome: Option<Result<Box<Compiled>, Diagnostics>>,
     pub described: Option<Described>,
+    pub panic: Option<String>,
+    pub testing: Option<Diagnostic>,
     pub reading: Option<Place>,
     /// The definitions of each unit that the back end had started and not finished.
     pub compiling: BTreeMap<usize, Vec<String>>,
@@ -104,6 +106,8 @@ fn listen(mut events: impl BufRead, run: &mut Run, meter: &Meter<'_>) -> io::Res
     while events.read_until(b'\n', &mut line)? > 0 {
         // A library in the worker may print lines of its own.
         match serde_json::from_slice(&line) {
+            Ok(Event::Panicked(message)) => run.panic = Some(message),
+            Ok(Event::Testing(refusal)) => run.testing = refusal,
             Ok(Event::Reading(place)) => run.reading = Some(place),
             Ok(Event::Merged) => run.reading = None,
             Ok(Event::Planned(count)) => meter.plan(count),
@@ -137,11 +141,26 @@ fn listen(mut events: impl BufRead, run: &mut Run, meter: &Meter<'_>) -> io::Res
 
 /// Loads the libraries in a worker, and reports on them.
 pub fn describe(session: &Session) -> Described {
-    let run = run(session, &Task::Describe(session.cuda().clone()), &Meter::silent());
+    let run = run(
+        session,
+        &Task::Describe(session.cuda().clone(), session.cache.clone()),
+        &Meter::silent(),
+    );
     let described = run.map_err(|problem| problem.message).and_then(|run| {
         run.described.ok_or_else(|| {
-            format!("the worker died loading the libraries ({}): {}", run.status, run.log.trim())
+            let died = || {
+                format!(
+                    "the worker died loading the libraries ({}): {}",
+                    run.status,
+                    run.log.trim()
+                )
+            };
+            run.testing.map_or_else(died, |refusal| refusal.message)
         })
     });
-    described.unwrap_or_else(|why| Described { llvm: Err(why.clone()), libnvvm: Err(why) })
+    described.unwrap_or_else(|why| Described {
+        llvm: Err(why.clone()),
+        self_test: None,
+        libnvvm: Err(why),
+    })
 }

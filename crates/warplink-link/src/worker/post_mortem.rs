@@ -18,7 +18,7 @@ const REPRO_HELP: &str =
 
 /// The PTX versions since 6.0, by the last minor version of each major one.
 fn ptx_versions() -> impl Iterator<Item = Version> {
-    [(6, 5), (7, 8), (8, 8), (9, 2)]
+    [(6, 5), (7, 8), (8, 8), (9, 4)]
         .into_iter()
         .flat_map(|(major, last)| (0..=last).map(move |minor| Version::new(major, minor)))
 }
@@ -27,6 +27,12 @@ pub fn compile(session: &Session, job: &Job) -> Result<Compiled, Diagnostics> {
     let first = run(session, &Task::Link(Box::new(job.clone())), &session.meter("compiling"))?;
     if let Some(outcome) = first.outcome {
         return outcome.map(|compiled| *compiled);
+    }
+    if let Some(refusal) = first.testing.clone() {
+        return Err(refusal.note(first.panic.clone().unwrap_or_else(|| last_words(&first))).into());
+    }
+    if let Some(message) = &first.panic {
+        return Err(Diagnostic::panic(message).help(REPRO_HELP).into());
     }
     let again = |job: Job| run(session, &Task::Link(Box::new(job)), &Meter::silent());
     if let Some(compiled) = with_newer_ptx(job, &first, &again)? {

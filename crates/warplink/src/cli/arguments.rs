@@ -51,6 +51,7 @@ pub fn read_response_file(path: &Path, depth: u32) -> Result<String, Diagnostic>
 
 /// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.
 pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
+    let is_link = words.iter().take(3).any(|word| word == "link");
     let mut joined: Vec<OsString> = Vec::new();
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
@@ -62,6 +63,13 @@ pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
             .iter()
             .any(|value| word == *value);
         match joined.last_mut() {
+            // nvcc's spelling, which clap would read as the flags `-a`, `-r`, `-c` and `-h`.
+            Some(_)
+                if is_link
+                    && (word == "-arch" || word.as_encoded_bytes().starts_with(b"-arch=")) =>
+            {
+                joined.push(OsString::from_iter(["-".into(), word]));
+            }
             Some(flag)
                 if is_boolean
                     && ["--ftz", "--prec-div", "--prec-sqrt", "--fma"]

@@ -24,6 +24,9 @@ struct Tool {
     /// Why it cannot be used.
     problem: Option<String>,
     passed_over: Vec<String>,
+    /// How LLVM did in Warplink's self-test, if it passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_test: Option<String>,
 }
 
 impl Tool {
@@ -63,6 +66,7 @@ impl Tool {
                 .iter()
                 .map(|problem| format!("{problem} (needed for {})", self.needed_for)),
         );
+        lines.extend(self.self_test.iter().map(|result| format!("self-test {result}")));
         lines.extend(self.reason.iter().map(|reason| format!("because {reason}")));
         lines.extend(self.passed_over.iter().map(|place| format!("passed over {place}")));
         let lines: Vec<_> = lines.iter().map(|line| printable(line)).collect();
@@ -103,6 +107,7 @@ pub fn run(report: &Report) -> Result<(), Diagnostics> {
         )
         .searched(search.reason, search.passed_over),
     ];
+    tools[0].self_test = described.self_test;
     if let Some(cuda) = &search.found {
         let release =
             cuda.ptxas.as_deref().and_then(ptxas_version).map(|version| version.to_string());

@@ -12,8 +12,9 @@ use warplink::{
 use warplink_cache::output;
 use warplink_diagnostic::codes;
 use warplink_formats::summary::BuiltFor;
+use warplink_link::ExportPattern;
 
-use super::{Report, link_report};
+use super::{Report, link_report, version_script};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -184,6 +185,11 @@ struct RustcArgs {
     fallback_arch: Option<Arch>,
     #[arg(long, hide = true)]
     rustc_features: Vec<String>,
+    #[arg(long, hide = true)]
+    rustc_script: Vec<PathBuf>,
+    /// What `warplink build` adds when rustc runs without the passes that copy calls.
+    #[arg(long, hide = true)]
+    calls_are_as_written: bool,
 }
 
 #[derive(clap::Args)]
@@ -281,8 +287,20 @@ impl Args {
         request.ptx_version = self
             .ptx_version
             .max(BuiltFor::from_attributes("", &rustc.rustc_features.join(",")).ptx);
-        request.exports =
-            (rustc.only_exports || !self.export.is_empty()).then(|| self.export.clone());
+        let mut exports = self.export.clone();
+        for script in &rustc.rustc_script {
+            request.export_patterns.extend(version_script::read(script)?);
+        }
+        let is_name =
+            |entry: &&ExportPattern| entry.is_global && entry.is_exact() && !entry.is_demangled;
+        exports
+            .extend(request.export_patterns.iter().filter(is_name).map(|entry| entry.text.clone()));
+        let has_list = rustc.only_exports
+            || !exports.is_empty()
+            || request.export_patterns.iter().any(|entry| entry.is_global);
+        request.exports = has_list.then_some(exports);
+        request.export_patterns.retain(|entry| !is_name(&entry));
+        request.calls_are_as_written = rustc.calls_are_as_written;
         request.relocatable = self.relocatable;
         request.incremental = self.incremental;
         request.unsplit = self.no_split;

@@ -17,6 +17,7 @@ mod serve;
 mod table;
 mod trace;
 mod trace_report;
+mod version_script;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -96,11 +97,19 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let format = arguments::message_format(&words);
+    std::panic::set_hook(Box::new(move |panic| {
+        Report::new(format).diagnostic(&Diagnostic::panic(&panic.to_string()));
+    }));
+    // Unwinding removes the temporary files.
+    std::panic::catch_unwind(|| dispatch(words, format)).unwrap_or(ExitCode::FAILURE)
+}
+
+fn dispatch(words: Vec<OsString>, format: MessageFormat) -> ExitCode {
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     if let Some((tool, words)) = drop_in::recognize(&program, &words) {
         return drop_in::main(tool, &program, words);
     }
-    let format = arguments::message_format(&words);
     let cli = match parse(words) {
         Ok(cli) => cli,
         Err(problem) => return Report::new(format).finish(Err(problem.into())),

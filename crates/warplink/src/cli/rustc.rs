@@ -2,7 +2,7 @@
 //! ptx-linker's, and the GNU style that came before it.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::CommandFactory;
 use warplink::{Diagnostic, Place};
@@ -35,6 +35,11 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
     let has_export_list = !is_gnu && !has(&["--bitcode", "--rlib", "--fallback-arch"]);
     let mut link: Vec<OsString> = ["link", "--for-rustc"].map(OsString::from).into();
     link.extend(has_export_list.then(|| "--only-exports".into()));
+    // Newer rustc leaves `--debug` out when `strip` is set. Any flag of the user's comes later, and wins.
+    link.extend(
+        (has_export_list && has(&["--target"]) && !has(&["--debug"]))
+            .then(|| "--strip-debug".into()),
+    );
     let (mut folders, mut libraries, mut whole) = (Vec::new(), Vec::new(), false);
     let mut words = words.into_iter().flat_map(unwrap_gcc_flag);
     while let Some(word) = words.next() {
@@ -54,8 +59,7 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
             "--target-cpu" => link.push(option("--rustc-arch", value()?)),
             "--target-feature" => link.push(option("--rustc-features", value()?)),
             "--target" => check_target(&value()?.to_string_lossy())?,
-            "--version-script" => link
-                .extend(script_exports(Path::new(&value()?))?.map(|name| option("--export", name))),
+            "--version-script" => link.push(option("--rustc-script", value()?)),
             "--bitcode" => link.push(option("--input", value()?)),
             // With no export list, this is the one way to find the kernels of a dependency.
             "--rlib" => link.push(option("--whole-archive", value()?)),
@@ -109,20 +113,6 @@ fn check_target(triple: &str) -> Result<(), Diagnostic> {
         format!("rustc is linking for {triple}, and Warplink links for nvptx64 alone"),
     )
     .help("set `linker = \"warplink\"` under `[target.nvptx64-nvidia-cuda]` only"))
-}
-
-/// The names between `global:` and `local:`.
-fn script_exports(path: &Path) -> Result<impl Iterator<Item = String>, Diagnostic> {
-    let script =
-        std::fs::read_to_string(path).map_err(|error| Diagnostic::io("read", path, &error))?;
-    let global = script
-        .split_once("global:")
-        .map_or("", |(_, rest)| rest.split("local:").next().unwrap_or(rest));
-    let names = global.split(';').map(|name| name.trim().trim_matches('"').to_owned());
-    Ok(names
-        .filter(|name| !name.is_empty() && !name.contains(['*', '}']))
-        .collect::<Vec<_>>()
-        .into_iter())
 }
 
 fn find_library(name: &str, folders: &[PathBuf]) -> Result<PathBuf, Diagnostic> {

@@ -1,8 +1,14 @@
 //! PTX text, read as far as its top-level items. Instructions are not interpreted.
 
+mod declaration;
+mod mentions;
+
 use std::ops::Range;
 
 use warplink_target::{Arch, Version};
+
+pub use declaration::{Layout, signature};
+pub use mentions::{Mention, Role, mentions_in};
 
 use crate::{Error, Result};
 
@@ -52,6 +58,33 @@ impl<'a> Item<'a> {
     /// The text before the body or initializer, with no final `;`.
     pub fn head(&self) -> &'a str {
         self.text[..self.body.unwrap_or(self.text.len())].trim_end().trim_end_matches(';')
+    }
+
+    /// A variable's address space, by LLVM's number for it.
+    pub fn space(&self) -> Option<u32> {
+        let keyword = &self.text[Tokens::new(self.text).next()?];
+        (self.kind == Kind::Variable).then_some(match keyword {
+            ".shared" => 3,
+            ".const" => 4,
+            ".local" => 5,
+            _ => 1,
+        })
+    }
+
+    /// Whether this declares the shared memory whose size the launch gives.
+    pub fn is_dynamic_shared(&self) -> bool {
+        self.linkage == Linkage::Extern
+            && self.text.starts_with(".shared")
+            && Layout::of(self.head()).is_some_and(|layout| layout.size == 0)
+    }
+
+    /// The head as it may stand ahead of the definition. A kernel's may not repeat its launch bounds.
+    pub fn prototype(&self) -> &'a str {
+        let head = self.head();
+        match head.find(')') {
+            Some(end) if self.kind == Kind::Kernel => &head[..=end],
+            _ => head,
+        }
     }
 
     /// The new name and the old one, if this is an `.alias`.
