@@ -29,6 +29,10 @@ const OF_THE_HOST: [&str; 5] = [
     "CARGO_TARGET_DIR",
 ];
 
+/// rustc does not know that threads meet at a barrier. Its own jump threading copies calls into the
+/// arms of a branch, and the LLVM passes that it runs do so to `asm!`. The link optimizes in their place.
+const KEEP_CALLS: &str = r#"["-Zmir-enable-passes=-JumpThreading", "-Cno-prepopulate-passes"]"#;
+
 /// A crate whose library has kernels. It need not be a `cdylib`, or configure a linker.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -87,6 +91,15 @@ fn nearest(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 
 /// The command that [`build_crate`] runs in the crate's folder.
 pub fn plan_crate(session: &Session, request: &CrateRequest) -> Result<Command, Diagnostic> {
+    command_for(session, request, true)
+}
+
+/// `keeps_calls` needs nightly Rust.
+fn command_for(
+    session: &Session,
+    request: &CrateRequest,
+    keeps_calls: bool,
+) -> Result<Command, Diagnostic> {
     let folder = absolute(&request.folder)?;
     if !request.folder.join("Cargo.toml").is_file() {
         let message =
@@ -130,6 +143,7 @@ pub fn plan_crate(session: &Session, request: &CrateRequest) -> Result<Command, 
         link.extend(targets.iter().map(|target| format!("--arch={}", targets::name(target))));
     }
     link.extend(session.cache().is_none().then(|| "--no-cache".into()));
+    link.extend(keeps_calls.then(|| "--calls-are-as-written".into()));
     // rustc runs its linker in another folder.
     for flag in &request.link_flags {
         link.push(if Path::new(flag).is_file() { absolute(flag.as_ref())? } else { flag.clone() });
@@ -151,6 +165,14 @@ pub fn plan_crate(session: &Session, request: &CrateRequest) -> Result<Command, 
         // The cargo that runs the script holds the lock on its own target folder.
         arguments.push(format!("--target-dir={}", unicode(&out.join("warplink"))?));
     }
+    if keeps_calls {
+        // A profile's flags reach every dependency, and add to all other sources of flags.
+        let profile = serde_json::Value::from(&*request.profile);
+        arguments.extend([
+            "-Zprofile-rustflags".into(),
+            format!("--config=profile.{profile}.rustflags={KEEP_CALLS}"),
+        ]);
+    }
     arguments.extend(request.cargo_flags.iter().cloned());
     arguments.extend([
         "--".into(),
@@ -166,7 +188,6 @@ pub fn plan_crate(session: &Session, request: &CrateRequest) -> Result<Command, 
 }
 
 pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCrate, Diagnostics> {
-    let command = plan_crate(session, request)?;
     let folder = PathBuf::from(absolute(&request.folder)?);
     let toolchain_file = nearest(&folder, &TOOLCHAIN_FILES);
     let prepared = |program: &Path| {
@@ -181,10 +202,10 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
         process.current_dir(&folder).stdin(Stdio::null());
         process
     };
-    let mut cargo = prepared(command.program.as_ref());
-    cargo.args(&command.arguments).envs(command.environment.iter().cloned());
-    session.share_jobs(&mut cargo);
-    let mut attempt = || {
+    let attempt = |command: &Command| {
+        let mut cargo = prepared(command.program.as_ref());
+        cargo.args(&command.arguments).envs(command.environment.iter().cloned());
+        session.share_jobs(&mut cargo);
         let scratch = tempfile::tempdir()?;
         let group = Group::new(&scratch.path().to_string_lossy())?;
         let [records, log] = ["records", "log"].map(|name| scratch.path().join(name));
@@ -194,10 +215,17 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
             |path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Ok((status, read(&records)?, read(&log)?))
     };
-    let outcome = attempt();
-    request.cancel.check()?;
-    let (status, records, log) =
-        outcome.map_err(|error| Diagnostic::io("run", command.program.as_ref(), &error))?;
+    let run = |keeps_calls| {
+        let command = command_for(session, request, keeps_calls)?;
+        let outcome = attempt(&command);
+        request.cancel.check()?;
+        outcome.map_err(|error| Diagnostic::io("run", command.program.as_ref(), &error))
+    };
+    // Stable Rust can build device functions, though no kernel, barrier or assembly.
+    let (status, records, log) = match run(true)? {
+        (_, _, log) if log.contains("is only accepted on the nightly channel") => run(false)?,
+        outcome => outcome,
+    };
 
     let messages = Messages::read(&records);
     let Some(module) = messages.module.clone().filter(|_| status.success()) else {

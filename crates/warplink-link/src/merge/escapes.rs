@@ -10,18 +10,38 @@ use std::collections::{HashMap, HashSet};
 use warplink_codegen::llvm::{Module, Opcode, Value, ValueKind};
 use warplink_formats::types::Type;
 
-use crate::resolve::Program;
+use crate::resolve::{ANONYMOUS, Program};
 
 /// Intrinsics that keep nothing of the pointers that they are given.
 const FORGETFUL: [&str; 4] = ["llvm.mem", "llvm.lifetime.", "llvm.assume", "llvm.nvvm.ldg."];
 
 pub fn pin_addresses(module: &Module<'_>, program: &Program) {
     let mut finder = Finder { program, parameters: HashMap::new(), private: HashMap::new() };
-    for constant in module.symbols().filter(|value| value.is_constant_variable()) {
-        if constant.has_any_address() && finder.escapes(constant, 0) {
-            constant.set_any_address(false);
+    let constants =
+        module.symbols().filter(|value| value.is_constant_variable() && value.has_any_address());
+    let constants: Vec<(Value<'_>, bool)> =
+        constants.map(|value| (value, finder.escapes(value, 0))).collect();
+    let mut pinned = HashMap::new();
+    for &(constant, _) in constants.iter().filter(|(_, escapes)| *escapes) {
+        constant.set_any_address(false);
+        if let Some(content) = content(constant) {
+            pinned.entry(content).or_insert(constant);
         }
     }
+    // rustc repeats a literal in each crate that uses it. Those that equal a pinned one become that one.
+    for (constant, _) in constants {
+        let first = content(constant).and_then(|content| pinned.get(&content).copied());
+        if let Some(first) = first.filter(|first| *first != constant) {
+            first.raise_alignment(constant.alignment());
+            constant.replace_uses_with(first);
+        }
+    }
+}
+
+/// The initializer of a literal in global memory. LLVM keeps one object for equal initializers.
+fn content(constant: Value<'_>) -> Option<Value<'_>> {
+    let is_literal = constant.name().starts_with(ANONYMOUS) && constant.ty() == Type::Pointer(0);
+    if is_literal { constant.operands().next() } else { None }
 }
 
 struct Finder<'m, 'p> {
