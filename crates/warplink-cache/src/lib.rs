@@ -8,6 +8,7 @@ mod files;
 mod key;
 pub mod output;
 pub mod stamp;
+pub mod temporary;
 mod upkeep;
 
 use std::fs::{self, File};
@@ -91,10 +92,11 @@ impl Cache {
         self.create_store()?;
         // Counted first, so that what a killed process leaves behind is in the total too.
         self.reserve(size)?;
-        let mut file = tempfile::NamedTempFile::new_in(self.store())?;
-        fill(file.as_file_mut())?;
-        file.persist(path)?;
-        Ok(())
+        let (mut file, temporary) =
+            temporary::Temporary::file(&tempfile::Builder::new(), &self.store())?;
+        fill(&mut file)?;
+        drop(file);
+        fs::rename(temporary.path(), path)
     }
 }
 

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use warplink_diagnostic::Diagnostic;
 
+use crate::temporary::Temporary;
+
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
     write_with(path, |file| file.write_all(bytes))
 }
@@ -24,13 +26,10 @@ pub fn write_with(
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let folder = path.parent().unwrap_or(&path);
-        // The library's own message would name the temporary file.
-        let mut file = builder
-            .prefix(".warplink")
-            .tempfile_in(folder)
-            .map_err(|error| io::Error::from(error.kind()))?;
-        fill(file.as_file_mut())?;
-        file.persist(&path).map(drop).map_err(|error| error.error)
+        let (mut file, temporary) = Temporary::file(builder.prefix(".warplink"), folder)?;
+        fill(&mut file)?;
+        drop(file);
+        std::fs::rename(temporary.path(), &path)
     };
     attempt().map_err(|error| Diagnostic::io("write", path, &error))
 }

@@ -1,10 +1,11 @@
 //! PTX text, read as far as its top-level items. Instructions are not interpreted.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use warplink_target::{Arch, Version};
 
-use crate::{Error, Result};
+use crate::{Error, Result, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -68,6 +69,22 @@ pub struct Module<'a> {
     /// Whether `.target` has the `debug` option.
     pub debug: bool,
     pub items: Vec<Item<'a>>,
+}
+
+/// The text of a PTX file. ptxas and the driver refuse any character that is not ASCII, even in a
+/// comment, so there each becomes a `?`.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let text = text::decode(bytes)?;
+    if text.is_ascii() {
+        return Ok(text);
+    }
+    let (mut plain, mut end) = (String::new(), 0);
+    for comment in text::comments(&text, text::Language::Ptx)? {
+        plain += &text[end..comment.start];
+        end = comment.end;
+        plain += &text[comment].replace(|c: char| !c.is_ascii(), "?");
+    }
+    Ok((plain + &text[end..]).into())
 }
 
 /// Whether the text starts as PTX must.

@@ -184,7 +184,7 @@ pub fn lacks_arch(ptxas: &Path, arch: Arch) -> Diagnostic {
         .help("choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc")
 }
 
-fn rejected(ptxas: &Path, arch: Arch, source: &str, log: &str) -> Failure {
+pub fn rejected(ptxas: &Path, arch: Arch, source: &str, log: &str) -> Failure {
     if log.contains("is not defined for option") {
         return lacks_arch(ptxas, arch).into();
     }

@@ -28,6 +28,14 @@ pub fn share_jobserver(command: &mut Command) {
     }
 }
 
+/// The bytes of address space that `ulimit -v` allows the process.
+pub fn address_space_limit() -> Option<u64> {
+    #[cfg(unix)]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current;
+    #[cfg(not(unix))]
+    None
+}
+
 /// Applies `work` to every item, starting the heaviest first. The results are in the items' order.
 pub fn map<T: Sync, R: Send>(
     limit: NonZeroUsize,
@@ -45,7 +53,9 @@ pub fn map<T: Sync, R: Send>(
         }
     };
     // This thread runs on the token that the process was started with. Each other one waits for its own.
-    let extra = limit.get().min(items.len()).saturating_sub(1);
+    // Stacks may take a quarter of a limited address space, so that they cannot starve the heap.
+    let room = address_space_limit().map_or(usize::MAX, |bytes| (bytes / 4) as usize / STACK_SIZE);
+    let extra = limit.get().min(items.len()).min(room).saturating_sub(1);
     let (sender, receiver) = mpsc::channel();
     let receiver = Mutex::new(receiver);
     let jobserver = JOBSERVER.get().cloned().flatten().filter(|_| extra > 0);

@@ -31,9 +31,11 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_target::Arch;
 
 pub use assemble::lacks_arch;
+pub use load::{MOST_PIPED_BYTES, pipe_too_long};
+pub use native::explain_log;
 pub use repro::{unpack_repro, write_repro};
 pub use request::{
-    Backend, DebugInfo, DropIn, Emit, HostTarget, Input, LinkRequest, OptLevel, Precision,
+    Backend, DebugInfo, DropIn, Emit, HostInfo, HostTarget, Input, LinkRequest, OptLevel, Precision,
 };
 pub use resolve::Root;
 pub use session::{Progress, Session, default_cache};

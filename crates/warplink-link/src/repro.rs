@@ -8,8 +8,8 @@ use warplink_cache::output;
 use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::archive;
 
-use crate::LinkRequest;
 use crate::load::{DEVICE_RUNTIME, File, damaged};
+use crate::{DropIn, HostInfo, LinkRequest};
 
 const MANIFEST: &str = "warplink-repro.json";
 const FORMAT: u32 = 1;
@@ -73,6 +73,22 @@ pub fn write_repro(request: &LinkRequest, path: &Path) -> Result<(), Diagnostic>
     })
 }
 
+/// Warplink 0.1.0 stored among nvlink's options some that now have fields of their own.
+fn type_options(drop_in: &mut DropIn) {
+    for option in std::mem::take(&mut drop_in.options) {
+        match option.split_once('=').unwrap_or((&option, "")) {
+            ("--use-host-info", _) => drop_in.host_info = Some(HostInfo::Use),
+            ("--ignore-host-info", _) => drop_in.host_info = Some(HostInfo::Ignore),
+            ("--kernels-used", names) => drop_in.kernels_used.push(names.into()),
+            ("--variables-used", names) => drop_in.variables_used.push(names.into()),
+            ("--keep-system-libraries", _) => drop_in.keeps_runtime = true,
+            ("--cpu-arch", name) => drop_in.cpu_arch = Some(name.into()),
+            ("--nvvmpath", folder) => drop_in.nvvm_folder = Some(folder.into()),
+            _ => drop_in.options.push(option),
+        }
+    }
+}
+
 /// Unpacks a repro archive into `folder`, and gives the request that it holds.
 pub fn unpack_repro(path: &Path, folder: &Path) -> Result<LinkRequest, Diagnostic> {
     let bad = |message: String| damaged(Place::file(path), &warplink_formats::Error::new(message));
@@ -116,7 +132,8 @@ pub fn unpack_repro(path: &Path, folder: &Path) -> Result<LinkRequest, Diagnosti
     // nvlink's options can name files to write and libraries to load.
     if let Some(drop_in) = &mut request.drop_in {
         drop_in.has_side_effects = false;
-        drop_in.options.retain(|option| !option.starts_with("--nvvmpath="));
+        type_options(drop_in);
+        drop_in.nvvm_folder = None;
         let names_a_file = |option: &&String| {
             ["/", "\\", "..", "optf", "options-file", "nvvmpath"]
                 .iter()

@@ -86,7 +86,7 @@ pub fn is_c_identifier(name: &str) -> bool {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DropIn {
-    /// Passed on to nvlink.
+    /// Passed on to nvlink. None of them changes what Warplink itself does.
     pub options: Vec<String>,
     /// Some of `options` may read or write files, so nvlink runs where Warplink does, and always.
     pub has_side_effects: bool,
@@ -94,8 +94,35 @@ pub struct DropIn {
     pub lto: bool,
     /// Take every member whose host code has a kernel, though no input refers to it.
     pub keep_members: bool,
+    /// Link libcudadevrt, though nothing uses it.
+    pub keeps_runtime: bool,
     /// Other runs link other architectures of the same program.
     pub is_one_of_several: bool,
+    /// When `None`, nvlink's default: host code's references count if every object lists them.
+    pub host_info: Option<HostInfo>,
+    /// Lists of parts of names. With any, only the kernels that match one are kept.
+    pub kernels_used: Vec<String>,
+    /// The same for variables.
+    pub variables_used: Vec<String>,
+    /// The host's architecture, in nvlink's spelling. When `None`, that of the objects.
+    pub cpu_arch: Option<String>,
+    /// The folder that has `lib64/libnvvm.so`. When `None`, the toolkit's libNVVM is used.
+    pub nvvm_folder: Option<PathBuf>,
+}
+
+impl DropIn {
+    /// Whether the user lists what to keep. nvlink then drops every kernel that is not listed.
+    pub(crate) fn lists_names(&self) -> bool {
+        !(self.kernels_used.is_empty() && self.variables_used.is_empty())
+    }
+}
+
+/// Whether nvlink may drop the kernels and variables that no host code refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HostInfo {
+    Use,
+    Ignore,
 }
 
 /// The system that a host object is for.

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use warplink_cache::Key;
+use warplink_cache::temporary::Temporary;
 use warplink_diagnostic::{Diagnostic, demangle};
 use warplink_toolchain::fingerprint;
 
@@ -16,6 +17,8 @@ const MOST_ARGUMENTS: usize = 200;
 pub const FOLDER: &str = "{warplink}/";
 /// A file whose text is added to the log, if the tool writes it.
 pub const REPORT: &str = "report";
+/// What messages call the file that ptxas is given, since the user has none of that name.
+pub const GENERATED_PTX: &str = "<linked PTX>";
 
 pub struct ToolInput<'a> {
     pub name: String,
@@ -82,10 +85,11 @@ impl Invocation<'_> {
         for input in &self.inputs {
             key = input.read.iter().fold(key.part(&input.name), |key, part| key.part(part));
         }
-        let attempt = || match self.attempt(tool) {
-            Ok(outcome) => outcome.map_err(Refusal::Log),
-            Err(error) => Err(Refusal::NotRun(Diagnostic::io("run", tool, &error))),
-        };
+        let attempt =
+            || match self.attempt(tool, Temporary::folder().map_err(Refusal::NotRun)?.path()) {
+                Ok(outcome) => outcome.map_err(Refusal::Log),
+                Err(problem) => Err(Refusal::NotRun(problem)),
+            };
         let mut bytes =
             if self.has_side_effects { attempt() } else { cache.get_or(&key.finish(), attempt) }?;
         let end = bytes.iter().position(|byte| *byte == 0).map_or(0, |at| at + 1);
@@ -94,58 +98,83 @@ impl Invocation<'_> {
     }
 
     /// The log, a NUL and the output; or else the log of a failure.
-    fn attempt(&self, tool: &Path) -> io::Result<Result<Vec<u8>, String>> {
-        let folder = tempfile::Builder::new().prefix("warplink").tempdir()?;
-        let mut command = Command::new(std::path::absolute(tool)?);
-        let prefix = match self.has_side_effects {
-            true => format!("{}/", folder.path().display()),
-            false => {
-                command.current_dir(&folder);
-                String::new()
-            }
-        };
+    fn attempt(&self, tool: &Path, folder: &Path) -> Result<Result<Vec<u8>, String>, Diagnostic> {
+        let not_run = |error| Diagnostic::io("run", tool, &error);
+        let no_room =
+            |error| Diagnostic::io("write temporary files in", &std::env::temp_dir(), &error);
+        let mut command = Command::new(std::path::absolute(tool).map_err(not_run)?);
+        let mut prefix = String::new();
+        if self.has_side_effects {
+            prefix = format!("{}/", folder.display());
+        } else {
+            command.current_dir(folder);
+        }
         command.args(self.options.iter().map(|option| option.replace(FOLDER, &prefix)));
         command.arg("-o").arg(format!("{prefix}out.cubin")).stdin(Stdio::null());
+        // What a killed tool leaves behind is then removed with the folder.
+        command.env("TMPDIR", folder);
+        self.fill(folder).map_err(no_room)?;
+        let names = self.inputs.iter().filter(|input| !input.is_library);
+        let names: Vec<String> = names.map(|input| format!("{prefix}{}", input.name)).collect();
+        if names.len() > MOST_ARGUMENTS && prefix.is_empty() {
+            std::fs::write(folder.join("inputs"), names.join(" ")).map_err(no_room)?;
+            command.args(["--options-file", "inputs"]);
+        } else {
+            command.args(names);
+        }
+        let output = end_with_this_process(&mut command).output().map_err(not_run)?;
+        if exceeded_file_size(output.status) {
+            return Err(no_room(io::ErrorKind::FileTooLarge.into()));
+        }
+        let report = std::fs::read(folder.join(REPORT)).unwrap_or_default();
+        let log = [output.stderr, output.stdout, report].concat();
+        let mut log = String::from_utf8_lossy(&log).replace('\0', "");
+        if !prefix.is_empty() {
+            log = log.replace(&prefix, "");
+        }
+        Ok(if output.status.success() {
+            let cubin = std::fs::read(folder.join("out.cubin")).map_err(not_run)?;
+            Ok([log.as_bytes(), b"\0", &cubin].concat())
+        } else if log.is_empty() {
+            Err(format!("it ended with {}", output.status))
+        } else {
+            Err(log)
+        })
+    }
+
+    /// Puts the inputs and the toolkit's files in the tool's folder.
+    fn fill(&self, folder: &Path) -> io::Result<()> {
         for input in &self.inputs {
-            std::fs::write(folder.path().join(&input.name), input.bytes)?;
+            std::fs::write(folder.join(&input.name), input.bytes)?;
         }
         for (real, name) in &self.links {
-            let link = folder.path().join(name);
+            let link = folder.join(name);
             std::fs::create_dir_all(link.parent().unwrap_or(&link))?;
             #[cfg(unix)]
             std::os::unix::fs::symlink(std::path::absolute(real)?, link)?;
             #[cfg(not(unix))]
             std::fs::copy(real, link)?;
         }
-        let names = self.inputs.iter().filter(|input| !input.is_library);
-        let names: Vec<String> = names.map(|input| format!("{prefix}{}", input.name)).collect();
-        if names.len() > MOST_ARGUMENTS && prefix.is_empty() {
-            std::fs::write(folder.path().join("inputs"), names.join(" "))?;
-            command.args(["--options-file", "inputs"]);
-        } else {
-            command.args(names);
-        }
-        let output = end_with_this_process(&mut command).output()?;
-        let report = std::fs::read(folder.path().join(REPORT)).unwrap_or_default();
-        let log = [output.stderr, output.stdout, report].concat();
-        let mut log = String::from_utf8_lossy(&log).replace('\0', "");
-        if !prefix.is_empty() {
-            log = log.replace(&prefix, "");
-        }
-        Ok(match output.status.success() {
-            true => {
-                Ok([log.as_bytes(), b"\0", &std::fs::read(folder.path().join("out.cubin"))?]
-                    .concat())
-            }
-            false if log.is_empty() => Err(format!("it ended with {}", output.status)),
-            false => Err(log),
-        })
+        Ok(())
     }
+}
+
+/// Whether the system ended the tool for writing past `ulimit -f`.
+#[cfg(unix)]
+fn exceeded_file_size(status: ExitStatus) -> bool {
+    std::os::unix::process::ExitStatusExt::signal(&status)
+        == Some(rustix::process::Signal::XFSZ.as_raw())
+}
+
+#[cfg(not(unix))]
+fn exceeded_file_size(_: ExitStatus) -> bool {
+    false
 }
 
 /// The first lines of a tool's log, with quoted names demangled.
 pub fn readable(log: &str) -> String {
     let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
+    let log = log.replace("ptxas 0.ptx", &format!("ptxas {GENERATED_PTX}"));
     log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
 }
 

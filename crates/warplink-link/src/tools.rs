@@ -30,6 +30,15 @@ pub fn load_llvm(options: &[String]) -> Result<LoadedLlvm, Diagnostic> {
         return Err(passed_over.into_iter().fold(problem, Diagnostic::note));
     };
     let llvm = Llvm::load(&path, options).map_err(|error| {
+        if let Some(limit) = crate::jobs::address_space_limit()
+            && error.contains("failed to map")
+        {
+            let headline = format!(
+                "LLVM does not fit in the {} MB that `ulimit -v` allows",
+                limit / 1_000_000
+            );
+            return Diagnostic::error(codes::IO, headline).note(error).help("raise the limit");
+        }
         missing(format!("cannot use `{}` as LLVM: {error}", path.display()))
             .note(format!("it was chosen because {reason}"))
             .note(format!("LLVM {OLDEST_LLVM} or later, built with the NVPTX target, is needed"))

@@ -34,3 +34,21 @@ pub fn build(folder: &Path) -> Command {
     cmake.arg("--build").arg(folder).arg("--verbose");
     cmake
 }
+
+/// Fills `folder` with links to the pinned toolkit. nvcc's own link-time optimization needs libNVVM
+/// where NVIDIA's installer puts it, and pip's layout has it elsewhere.
+#[cfg(unix)]
+pub fn link_toolkit(folder: &Path) -> std::io::Result<()> {
+    use std::os::unix::fs::symlink;
+    let home = Tool::Cuda13.home();
+    std::fs::create_dir_all(folder.join("nvvm/lib64"))?;
+    std::fs::create_dir(folder.join("bin"))?;
+    for entry in home.join("bin").read_dir()? {
+        let name = Path::new("bin").join(entry?.file_name());
+        symlink(home.join(&name), folder.join(&name))?;
+    }
+    for name in ["include", "lib", "nvvm/bin", "nvvm/libdevice"] {
+        symlink(home.join(name), folder.join(name))?;
+    }
+    symlink(home.join("lib/libnvvm.so.4"), folder.join("nvvm/lib64/libnvvm.so"))
+}

@@ -4,7 +4,7 @@ use warplink_target::{Arch, ArchSuffix};
 
 use super::*;
 use crate::cubin::Cubin;
-use crate::{Error, Result, ptx, text};
+use crate::{Error, Result, ptx};
 
 /// An image to pack: a cubin, or PTX text.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +51,7 @@ fn entry(image: &Image<'_>, out: &mut Vec<u8>) -> Result<()> {
             (2u16, (1, u32::from(cubin.abi_version)), record, image.bytes, 0)
         }
         Kind::Ptx => {
-            source = text::decode(image.bytes)?;
+            source = ptx::decode(image.bytes)?;
             let module = ptx::Module::parse(&source)?;
             if module.arch.number() > image.arch.number()
                 || (module.arch.suffix() == ArchSuffix::Specific && module.arch != image.arch)

@@ -79,6 +79,17 @@ pub fn read(bytes: Cow<'_, [u8]>) -> Result<Module<'_>> {
     Ok(Module { code: Code::Cubin(bytes), ..module })
 }
 
+/// ptxas puts a function's literals in a section of constant bank 2 that is named after the function.
+pub fn compiler_constants(bytes: &[u8]) -> Result<HashMap<String, u64>> {
+    let cubin = Cubin::parse(bytes)?;
+    let sizes = cubin.sections.iter().filter_map(|section| {
+        let owner =
+            cubin.sections.section_name(Le, section).ok()?.strip_prefix(b".nv.constant2.")?;
+        Some((name_from_bytes(owner).to_string(), section.sh_size(Le)))
+    });
+    Ok(sizes.collect())
+}
+
 /// The offset, symbol and addend of each relocation in a section.
 pub fn relocations(
     cubin: &Cubin<'_>,

@@ -67,7 +67,7 @@ impl<'a> Module<'a> {
     pub fn read(image: &Entry<'a>, source: Option<&Entry<'a>>) -> Result<Self> {
         let mut module = match image.kind {
             Kind::Cubin => cubin::read(image.contents()?)?,
-            Kind::Ptx => ptx::read(crate::text::decode(&image.contents()?)?.into_owned())?,
+            Kind::Ptx => ptx::read(crate::ptx::decode(&image.contents()?)?.into_owned())?,
             _ => Module::default(),
         };
         module.options += &String::from_utf8_lossy(image.options);
@@ -78,6 +78,14 @@ impl<'a> Module<'a> {
     /// The text, if this is PTX.
     pub fn ptx(&self) -> Option<&str> {
         if let Code::Ptx(text) = &self.code { Some(text) } else { None }
+    }
+
+    /// For each function of a cubin that has any, the bytes of constants that the compiler made for it.
+    pub fn compiler_constants(&self) -> HashMap<String, u64> {
+        match &self.code {
+            Code::Cubin(bytes) => cubin::compiler_constants(bytes).unwrap_or_default(),
+            _ => HashMap::default(),
+        }
     }
 
     /// Whether equal source gives equal code in both modules.

@@ -2,12 +2,41 @@
 
 use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::host::{self, Host};
+use warplink_formats::text::Language;
 use warplink_formats::{Error, archive, bitcode, cubin, fatbin, ir, native, ptx, text};
 
 use super::{Content, Native, check_triple, damaged, title, wrong_target};
 
 fn is_ptx(bytes: &[u8]) -> bool {
     text::decode(bytes).is_ok_and(|text| ptx::is_ptx(&text))
+}
+
+/// Whether the bytes start as IR or PTX does, when all that is not ASCII is taken for a space.
+fn resembles(bytes: &[u8]) -> Option<Language> {
+    let lossy = text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes));
+    let plain = lossy.replace(|c: char| !c.is_ascii(), " ").replace('\r', "\n");
+    if ptx::is_ptx(&plain) {
+        Some(Language::Ptx)
+    } else {
+        ir::is_ir(&plain).then_some(Language::Ir)
+    }
+}
+
+/// The fault of a file of IR or PTX that was saved in another encoding, or has a stray character.
+fn badly_saved(bytes: &[u8], place: &Place) -> Option<Diagnostic> {
+    if bytes.is_ascii() {
+        return None;
+    }
+    let language = resembles(bytes)?;
+    let (error, help) = match text::decode(bytes) {
+        Ok(text) => {
+            (text::comments(&text, language).err()?, "type it again, with plain ASCII characters")
+        }
+        Err(error) => (error, "save the file as UTF-8"),
+    };
+    let mut problem = damaged(place.clone(), &error);
+    problem.help = vec![help.into()];
+    Some(problem)
 }
 
 fn is_host(bytes: &[u8]) -> bool {
@@ -64,7 +93,9 @@ pub fn contents<'a>(
                 _ => Native::of_host(bytes, &images).map(natives).map_err(cut),
             }
         }
-        _ if is_native(bytes) => Native::of_device(bytes).map(natives).map_err(cut),
+        _ if is_native(bytes) => Native::of_device(bytes)
+            .map(natives)
+            .map_err(|error| badly_saved(bytes, place).unwrap_or_else(|| cut(error))),
         _ if archive::is_archive(bytes) => Err(unsupported("an archive inside an archive")),
         [0x7f, b'E', b'L', b'F', ..] if bytes.len() < 64 => {
             Err(cut(Error::new("the file is truncated")))
@@ -78,11 +109,11 @@ pub fn contents<'a>(
         _ if crate::repro::is_repro(bytes) => {
             Err(unsupported("a repro archive").help("`warplink replay` runs it"))
         }
-        _ => match text::decode(bytes) {
-            Ok(text) if ir::is_ir(&text) => Ok(vec![Content::Text(text)]),
-            Err(error) if ir::is_ir(&String::from_utf8_lossy(bytes)) => Err(cut(error)),
+        _ => match (badly_saved(bytes, place), text::decode(bytes)) {
+            (Some(problem), _) => Err(problem),
+            (_, Ok(text)) if ir::is_ir(&text) => Ok(vec![Content::Text(text)]),
             // A host linker's script, in the place of a library.
-            Ok(text) if text.contains("GROUP") || text.contains("INPUT") => {
+            (_, Ok(text)) if text.contains("GROUP") || text.contains("INPUT") => {
                 foreign(unsupported("a linker script"))
             }
             _ if place.member.is_some() => {

@@ -19,6 +19,14 @@ pub use objects::{Objects, Reader};
 
 use crate::Input;
 
+/// The limit for an input that is read as a stream.
+pub const MOST_PIPED_BYTES: u64 = 1 << 30;
+
+pub fn pipe_too_long() -> std::io::Error {
+    let message = "it is too large: an input from a pipe may have at most 1 GiB";
+    std::io::Error::new(std::io::ErrorKind::FileTooLarge, message)
+}
+
 pub enum Bytes {
     Mapped(Mmap),
     Read(Vec<u8>),
@@ -38,10 +46,12 @@ impl Bytes {
             }
             // A small file, or a pipe. The limit is for devices that never end.
             let mut bytes = Vec::new();
-            match (&mut file).take(1 << 30).read_to_end(&mut bytes)? < 1 << 30 {
-                true => Ok(Bytes::Read(bytes)),
-                false => Err(std::io::ErrorKind::FileTooLarge.into()),
+            if (&mut file).take(MOST_PIPED_BYTES + 1).read_to_end(&mut bytes)? as u64
+                > MOST_PIPED_BYTES
+            {
+                return Err(pipe_too_long());
             }
+            Ok(Bytes::Read(bytes))
         };
         open().map_err(|error| Diagnostic::io("read", path, &error))
     }

@@ -6,7 +6,8 @@ use warplink_diagnostic::Diagnostics;
 use warplink_formats::cubin::{self, Cubin};
 use warplink_formats::fatbin::{self, Entry, Fatbin, Kind};
 use warplink_formats::host::{Form, Host, REGISTER_PREFIX, System};
-use warplink_formats::{Error, Result, native, ptx, text};
+use warplink_formats::summary::Summary;
+use warplink_formats::{Error, Result, native, ptx};
 use warplink_target::{Arch, ArchSuffix, Version};
 
 use super::{Content, Origin, Source, wrong_target};
@@ -50,7 +51,7 @@ fn loose_image(bytes: &[u8]) -> Result<Entry<'_>> {
         // Its architecture is as hidden as the rest, so it is offered to every one.
         (Kind::LtoIr, Arch::new(0, ArchSuffix::None), Version::new(0, 0))
     } else {
-        let text = text::decode(bytes)?;
+        let text = ptx::decode(bytes)?;
         let module = ptx::Module::parse(&text)?;
         (Kind::Ptx, module.arch, module.version)
     };
@@ -118,6 +119,27 @@ impl<'a> Native<'a> {
 
     pub fn has_device_code(&self) -> bool {
         !(self.images.is_empty() && self.finished.is_empty())
+    }
+
+    /// Whether this is a shared library whose device code defines `name`.
+    pub fn is_library_with(&self, name: &str) -> bool {
+        let Some(host) = self.host.as_ref().filter(|host| host.form != Form::Object) else {
+            return false;
+        };
+        let defines = |image: &Entry<'_>| {
+            let module = native::Module::read(image, None).unwrap_or_default();
+            module
+                .symbols()
+                .iter()
+                .any(|symbol| symbol.name == name && symbol.binding.is_definition())
+        };
+        // A library keeps its objects' relocatable code. Without `-dc` there is none, but nvcc also
+        // defines a host symbol for each device function.
+        let relocatable = host.relocatable_fatbins().unwrap_or_default();
+        relocatable.iter().any(|fatbin| {
+            fatbin.entries.iter().find(|image| image.kind != Kind::LtoIr).is_some_and(defines)
+        }) || (host.symbols().defined.contains(&name.as_bytes())
+            && host.finished_fatbins().is_ok_and(|fatbins| !fatbins.is_empty()))
     }
 
     /// The newest image of a kind that can go into a link for `arch`.

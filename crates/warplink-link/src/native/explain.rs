@@ -4,10 +4,13 @@ use std::collections::HashSet;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::summary::Binding;
+use warplink_target::Arch;
 
-use super::Part;
 use super::limits::Limits;
 use super::plan::Plan;
+use super::{Part, ptx_source};
+use crate::LinkRequest;
+use crate::assemble::{rejected, tool_warnings};
 use crate::load::Objects;
 use crate::resolve::{self, Unusable, shown};
 use crate::tool::{message, readable};
@@ -50,6 +53,12 @@ pub fn failure(part: &Part<'_>, plan: &Plan, log: &str) -> Diagnostics {
     let limits = Limits { objects: &objects, walk: &walk, symbols: &[] };
     for text in others {
         let known = KNOWN.iter().find(|known| text.starts_with(known.0));
+        if text == "expected libcudadevrt object" {
+            let headline =
+                "nvlink needs libcudadevrt for link-time optimization, and the link has none";
+            let help = "leave out `-cudadevrt none`; with nvlink's arguments, add `-lcudadevrt`";
+            problems.push(Diagnostic::error(codes::MISSING_LINK_LIBRARY, headline).help(help));
+        }
         let translated = known.map(|known| Diagnostic::error(known.1, readable(text)));
         problems.extend(limits.explain(text).or(translated));
     }
@@ -80,4 +89,16 @@ fn unreached(objects: &Objects<'_>, plan: &Plan, name: &str, text: &str) -> Diag
         _ => problem.note("no kernel reaches the use, but a link with `-G` keeps every function"),
     }
     .help("add the input that defines it")
+}
+
+/// All that a link makes of a log, were it nvlink's or ptxas's of this PTX. The fuzzer enters here.
+#[doc(hidden)]
+pub fn explain_log(ptx: &str, log: &str) -> Result<Diagnostics, Diagnostics> {
+    let (source, request, arch) =
+        (ptx_source(ptx.as_bytes())?, LinkRequest::default(), Arch::SM_75);
+    let part = Part { request: &request, target: arch.into(), sources: vec![&source] };
+    let mut problems = failure(&part, &Plan::new(&part, Vec::new(), false)?, log);
+    problems.extend(tool_warnings(log).chain(super::exceeded_in_ptx(ptx, arch, log, &[])));
+    problems.push(rejected("".as_ref(), arch, ptx, log).into_diagnostic());
+    Ok(problems)
 }

@@ -87,7 +87,7 @@ pub fn repackage(
         let cut = |error| damaged(source.place.clone(), &error);
         let bytes = image.contents().map_err(cut)?;
         if kind == Kind::Ptx {
-            return Ok(warplink_formats::text::decode(&bytes)
+            return Ok(warplink_formats::ptx::decode(&bytes)
                 .map_err(cut)?
                 .into_owned()
                 .into_bytes());

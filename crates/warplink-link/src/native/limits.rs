@@ -1,9 +1,10 @@
 //! Explains a limit that ptxas or nvlink found exceeded: who takes the memory, or the registers.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
 use warplink_diagnostic::{Diagnostic, Place, codes};
-use warplink_formats::summary::Shape;
+use warplink_formats::summary::{Kind, Shape};
 use warplink_target::Arch;
 
 use super::{COMPILED_IR, Part, ptx_source};
@@ -13,6 +14,7 @@ use crate::tool::message;
 use crate::{LinkRequest, LiveSymbol};
 
 const MOST_CONTRIBUTORS: usize = 5;
+const CONSTANT_BANK: u64 = 64 << 10;
 
 pub struct Limits<'l, 'a> {
     pub objects: &'l Objects<'a>,
@@ -67,6 +69,9 @@ impl Limits<'_, '_> {
                 let problem = self.contributors(problem, 3, reached.into_keys());
                 Some(problem.help("make the arrays smaller, or take the memory dynamically with `extern __shared__`"))
             }
+            ([kernel, ..], _) if text.contains("compiler-generated constants") => {
+                Some(self.compiler_constants(kernel))
+            }
             (_, [used, limit, ..]) if text.contains("too much") && text.contains("constant") => {
                 let headline = format!(
                     "the program has {used} bytes of constant memory, and the limit is {limit}"
@@ -114,9 +119,7 @@ impl Limits<'_, '_> {
         let sized = |index: usize| {
             let id = self.walk.definitions[index].id;
             match self.objects.summary(id.object).shape(id.symbol) {
-                Shape::Variable { size, space } if space == wanted => {
-                    Some((std::cmp::Reverse(size?), index))
-                }
+                Shape::Variable { size, space } if space == wanted => Some((Reverse(size?), index)),
                 _ => None,
             }
         };
@@ -133,6 +136,46 @@ impl Limits<'_, '_> {
         let total = rest.iter().fold(0u64, |sum, (size, _)| sum.saturating_add(size.0));
         let note = format!("{} smaller variables take {total} bytes", rest.len());
         places.fold(problem, Diagnostic::at).note(if rest.is_empty() { "" } else { &note })
+    }
+
+    /// A kernel shares one bank with the functions that it reaches, for the literals in their code.
+    fn compiler_constants(&self, kernel: &str) -> Diagnostic {
+        let mut of_objects = HashMap::new();
+        let mut functions = Vec::new();
+        for index in self.reached(kernel).into_keys() {
+            let definition = &self.walk.definitions[index];
+            let Some(module) = self.objects.module(definition.id.object) else { continue };
+            let sizes = of_objects
+                .entry(definition.id.object)
+                .or_insert_with(|| module.compiler_constants());
+            let size = sizes.get(&definition.name).copied();
+            // PTX has no sizes yet, and there the longest functions are the likeliest.
+            if size.is_some() || (module.ptx().is_some() && definition.kind != Kind::Variable) {
+                functions
+                    .push((Reverse((size, module.content(definition.id.symbol).len())), index));
+            }
+        }
+        functions.sort_unstable();
+        let size = |function: &(Reverse<(Option<u64>, usize)>, usize)| function.0.0.0;
+        let total = functions.iter().filter_map(size).fold(0, u64::saturating_add);
+        let places = functions.iter().take(MOST_CONTRIBUTORS).map(|function| {
+            let name = shown(&self.walk.definitions[function.1].name);
+            let label = size(function).map_or(name.clone(), |size| format!("{size} bytes: {name}"));
+            self.place(function.1).label(label)
+        });
+        let headline = format!(
+            "kernel {} and the functions that it calls have too many compiler-made constants",
+            shown(kernel)
+        );
+        let mut problem =
+            places.fold(Diagnostic::error(codes::MEMORY_OVERFLOW, headline), Diagnostic::at);
+        if total > 0 {
+            problem = problem.note(format!(
+                "the literals of {} functions take {total} bytes, and their bank holds {CONSTANT_BANK}",
+                functions.iter().filter_map(size).count()
+            ));
+        }
+        problem.help("compile the largest with `-Xptxas --disable-optimizer-constants`, or move their numbers to a `__device__` table")
     }
 
     fn registers(&self, kernel: &str, callee: &str, limit: u64, needed: u64) -> Diagnostic {

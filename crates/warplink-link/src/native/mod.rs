@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_target::Target;
 
+pub use explain::explain_log;
 pub use limits::exceeded_in_ptx;
 pub use targets::{want, wants_cubin};
 pub use unchanged::Unchanged;
@@ -248,7 +249,14 @@ fn machine_code(
                 warning: None,
             };
             let cubins = assembler.run(&[&image], &mut outcome.warnings);
-            outcome.cubin = cubins.map_err(Failure::into_diagnostic)?.pop();
+            let blame = |failure: Failure| {
+                let problem = failure.into_diagnostic();
+                match plan.linked[..] {
+                    [only] if problem.places.is_empty() => problem.at(part.place(only)),
+                    _ => problem,
+                }
+            };
+            outcome.cubin = cubins.map_err(blame)?.pop();
         }
         _ => outcome = nvlink::run(session, assembler, part, plan)?,
     }

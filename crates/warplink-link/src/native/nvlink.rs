@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use warplink_cache::Key;
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_formats::fatbin::{self, Kind};
 use warplink_formats::host::{Host, Machine, System};
-use warplink_formats::text;
+use warplink_formats::ptx;
 use warplink_target::Version;
 use warplink_toolchain::{fingerprint, ptxas_version};
 
 use super::plan::Plan;
 use super::{Outcome, Part, explain};
-use crate::Session;
 use crate::assemble::{Assembler, Failure};
 use crate::load::{Native, Origin, Prefer, damaged, title};
 use crate::tool::{self, FOLDER, Invocation, REPORT, Refusal, ToolInput};
 use crate::tools::cuda_part;
+use crate::{DropIn, HostInfo, Session};
 
 /// The object, if nvlink can read in it what its host code refers to. Of any other, and of one that
 /// `ld -r` made of several, it is given the device code alone.
@@ -53,10 +53,9 @@ pub fn run(
             image.map(|image| Ok((image.kind, image.contents()?))).transpose().map_err(cut)?;
         extracted.push(match bytes {
             Some((Kind::Ptx, ptx)) => {
-                let ptx = text::decode(&ptx).map_err(cut)?;
+                let ptx = ptx::decode(&ptx).map_err(cut)?;
                 let made = assembler.ptxas(ptx.as_bytes(), want.arch, true);
-                let made = made
-                    .map_err(|failure| Failure::into_diagnostic(failure).at(part.place(*object)))?;
+                let made = made.map_err(|failure| blame(failure, part.place(*object)))?;
                 outcome.warnings.extend(crate::assemble::tool_warnings(&made.log));
                 Some(("cubin", made.bytes.into()))
             }
@@ -94,10 +93,12 @@ pub fn run(
         );
         return Ok(outcome);
     }
-    let hidden_needs = part
-        .sources
-        .iter()
-        .filter(|source| source.origin == Origin::DeviceRuntime && plan.has_opaque_code);
+    // nvlink refuses to optimize at link time without libcudadevrt, even if nothing uses that.
+    let optimizes = want.prefer == Prefer::LtoIr || plan.has_opaque_code;
+    let needs_it =
+        optimizes || part.request.drop_in.as_ref().is_some_and(|drop_in| drop_in.keeps_runtime);
+    let hidden_needs =
+        part.sources.iter().filter(|source| source.origin == Origin::DeviceRuntime && needs_it);
     let runtime =
         runtime.first().map(|(object, _)| part.sources[*object]).or(hidden_needs.copied().next());
     let library =
@@ -109,7 +110,7 @@ pub fn run(
         invocation.options.extend([format!("-L{FOLDER}."), "-lcudadevrt".into()]);
         invocation.options.push(format!("--register-link-binaries={FOLDER}{REPORT}"));
     }
-    if want.prefer == Prefer::LtoIr || plan.has_opaque_code {
+    if optimizes {
         optimize_at_link_time(session, part, &mut invocation)?;
     }
 
@@ -140,6 +141,16 @@ pub fn run(
     Ok(Outcome { cubin: Some(made.bytes), ..outcome })
 }
 
+/// Names the input whose PTX ptxas rejected.
+fn blame(failure: Failure, place: Place) -> Diagnostic {
+    let mut problem = failure.into_diagnostic();
+    problem
+        .notes
+        .iter_mut()
+        .for_each(|note| *note = note.replace(tool::GENERATED_PTX, &title(&place)));
+    problem.at(place)
+}
+
 /// A host object, whose host code is no part of the cache's key; or else the fatbin alone.
 fn input<'a>(number: usize, native: &Native<'a>) -> ToolInput<'a> {
     let Some(host) = whole_object(native) else {
@@ -150,25 +161,33 @@ fn input<'a>(number: usize, native: &Native<'a>) -> ToolInput<'a> {
 }
 
 fn options(part: &Part<'_>, plan: &Plan) -> Vec<String> {
+    let (request, plain) = (part.request, DropIn::default());
     let mut options = vec![format!("--arch={}", part.target.arch)];
-    match &part.request.drop_in {
-        Some(drop_in) => options.extend(drop_in.options.iter().cloned()),
-        None => {
-            options.extend(part.request.relocatable.then(|| "-r".into()));
-            match part.request.debug_info {
-                crate::DebugInfo::Strip => options.push("--suppress-debug-info".into()),
-                _ => options.extend(plan.has_debug_info.then(|| "-g".into())),
-            }
+    if request.drop_in.is_none() {
+        options.extend(request.relocatable.then(|| "-r".into()));
+        match request.debug_info {
+            crate::DebugInfo::Strip => options.push("--suppress-debug-info".into()),
+            _ => options.extend(plan.has_debug_info.then(|| "-g".into())),
         }
     }
+    let drop_in = request.drop_in.as_ref().unwrap_or(&plain);
+    options.extend(drop_in.options.iter().cloned());
+    options.extend(drop_in.keeps_runtime.then(|| "--keep-system-libraries".into()));
+    options.extend(drop_in.kernels_used.iter().map(|names| format!("--kernels-used={names}")));
+    options.extend(drop_in.variables_used.iter().map(|names| format!("--variables-used={names}")));
+
     let mut hosts =
         plan.linked.iter().filter_map(|object| part.sources[*object].native()?.host.as_ref());
-    if hosts.any(|host| host.machine == Machine::Aarch64) && !part.has_option(&["cpu-arch"]) {
-        options.push("--cpu-arch=AARCH64".into());
+    let of_objects = hosts.any(|host| host.machine == Machine::Aarch64).then_some("AARCH64");
+    options.extend(
+        drop_in.cpu_arch.as_deref().or(of_objects).map(|name| format!("--cpu-arch={name}")),
+    );
+
+    match drop_in.host_info {
+        Some(HostInfo::Use) => options.push("--use-host-info".into()),
+        None if plan.trusts_host_code || drop_in.lists_names() => {}
+        Some(HostInfo::Ignore) | None => options.push("--ignore-host-info".into()),
     }
-    let is_decided =
-        part.has_option(&["use-host-info", "ignore-host-info", "kernels-used", "variables-used"]);
-    options.extend((!plan.trusts_host_code && !is_decided).then(|| "--ignore-host-info".into()));
     options
 }
 
@@ -179,7 +198,10 @@ fn optimize_at_link_time<'a>(
     invocation: &mut Invocation<'a>,
 ) -> Result<(), Diagnostic> {
     invocation.options.push("-dlto".into());
-    if part.has_option(&["nvvmpath"]) {
+    if let Some(folder) =
+        part.request.drop_in.as_ref().and_then(|drop_in| drop_in.nvvm_folder.as_ref())
+    {
+        invocation.options.push(format!("--nvvmpath={}", folder.display()));
         return Ok(());
     }
     let libnvvm = cuda_part(session.cuda(), "libNVVM", |cuda| &cuda.libnvvm)?;

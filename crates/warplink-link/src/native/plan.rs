@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, Severity, codes};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin;
-use warplink_formats::host::{Form, KernelReferences};
+use warplink_formats::host::{Form, Host, KernelReferences};
 use warplink_formats::summary::{DebugLevel, Kind};
 use warplink_target::Version;
 
@@ -14,6 +14,7 @@ use super::{Part, join, targets};
 use crate::load::{Objects, Origin, Want, title};
 use crate::resolve::{self, Boundary, Unusable, Walk, internal, shown, walk, weak_mismatches};
 use crate::symbols::{LiveSymbol, live_symbols};
+use crate::{DropIn, HostInfo};
 
 #[derive(Default)]
 pub struct Plan {
@@ -55,11 +56,8 @@ impl<'a> Part<'a> {
         self.sources[object].place.clone()
     }
 
-    pub fn has_option(&self, names: &[&str]) -> bool {
-        let mut options = self.request.drop_in.iter().flat_map(|drop_in| &drop_in.options);
-        options.any(|option| {
-            names.contains(&option.trim_start_matches('-').split('=').next().unwrap_or(""))
-        })
+    fn host_info(&self) -> Option<HostInfo> {
+        self.request.drop_in.as_ref()?.host_info
     }
 }
 
@@ -140,22 +138,27 @@ impl Plan {
             }
             None => false,
         });
-        part.request.drop_in.is_some() && is_listed && !part.has_option(&["ignore-host-info"])
+        part.request.drop_in.is_some() && is_listed && part.host_info() != Some(HostInfo::Ignore)
     }
 
     fn expect_kernels(&mut self, part: &Part<'_>, objects: &Objects<'_>, walk: &Walk<'_>) {
-        if part.has_option(&["kernels-used"]) {
+        if part.request.drop_in.as_ref().is_some_and(DropIn::lists_names) {
             return;
         }
-        let may_drop = self.trusts_host_code || part.has_option(&["use-host-info"]);
+        let may_drop = self.trusts_host_code || part.host_info() == Some(HostInfo::Use);
         let hosts = self.linked.iter().filter_map(|object| objects.native(*object)?.host.as_ref());
         let lists = hosts.filter(|_| may_drop).filter_map(|host| host.device_references());
         let named = KernelReferences::new(lists.flat_map(|[kernels, _]| kernels));
         let kernels = walk.definitions.iter().filter(|definition| definition.kind == Kind::Kernel);
         let kernels = kernels.filter(|kernel| objects.origin(kernel.id.object) == Origin::User);
-        let kept = kernels.filter(|kernel| !may_drop || named.has(&kernel.name));
-        (self.kernels, self.owners) =
-            kept.map(|kernel| (kernel.name.clone(), kernel.id.object)).unzip();
+        let kernels = kernels.map(|kernel| (kernel.name.clone(), kernel.id.object));
+        let opaque = self.linked.iter().copied().filter(|object| objects.is_opaque(*object));
+        let hidden = opaque.flat_map(|object| {
+            let host = objects.native(object).and_then(|native| native.host.as_ref());
+            host.into_iter().flat_map(launchable_kernels).map(move |name| (name, object))
+        });
+        let kept = kernels.chain(hidden).filter(|(name, _)| !may_drop || named.has(name));
+        (self.kernels, self.owners) = kept.unzip();
     }
 
     /// Reports the objects that are part of the program, and whose device code cannot be.
@@ -236,7 +239,7 @@ impl Plan {
         let problem = Diagnostic::warning(codes::UNCHECKED_LTO_IR, headline);
         Some(
             opaque.iter().take(3).map(|object| part.place(*object)).fold(problem, Diagnostic::at)
-                .note("not checked there: signatures, sizes, alignments, weak definitions, and that each kernel survives")
+                .note("not checked there: signatures, sizes, alignments, weak definitions, and that each template, `static` or `extern \"C\"` kernel survives")
                 .note("no archive member could be left out")
                 .help("let the objects carry PTX too, as `-dlto -arch=sm_90` does"),
         )
@@ -261,4 +264,22 @@ impl Plan {
         lost.map(report).collect::<Diagnostics>().checkpoint()?;
         Ok(names.into_iter().map(String::from).collect())
     }
+}
+
+/// The kernels that an object's host code shows, where LTO-IR hides those of its device code. For a
+/// plain kernel, nvcc defines a host function of the same name, and one called `__device_stub_NAME`.
+fn launchable_kernels(host: &Host<'_>) -> Vec<String> {
+    const STUB: &str = "__device_stub_";
+    let defined = host.symbols().defined;
+    let defined: HashSet<&str> =
+        defined.into_iter().filter_map(|name| str::from_utf8(name).ok()).collect();
+    let kernel = |stub: &&str| {
+        // The stub's own name is mangled: `_Z`, a length, and that many characters.
+        let (length, rest) = stub.strip_prefix("_Z")?.split_once(STUB)?;
+        let name = rest.get(..length.parse::<usize>().ok()?.checked_sub(STUB.len())?)?;
+        defined.contains(name).then(|| name.to_owned())
+    };
+    let mut kernels: Vec<String> = defined.iter().filter_map(kernel).collect();
+    kernels.sort_unstable();
+    kernels
 }

@@ -55,6 +55,12 @@ pub fn advice(name: &str) -> Option<&'static str> {
         _ if name.starts_with("cuda") || name.starts_with("__cudaCDP") => {
             "the toolkit's libcudadevrt.a has the CUDA device runtime: add it to the inputs"
         }
+        _ if name.contains("nvshmem") => {
+            "NVSHMEM's libnvshmem_device.a has its device functions: add `-lnvshmem_device`"
+        }
+        _ if name.starts_with("cufft") => {
+            "cuFFT's libcufft_static.a has its device functions: add `-lcufft_static`"
+        }
         _ if name.ends_with("rust_begin_unwind") => "the crate needs a `#[panic_handler]`",
         _ if name.ends_with("__rust_alloc") => "the crate needs a `#[global_allocator]`",
         _ if is_routine(name) && !name.starts_with("__nv_") => {

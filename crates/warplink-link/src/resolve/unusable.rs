@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use foldhash::HashMap;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::fatbin::{self, Entry};
 use warplink_formats::native::Module;
 use warplink_formats::summary::{Summary, Symbol};
@@ -33,6 +33,13 @@ impl<'u, 'a> Unusable<'u, 'a> {
         module.symbols().iter().filter(|symbol| symbol.binding.is_definition()).cloned().collect()
     }
 
+    fn shared_library_with(&self, name: &str) -> Option<usize> {
+        let has_it = |object: &usize| {
+            self.objects.native(*object).is_some_and(|native| native.is_library_with(name))
+        };
+        (0..self.objects.all.len()).find(has_it)
+    }
+
     /// Turns the report of an undefined name into one of its real cause, if that is such an input.
     pub fn explain(&self, name: &str, undefined: Diagnostic) -> Diagnostic {
         let Some(want) = self.objects.want else { return undefined };
@@ -53,6 +60,9 @@ impl<'u, 'a> Unusable<'u, 'a> {
         let Some((object, native)) =
             definers.get(name).and_then(|o| Some((*o, self.objects.native(*o)?)))
         else {
+            if let Some(library) = self.shared_library_with(name) {
+                return in_shared_library(name, place(library), undefined);
+            }
             // Whole-program compilation drops the device functions that its own kernels do not call.
             let is_whole = |(_, native): &(usize, &Native<'_>)| {
                 native.images.is_empty()
@@ -91,4 +101,15 @@ impl<'u, 'a> Unusable<'u, 'a> {
         problem.notes = undefined.notes;
         problem
     }
+}
+
+fn in_shared_library(name: &str, library: Place, mut problem: Diagnostic) -> Diagnostic {
+    problem.message =
+        format!("{} is defined only in the shared library {}", shown(name), title(&library));
+    problem.help = vec![
+        "build that code as a static library with `-dc`, or add its objects to this link".into(),
+    ];
+    problem
+        .at(library.label("defines it"))
+        .note("device code cannot be linked across shared libraries")
 }

@@ -1,7 +1,8 @@
 //! The command line before it is parsed: response files, and flags from the environment.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use warplink::{Diagnostic, Place};
 use warplink_diagnostic::codes;
@@ -10,12 +11,15 @@ use warplink_formats::words::unescape;
 
 use super::report::MessageFormat;
 
+const MOST_NESTED_FILES: usize = 8;
+const MOST_FILE_BYTES: u64 = 64 << 20;
+
 /// Replaces each `@FILE` with the file's lines, one argument a line.
 pub fn expand(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
-    expand_nested(words, 0)
+    expand_nested(words, &Nesting::default())
 }
 
-fn expand_nested(words: Vec<OsString>, depth: u32) -> Result<Vec<OsString>, Diagnostic> {
+fn expand_nested(words: Vec<OsString>, nesting: &Nesting) -> Result<Vec<OsString>, Diagnostic> {
     let (mut expanded, mut words) = (Vec::new(), words.into_iter());
     for word in words.by_ref() {
         let Some(path) = word.to_str().and_then(|word| word.strip_prefix('@')).map(Path::new)
@@ -27,26 +31,55 @@ fn expand_nested(words: Vec<OsString>, depth: u32) -> Result<Vec<OsString>, Diag
             }
             continue;
         };
-        let text = read_response_file(path, depth)?;
+        let (text, nesting) = nesting.read(path)?;
         let lines = text.lines().filter(|line| !line.trim().is_empty());
         expanded
-            .extend(expand_nested(lines.map(|line| unescape(line).into()).collect(), depth + 1)?);
+            .extend(expand_nested(lines.map(|line| unescape(line).into()).collect(), &nesting)?);
     }
     expanded.extend(words);
     Ok(expanded)
 }
 
-/// The text of a file of arguments, which `depth` such files lead to.
-pub fn read_response_file(path: &Path, depth: u32) -> Result<String, Diagnostic> {
-    let bad = |why: String| {
-        let headline = format!("cannot read the response file `{}`: {why}", path.display());
-        Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
-    };
-    if depth == 8 {
-        return Err(bad("it includes itself".into()));
+/// The files of arguments that lead to some words, from the outermost.
+#[derive(Default)]
+pub struct Nesting(Vec<PathBuf>);
+
+impl Nesting {
+    /// The text of one more such file, and the nesting of its own words.
+    pub fn read(&self, path: &Path) -> Result<(String, Nesting), Diagnostic> {
+        let bad = |why: &str| {
+            let headline = format!("cannot read the response file `{}`: {why}", path.display());
+            Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
+        };
+        let identity = path.canonicalize().unwrap_or_else(|_| path.into());
+        if self.0.contains(&identity) {
+            return Err(bad("it includes itself"));
+        } else if self.0.len() == MOST_NESTED_FILES {
+            return Err(bad(&format!(
+                "response files may be nested only {MOST_NESTED_FILES} deep"
+            )));
+        }
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| Diagnostic::io("read", path, &error))?;
+        if bytes.len() as u64 > MOST_FILE_BYTES {
+            return Err(bad(&format!("it is larger than {} MiB", MOST_FILE_BYTES >> 20)));
+        }
+        let text = text::decode(&bytes).map_err(|error| bad(&error.to_string()))?;
+        Ok((text.into_owned(), Nesting([&self.0[..], &[identity]].concat())))
     }
-    let bytes = std::fs::read(path).map_err(|error| Diagnostic::io("read", path, &error))?;
-    Ok(text::decode(&bytes).map_err(|error| bad(error.to_string()))?.into_owned())
+}
+
+/// For a word that was not understood. A command that was copied from a web page may have a space
+/// at which the shell does not split.
+pub fn refuse_no_break_space(word: &OsStr) -> Result<(), Diagnostic> {
+    let word = word.to_string_lossy();
+    let Some(space) = word.chars().find(|c| c.is_whitespace() && !c.is_ascii()) else {
+        return Ok(());
+    };
+    let headline = format!("the argument `{word}` holds {}", text::describe(space));
+    Err(Diagnostic::error(codes::USAGE, headline).help("type it again, with a plain space"))
 }
 
 /// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.

@@ -13,6 +13,7 @@ use warplink_cache::output;
 use warplink_diagnostic::codes;
 use warplink_formats::summary::BuiltFor;
 
+use super::stand_in::StandIn;
 use super::{Report, link_report};
 
 const EXAMPLES: &str = "\
@@ -247,7 +248,9 @@ impl Args {
         let mut request = LinkRequest::new(self.inputs.iter().chain(&rustc.input));
         request.inputs.extend(self.whole_archive.iter().map(Input::whole_archive));
         request.targets = targets(&self.arch)?;
-        request.targets.extend(rustc.rustc_arch.filter(|_| self.arch.is_empty()).map(Target::from));
+        if self.arch.is_empty() {
+            request.targets.extend(rustc.rustc_arch.map(Target::from));
+        }
         request.fallback_arch = rustc.fallback_arch;
         let is_ptx_anyway =
             rustc.for_rustc || self.output == Path::new("-") || self.output.starts_with("/dev");
@@ -292,7 +295,7 @@ impl Args {
 
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let mut request = args.request()?;
-    let _stdin = keep_stdin(&mut request)?;
+    let stdin = StandIn::for_stdin(&mut request)?;
     refuse_to_overwrite(
         &request,
         &[Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()],
@@ -300,7 +303,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     if let Some(path) = &args.repro {
         warplink_link::write_repro(&request, path)?;
     }
-    link(request, &args.output, &args.run, args.rustc.for_rustc, report)
+    link(request, stdin, &args.output, &args.run, args.rustc.for_rustc, report)
 }
 
 pub fn refuse_to_overwrite(
@@ -332,42 +335,14 @@ pub fn run_request(
     warplink::link(&if args.no_cache { session.without_cache() } else { session }, request)
 }
 
-/// Puts stdin in a file if it is an input: the worker's own stdin is taken.
-fn keep_stdin(request: &mut LinkRequest) -> Result<Option<tempfile::TempDir>, Diagnostic> {
-    let is_stdin = |input: &&mut Input| {
-        ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| input.path == Path::new(name))
-    };
-    let inputs: Vec<&mut Input> = request.inputs.iter_mut().filter(is_stdin).collect();
-    let keep = || {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("stdin");
-        std::io::copy(&mut std::io::stdin(), &mut std::fs::File::create(&path)?)?;
-        Ok((folder, path))
-    };
-    let kept = (!inputs.is_empty()).then(keep).transpose();
-    let Some((folder, path)) =
-        kept.map_err(|error| Diagnostic::io("read", "-".as_ref(), &error))?
-    else {
-        return Ok(None);
-    };
-    inputs.into_iter().for_each(|input| input.path = path.clone());
-    Ok(Some(folder))
-}
-
 pub fn replay(args: &Replay, report: &Report) -> Result<(), Diagnostics> {
-    let folder = tempfile::tempdir()
-        .map_err(|error| Diagnostic::io("create a folder in", &std::env::temp_dir(), &error))?;
-    link(
-        warplink_link::unpack_repro(&args.archive, folder.path())?,
-        &args.output,
-        &args.run,
-        false,
-        report,
-    )
+    let (unpacked, request) = StandIn::for_repro(&args.archive)?;
+    link(request, Some(unpacked), &args.output, &args.run, false, report)
 }
 
 fn link(
     mut request: LinkRequest,
+    stand_in: Option<StandIn>,
     path: &Path,
     args: &RunArgs,
     for_rustc: bool,
@@ -380,7 +355,8 @@ fn link(
         )
         .into());
     }
-    let mut linked = run_request(Session::new(), &mut request, args, report)?;
+    let outcome = run_request(Session::new(), &mut request, args, report);
+    let mut linked = stand_in.iter().fold(outcome, |outcome, stand_in| stand_in.rename(outcome))?;
     if let Some(arch) = linked.archs.iter().find(|arch| for_rustc && arch.number() == 30) {
         linked.warnings.extend(default_arch_warning(*arch));
         // rustc shows a linker's warnings only with `-W linker-messages`.
@@ -391,11 +367,12 @@ fn link(
     }
     linked.warnings.iter().for_each(|warning| report.diagnostic(warning));
     link_report::write_map(&linked, args)?;
-    match to_stdout {
-        true => std::io::stdout()
+    if to_stdout {
+        std::io::stdout()
             .write_all(&linked.bytes)
-            .map_err(|error| Diagnostic::io("write", path, &error))?,
-        false => output::write(path, &linked.bytes)?,
+            .map_err(|error| Diagnostic::io("write", path, &error))?;
+    } else {
+        output::write(path, &linked.bytes)?;
     }
     link_report::print(&linked, request.emit, path, args, report);
     Ok(())

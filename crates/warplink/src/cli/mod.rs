@@ -14,6 +14,9 @@ mod link_report;
 mod report;
 mod rustc;
 mod serve;
+#[cfg(unix)]
+mod signals;
+mod stand_in;
 mod table;
 mod trace;
 mod trace_report;
@@ -26,7 +29,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use warplink::{Diagnostic, Diagnostics};
 use warplink_diagnostic::codes;
 
+pub use drop_in::parse_as_both_tools;
 use report::{MessageFormat, Report};
+#[cfg(unix)]
+pub use signals::survive_file_size_limit;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -105,6 +111,11 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(problem) => return Report::new(format).finish(Err(problem.into())),
     };
+    // `trace` passes signals on to the program that it runs.
+    #[cfg(unix)]
+    if !matches!(cli.command, Command::Trace(_)) {
+        signals::clean_up_on_signals();
+    }
     let report = Report::new(cli.message_format);
     let outcome = run(cli.command, &report);
     report.finish(outcome)
@@ -116,8 +127,14 @@ fn parse(words: Vec<OsString>) -> Result<Cli, Diagnostic> {
         words = rustc::translate(words)?;
     }
     let is_json = arguments::message_format(&words) == MessageFormat::Json;
+    let stray_space = words.iter().find_map(|word| arguments::refuse_no_break_space(word).err());
     Cli::try_parse_from(std::iter::once("warplink".into()).chain(arguments::join_booleans(words)))
         .map_err(|error| {
+            if let Some(problem) = stray_space
+                && error.use_stderr()
+            {
+                return problem;
+            }
             if !is_json || !error.use_stderr() {
                 error.exit();
             }

@@ -96,6 +96,8 @@ impl Report {
 
     /// Prints the diagnostics of a failed command, and gives the exit status.
     pub fn finish(&self, outcome: Result<(), Diagnostics>) -> ExitCode {
+        #[cfg(unix)]
+        super::signals::wait_if_ending();
         let mut diagnostics = outcome.err().unwrap_or_default();
         if let Some(error) = self.lost_output.get() {
             let lost = Diagnostic::error(codes::IO, format!("cannot write to stdout: {error}"));

@@ -12,7 +12,7 @@ use crate::objects::THREE;
 use crate::support::Sandbox;
 
 /// Each kernel's resources, and each function's code.
-fn contents(bytes: &[u8]) -> BTreeMap<String, Vec<u8>> {
+pub fn contents(bytes: &[u8]) -> BTreeMap<String, Vec<u8>> {
     let cubin = Cubin::parse(bytes).unwrap();
     let module = Module::read(
         &Entry::loose(Kind::Cubin, cubin.arch, warplink::Version::new(0, 0), bytes),

@@ -9,6 +9,7 @@ mod command;
 mod debug;
 mod faults;
 mod inputs;
+mod limits;
 mod manual;
 mod random;
 mod rustc;

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use warplink::Diagnostic;
+use warplink_cache::temporary::Temporary;
 use warplink_diagnostic::codes;
 use warplink_toolchain::{Cuda, Search, env};
 
@@ -24,20 +25,19 @@ pub fn run(
     let name = if tool == Tool::Nvcc { "nvcc" } else { "nvlink" };
     let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
     let found = cuda.found.as_ref().and_then(|cuda| match tool {
-        Tool::Nvcc => Some((cuda.ptxas.as_ref()?.with_file_name(&file), &cuda.root)),
-        Tool::Nvlink => Some((cuda.nvlink.clone()?, &cuda.root)),
+        Tool::Nvcc => Some((cuda.ptxas.as_ref()?.with_file_name(&file), cuda)),
+        Tool::Nvlink => Some((cuda.nvlink.clone()?, cuda)),
     });
-    let (mut program, root) = found.filter(|found| found.0.is_file()).ok_or_else(|| {
+    let (mut program, cuda) = found.filter(|found| found.0.is_file()).ok_or_else(|| {
         Diagnostic::error(
             codes::MISSING_TOOL,
             format!("`{reason}` needs the CUDA toolkit's {name}, which was not found"),
         )
         .help("set CUDA_HOME to a toolkit that has it")
     })?;
-    let folder = tempfile::tempdir()
-        .map_err(|error| Diagnostic::io("create a folder in", &std::env::temp_dir(), &error))?;
+    let folder = Temporary::folder()?;
     if tool == Tool::Nvcc {
-        match with_warplink_as_nvlink(root, folder.path()) {
+        match with_warplink_as_nvlink(cuda, folder.path()) {
             Ok(()) => program = folder.path().join("bin").join(&file),
             Err(error) => {
                 let headline =
@@ -48,6 +48,8 @@ pub fn run(
         }
     }
     let mut command = Command::new(&program);
+    // What an interrupted tool leaves behind is then removed with the folder.
+    command.env("TMPDIR", folder.path());
     if tool == Tool::Nvcc {
         // In quotes of the kind that each part lacks.
         let quoted = own
@@ -61,31 +63,36 @@ pub fn run(
     }
     let status =
         command.args(words).status().map_err(|error| Diagnostic::io("run", &program, &error))?;
-    match status.success() {
-        true => Ok(()),
-        false => {
-            Err(Diagnostic::error(codes::ASSEMBLER_FAILED, format!("{name} ended with {status}"))
-                .note(format!("it was given the command line because of `{reason}`")))
-        }
+    if status.success() {
+        return Ok(());
     }
+    Err(Diagnostic::error(codes::ASSEMBLER_FAILED, format!("{name} ended with {status}"))
+        .note(format!("it was given the command line because of `{reason}`")))
 }
 
 /// nvcc runs the nvlink beside it, so it is run from a toolkit of links.
-fn with_warplink_as_nvlink(root: &Path, folder: &Path) -> io::Result<()> {
+fn with_warplink_as_nvlink(cuda: &Cuda, folder: &Path) -> io::Result<()> {
     #[cfg(unix)]
     use std::os::unix::fs::symlink;
     #[cfg(windows)]
     let symlink = |_, _| Err(io::Error::from(io::ErrorKind::Unsupported));
-    let root = std::path::absolute(root)?;
+    let root = std::path::absolute(&cuda.root)?;
     root.join("bin/nvcc.profile").metadata()?;
-    std::fs::create_dir(folder.join("bin"))?;
-    for (within, except) in [("", "bin"), ("bin", "nvlink")] {
-        for entry in root.join(within).read_dir()? {
+    // Each folder is rebuilt of links, less the entries that are made here.
+    for (within, except) in [("", &["bin", "nvvm"][..]), ("bin", &["nvlink"]), ("nvvm", &["lib64"])]
+    {
+        std::fs::create_dir_all(folder.join(within))?;
+        for entry in root.join(within).read_dir().into_iter().flatten() {
             let name = entry?.file_name();
-            if name != except {
+            if !except.iter().any(|made| name == *made) {
                 symlink(root.join(within).join(&name), folder.join(within).join(&name))?;
             }
         }
+    }
+    // nvcc has nvlink load libNVVM from here, and pip's toolkit keeps it elsewhere.
+    if let Some(libnvvm) = &cuda.libnvvm {
+        std::fs::create_dir(folder.join("nvvm/lib64"))?;
+        symlink(std::path::absolute(libnvvm)?, folder.join("nvvm/lib64/libnvvm.so"))?;
     }
     symlink(std::env::current_exe()?, folder.join("bin/nvlink"))
 }

@@ -7,12 +7,7 @@ use warplink::{Diagnostic, Diagnostics, Input};
 use warplink_diagnostic::codes;
 use warplink_toolchain::{Cuda, env};
 
-use super::Call;
-
-pub enum Named {
-    File(PathBuf),
-    Library(String),
-}
+use super::call::{Call, Named};
 
 /// As the host linker spells a library. An archive comes first: only that can have code to link.
 fn file_names(name: &str) -> Vec<String> {
@@ -83,7 +78,8 @@ pub fn inputs(
         };
         // nvcc adds that library unasked, and looks for it where pip's toolkit does not have it.
         let is_runtime = name == "cudadevrt";
-        match find(name, &folders).or_else(|| find(name, &toolkit).filter(|_| is_runtime)) {
+        match find(name, &folders).or_else(|| if is_runtime { find(name, &toolkit) } else { None })
+        {
             Some(path) => inputs.push(path),
             None if is_runtime || allows_missing || is_the_hosts(name, call, &toolkit) => {}
             None => {

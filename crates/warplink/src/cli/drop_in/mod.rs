@@ -1,17 +1,17 @@
 //! `warplink nvlink` and `warplink dlink`: device links on NVIDIA's command lines.
 
-mod dlink;
+mod call;
 mod hand_over;
 mod libraries;
-mod nvlink;
 mod options;
+mod table;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use warplink::{Diagnostic, Diagnostics, Emit, LinkRequest, Session, Severity};
+use warplink::{Diagnostic, Diagnostics, Emit, Session, Severity};
 use warplink_cache::output;
 use warplink_diagnostic::{codes, printable};
 use warplink_formats::words::split_words;
@@ -21,7 +21,7 @@ use warplink_toolchain::{Cuda, Search, cuda_at, env, find_cuda};
 use super::link::{self, RunArgs};
 use super::report::MessageFormat;
 use super::{Report, arguments, link_report};
-use libraries::Named;
+use call::Call;
 
 pub const HELP: &str = "\
 Examples:
@@ -72,22 +72,6 @@ struct Flags {
     run: RunArgs,
 }
 
-/// What a command line asks for, in either tool's spelling.
-#[derive(Default)]
-struct Call {
-    request: LinkRequest,
-    drop_in: DropIn,
-    named: Vec<Named>,
-    folders: Vec<PathBuf>,
-    host_compiler: Option<PathBuf>,
-    output: Option<PathBuf>,
-    registration: Option<PathBuf>,
-    hides_warnings: bool,
-    denies_warnings: bool,
-    /// An option that only NVIDIA's tool can carry out.
-    unmodelled: Option<String>,
-}
-
 /// The tool that Warplink stands in for on this command line, and the arguments for that.
 pub fn recognize(program: &Path, words: &[OsString]) -> Option<(Tool, Vec<OsString>)> {
     if program.file_stem().is_some_and(|name| name == "nvlink") {
@@ -106,6 +90,12 @@ pub fn recognize(program: &Path, words: &[OsString]) -> Option<(Tool, Vec<OsStri
         _ => return None,
     };
     Some((tool, [before, &rest[1..]].concat()))
+}
+
+/// Reads a command line as nvcc's and as nvlink's, and runs nothing. The fuzzer enters here.
+pub fn parse_as_both_tools(mut words: Vec<OsString>) -> [Result<(), Diagnostic>; 2] {
+    own_words(&mut words);
+    [Tool::Nvcc, Tool::Nvlink].map(|tool| Call::parse(tool, &words).map(drop))
 }
 
 fn usage(message: impl Into<String>) -> Diagnostic {
@@ -131,7 +121,11 @@ fn toolkit(flags: &Flags, program: &Path) -> Search<Cuda> {
     if let Some(root) = &flags.cuda_home {
         return cuda_at(root, "--cuda-home");
     }
-    let own = program.parent().filter(|_| program.file_stem().is_some_and(|name| name == "nvlink"));
+    let own = if program.file_stem().is_some_and(|name| name == "nvlink") {
+        program.parent()
+    } else {
+        None
+    };
     let callers =
         own.into_iter().flat_map(|own| env::NVCC_HERE.path().into_iter().chain([own.to_owned()]));
     let ptxas = format!("ptxas{}", std::env::consts::EXE_SUFFIX);
@@ -141,6 +135,8 @@ fn toolkit(flags: &Flags, program: &Path) -> Search<Cuda> {
 }
 
 pub fn main(tool: Tool, program: &Path, mut words: Vec<OsString>) -> std::process::ExitCode {
+    #[cfg(unix)]
+    super::signals::clean_up_on_signals();
     let own = own_words(&mut words);
     let report = Report::new(arguments::message_format(&own));
     let flags = Flags::try_parse_from(&own).map_err(|error| super::usage_error(&error).into());
@@ -155,11 +151,7 @@ fn run(
     flags: &Flags,
     report: &Report,
 ) -> Result<(), Diagnostics> {
-    let mut call = Call::default();
-    match tool {
-        Tool::Nvlink => nvlink::parse_whole(words, &mut call)?,
-        Tool::Nvcc => dlink::parse(words, &mut call)?,
-    }
+    let mut call = Call::parse(tool, words)?;
     let cuda = toolkit(flags, program);
     if let Some(option) = &call.unmodelled {
         return Ok(hand_over::run(tool, &cuda, option, words, own, report)?);
@@ -178,9 +170,10 @@ fn run(
         link::run_request(Session::new().toolkit(cuda), &mut request, &flags.run, report)?;
 
     let mut warnings = Diagnostics::default();
-    for mut warning in
-        std::mem::take(&mut linked.warnings).into_iter().filter(|_| !call.hides_warnings)
-    {
+    if call.hides_warnings {
+        linked.warnings = Diagnostics::default();
+    }
+    for mut warning in std::mem::take(&mut linked.warnings) {
         // That one tells of no fault, and nothing in the build could cure it.
         if call.denies_warnings && warning.code != codes::UNCHECKED_LTO_IR {
             warning.severity = Severity::Error;
@@ -193,7 +186,7 @@ fn run(
         linked.log.lines().try_for_each(|line| writeln!(std::io::stderr(), "{}", printable(line)));
     link_report::write_map(&linked, &flags.run)?;
     let is_virtual = tool == Tool::Nvlink && request.emit != Emit::Cubin;
-    let output = call.output.filter(|_| !is_virtual);
+    let output = if is_virtual { None } else { call.output };
     output.iter().try_for_each(|path| output::write(path, &linked.bytes))?;
     call.registration
         .iter()

@@ -137,9 +137,7 @@ fn link(
     request: &mut LinkRequest,
     modules: &[Vec<u8>],
 ) -> Result<Product, Diagnostics> {
-    let folder = tempfile::Builder::new().prefix("warplink").tempdir();
-    let folder = folder
-        .map_err(|error| Diagnostic::io("create a folder in", &std::env::temp_dir(), &error))?;
+    let folder = warplink_cache::temporary::Temporary::folder()?;
     request.inputs.clear();
     for (index, module) in modules.iter().enumerate() {
         let path = folder.path().join(format!("{} (Numba IR {index})", function_name(module)));
