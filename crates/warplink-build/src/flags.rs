@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::Target;
-use warplink_toolchain::env;
 
-use crate::quoting::{absolute, split_list};
+use crate::quoting::{in_real_folder, real_folder, split_list};
 use crate::{BuildRequest, Compiler, Cudart, targets};
 
 const DEFAULT_STANDARD: &str = "c++17";
@@ -26,6 +25,8 @@ pub struct Settings {
     pub targets: Vec<Target>,
     pub why_targets: String,
     pub rdc: bool,
+    /// Whether the device link optimizes the whole program.
+    pub lto: bool,
     pub cudart: Cudart,
     pub host_compiler: Option<PathBuf>,
     pub cuda_standard: String,
@@ -82,16 +83,20 @@ impl Preprocessor {
     /// Takes the next flag if it is for the preprocessor.
     fn take(&mut self, words: &mut Words<'_>) -> Result<bool, Diagnostic> {
         if let Some(folder) = words.value(&["-I", "--include-path"]) {
-            self.folders.push(absolute(Path::new(folder))?);
+            self.folders.push(real_folder(Path::new(folder))?);
         } else if let Some(folder) = words.value(&["-isystem", "--system-include"]) {
-            self.system_folders.push(absolute(Path::new(folder))?);
+            self.system_folders.push(real_folder(Path::new(folder))?);
         } else if let Some(definition) = words.value(&["-D", "--define-macro"]) {
             self.set_macro("-D", definition)?;
         } else if let Some(name) = words.value(&["-U", "--undefine-macro"]) {
             self.set_macro("-U", name)?;
         } else if let Some(header) = words.value(&["-include", "--pre-include"]) {
             let path = Path::new(header);
-            self.forced_headers.push(if path.is_file() { absolute(path)? } else { header.into() });
+            self.forced_headers.push(if path.is_file() {
+                in_real_folder(path)?
+            } else {
+                header.into()
+            });
         } else {
             return Ok(false);
         }
@@ -112,12 +117,9 @@ impl Preprocessor {
         Ok(())
     }
 
-    /// The user's folders of headers, with those that compilers take from the environment.
+    /// The user's folders of headers.
     pub fn search_path(&self) -> Vec<String> {
-        let inherited =
-            [env::CPATH, env::CPLUS_INCLUDE_PATH].into_iter().flat_map(env::Variable::paths);
-        let own = self.folders.iter().chain(&self.system_folders).cloned();
-        own.chain(inherited.filter_map(|folder| folder.to_str().map(String::from))).collect()
+        self.folders.iter().chain(&self.system_folders).cloned().collect()
     }
 
     /// As gcc and clang take them, and MSVC too but for the last two kinds.
@@ -163,14 +165,16 @@ fn standard(text: &str) -> Result<String, Diagnostic> {
 /// The images of `-gencode arch=compute_90,code=[sm_90,compute_90]`.
 fn generated_code(value: &str) -> Result<Vec<Target>, Diagnostic> {
     let bad = || usage(format!("`-gencode {value}` lacks `arch=` or `code=`"));
-    let code = value.split_once("code=").filter(|_| value.contains("arch=")).ok_or_else(bad)?.1;
+    let (Some((_, code)), true) = (value.split_once("code="), value.contains("arch=")) else {
+        return Err(bad());
+    };
     let code = code.split(",arch=").next().unwrap_or(code);
-    targets::parse(&code.replace(['[', ']', '"', '\\'], ""))
+    targets::parse(&code.replace(['[', ']', '"', '\\'], "").replace("lto_", "sm_"))
 }
 
 impl Settings {
     pub fn of(request: &BuildRequest) -> Result<Settings, Diagnostic> {
-        let folders = request.include_folders.iter().map(|folder| absolute(folder));
+        let folders = request.include_folders.iter().map(|folder| real_folder(folder));
         let folders = folders.collect::<Result<_, _>>()?;
         let mut common = Preprocessor { folders, ..Preprocessor::default() };
         request.defines.iter().try_for_each(|definition| common.set_macro("-D", definition))?;
@@ -184,6 +188,7 @@ impl Settings {
             ..Settings::default()
         };
         let cuda_standard = settings.read_cuda_flags(request)?;
+        settings.rdc |= settings.lto;
         let mut cxx_flags = request.cxx_flags.clone();
         let mut shared_flags = request.host_flags.clone();
         let (cxx_standard, shared_standard) =
@@ -228,7 +233,10 @@ impl Settings {
             } else if let Some(program) = words.value(&["-ccbin", "--compiler-bindir"]) {
                 self.host_compiler = Some(program.into());
             } else if let Some(value) = words.value(&["-gencode", "--generate-code"]) {
+                self.lto |= value.contains("lto_");
                 self.targets.extend(generated_code(value)?);
+            } else if words.switch(&["-dlto", "--dlink-time-opt", "-lto", "--lto"]) {
+                self.lto = true;
             } else if let Some(list) = words.value(&["--offload-arch", "--cuda-gpu-arch"]) {
                 self.targets.extend(targets::parse(list)?);
             } else if let Some(value) = words.value(&["-arch", "--gpu-architecture"]) {

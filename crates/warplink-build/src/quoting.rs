@@ -15,6 +15,31 @@ pub fn absolute(path: &Path) -> Result<String, Diagnostic> {
     unicode(&std::path::absolute(path).map_err(|error| Diagnostic::io("find", path, &error))?)
 }
 
+/// The one spelling of a folder, with no `..` and no symbolic link in it. A compiler that is given
+/// this makes the same result however the user spelled it. On Windows it is only made absolute,
+/// since tools there refuse the canonical form.
+pub fn real_folder(path: &Path) -> Result<String, Diagnostic> {
+    match path.canonicalize() {
+        Ok(real) if cfg!(unix) && real.to_str().is_some() => unicode(&real),
+        _ => absolute(path),
+    }
+}
+
+/// As [`real_folder`], for a file. One that is itself a link stays so: its headers are beside the link.
+pub fn in_real_folder(path: &Path) -> Result<String, Diagnostic> {
+    let absolute = absolute(path)?;
+    match (Path::new(&absolute).parent(), path.file_name()) {
+        (Some(folder), Some(name)) => unicode(&Path::new(&real_folder(folder)?).join(name)),
+        _ => Ok(absolute),
+    }
+}
+
+/// Whether two paths name one entry of one folder, which need not exist.
+pub fn is_same_place(one: &Path, other: &str) -> bool {
+    let other = Path::new(other);
+    one.file_name() == other.file_name() && in_real_folder(one).ok() == in_real_folder(other).ok()
+}
+
 pub fn join(folder: &str, name: &str) -> String {
     format!("{folder}{}{name}", std::path::MAIN_SEPARATOR)
 }
@@ -38,10 +63,12 @@ pub fn survives_nvcc(path: &str) -> bool {
 
 /// One word for a POSIX shell.
 pub fn for_shell(word: &str) -> String {
-    match !word.is_empty() && word.split(',').all(is_plain) {
-        true => word.into(),
-        false if cfg!(windows) => for_windows(word),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    if !word.is_empty() && word.split(',').all(is_plain) {
+        word.into()
+    } else if cfg!(windows) {
+        for_windows(word)
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
 

@@ -150,9 +150,9 @@ impl Cancel {
     }
 
     pub(crate) fn check(&self) -> Result<(), Diagnostic> {
-        match self.0.load(Ordering::Relaxed) {
-            true => Err(Diagnostic::error(codes::CANCELLED, "the build was cancelled")),
-            false => Ok(()),
+        if self.0.load(Ordering::Relaxed) {
+            return Err(Diagnostic::error(codes::CANCELLED, "the build was cancelled"));
         }
+        Ok(())
     }
 }

@@ -6,7 +6,8 @@ use warplink_cache::Digest;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_formats::text;
 
-use crate::quoting::absolute;
+use crate::plan::is_shared;
+use crate::quoting::{absolute, in_real_folder};
 use crate::{BuildRequest, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,31 +94,36 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
             refuse(codes::UNSUPPORTED_INPUT, "its extension names no language")
                 .help("sources end in .cu, .cpp, .cc, .cxx or .c; `warplink link` takes IR and PTX")
         })?;
+    let decode = |bytes: &[u8]| match text::decode(bytes) {
+        Ok(text) => Ok(text.into_owned().into_bytes()),
+        Err(error) => Err(refuse(codes::DAMAGED_INPUT, &error.to_string())),
+    };
     if let Some(text) = &source.text {
-        let text = text.trim_start_matches('\u{feff}');
-        let is_misread = has_only_returns(text.as_bytes());
-        let bytes = if is_misread { text.replace('\r', "\n").into() } else { text.into() };
-        return Ok(Unit { name, language, path: None, bytes, is_readable: false });
+        return Ok(Unit {
+            bytes: decode(text.as_bytes())?,
+            name,
+            language,
+            path: None,
+            is_readable: false,
+        });
     }
     let mut bytes = match language {
         Language::Binary => Vec::new(),
         _ => std::fs::read(&source.path).map_err(unreadable)?,
     };
-    let is_utf16 = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    if is_utf16 {
-        let decoded = text::decode(&bytes);
-        let decoded = decoded.map_err(|error| refuse(codes::DAMAGED_INPUT, &error.message))?;
-        bytes = decoded.into_owned().into();
+    // Compilers read any encoding that extends ASCII by themselves. UTF-16 has NULs, and is not UTF-8.
+    let is_wide = bytes.contains(&0) && str::from_utf8(&bytes).is_err();
+    let is_readable = !is_wide && !has_only_returns(&bytes);
+    if !is_readable {
+        bytes = decode(&bytes)?;
     }
-    if memchr::memchr(0, &bytes).is_some() {
+    if bytes.contains(&0) {
         return Err(refuse(codes::DAMAGED_INPUT, "it holds NUL bytes, so it is not source text"));
     }
-    let has_only_returns = has_only_returns(&bytes);
-    if has_only_returns {
-        bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
-    }
-    let is_readable = !(is_utf16 || has_only_returns);
-    Ok(Unit { name, language, path: Some(absolute(&source.path)?), bytes, is_readable })
+    // The result records the folder of a shared library as it is spelled, since a link may be moved on.
+    let path =
+        if is_shared(&name) { absolute(&source.path) } else { in_real_folder(&source.path) }?;
+    Ok(Unit { name, language, path: Some(path), bytes, is_readable })
 }
 
 /// To NVRTC a lone CR ends no line, so a first comment would swallow the whole file.

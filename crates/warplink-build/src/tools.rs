@@ -13,11 +13,10 @@ use warplink_toolchain::{
 };
 
 const CUDA_HELP: &str = "set CUDA_HOME, or run `pip install 'cuda-toolkit[nvcc,cudart,cccl]'`; `warplink doctor` shows where Warplink looked";
-const HOST_HELP: &str = match cfg!(windows) {
-    true => {
-        "install Visual Studio's \"Desktop development with C++\"; its installer also offers older MSVC toolsets"
-    }
-    false => "install g++, or name a compiler with `--host-compiler`",
+const HOST_HELP: &str = if cfg!(windows) {
+    "install Visual Studio's \"Desktop development with C++\"; its installer also offers older MSVC toolsets"
+} else {
+    "install g++, or name a compiler with `--host-compiler`"
 };
 /// The first that calls the runtime and fatbinary as CUDA 12 needs.
 const OLDEST_CLANG: u32 = 17;
@@ -54,12 +53,12 @@ pub fn remembered<T: Serialize + DeserializeOwned, E>(
     file: &Path,
     find_out: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    let key = Key::builder(fact).part(file.as_os_str().as_encoded_bytes());
+    let key = Key::builder("build-fact").part(fact).part(file.as_os_str().as_encoded_bytes());
     let key = key.part(fingerprint(file)).finish();
-    let known = session.cache().and_then(|cache| serde_json::from_slice(&cache.get(&key)?).ok());
+    let known = session.cache().and_then(|cache| postcard::from_bytes(&cache.get(&key)?).ok());
     known.map(Ok).unwrap_or_else(|| {
         let value = find_out()?;
-        if let Some((cache, bytes)) = session.cache().zip(serde_json::to_vec(&value).ok()) {
+        if let Some((cache, bytes)) = session.cache().zip(postcard::to_stdvec(&value).ok()) {
             cache.put(&key, &bytes);
         }
         Ok(value)

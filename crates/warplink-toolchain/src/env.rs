@@ -53,12 +53,16 @@ pub const HOST_COMPILERS: [Variable; 3] =
 pub const TVM_FFI_CUDA_ARCH_LIST: Variable = Variable("TVM_FFI_CUDA_ARCH_LIST");
 pub const TORCH_CUDA_ARCH_LIST: Variable = Variable("TORCH_CUDA_ARCH_LIST");
 pub const CUDAARCHS: Variable = Variable("CUDAARCHS");
-pub const CPATH: Variable = Variable("CPATH");
-pub const CPLUS_INCLUDE_PATH: Variable = Variable("CPLUS_INCLUDE_PATH");
 /// What compilers and linkers read for themselves, and so is part of a build's cache keys.
 pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
     COMPILER_PATH GCC_EXEC_PREFIX LD_RUN_PATH SOURCE_DATE_EPOCH CCC_OVERRIDE_OPTIONS \
-    NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS INCLUDES PTXAS_FLAGS CUDAFE_FLAGS CL _CL_ LINK _LINK_";
+    NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS INCLUDES PTXAS_FLAGS CUDAFE_FLAGS CL _CL_ LINK _LINK_ \
+    SYSTEM_INCLUDES CICC_FLAGS NVVM_FLAGS OCG_FLAGS CLANG_NO_DEFAULT_CONFIG GCC_COMPARE_DEBUG \
+    LDEMULATION GNUTARGET NIX_CFLAGS_COMPILE NIX_LDFLAGS";
+/// More folders in which gcc looks for its programs.
+pub const COMPILER_PATH: Variable = Variable("COMPILER_PATH");
+/// The time that compilers give to `__DATE__` and `__TIME__`.
+pub const SOURCE_DATE_EPOCH: Variable = Variable("SOURCE_DATE_EPOCH");
 /// cargo's.
 pub const CARGO: Variable = Variable("CARGO");
 pub const OUT_DIR: Variable = Variable("OUT_DIR");

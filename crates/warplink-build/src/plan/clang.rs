@@ -11,7 +11,8 @@ use warplink_diagnostic::Diagnostic;
 use warplink_target::Arch;
 
 use super::{
-    Action, Content, GeneratedFile, Listing, Planner, Step, files_named, host, strings, translate,
+    Action, Command, Content, GeneratedFile, Listing, Planner, Step, host, search_query, strings,
+    translate,
 };
 use crate::flags::Words;
 use crate::quoting::{self, unicode};
@@ -139,7 +140,11 @@ impl Planner<'_> {
             }
         }
 
-        step.reads.extend(files_named(&own));
+        // Both sides search the same folders. This stops before CUDA's own headers are read.
+        let query =
+            ["--cuda-host-only", "-fsyntax-only", "-v", "-Xclang", "-init-only", "/dev/null"];
+        step.search_query = search_query(&Command::new(clang.clone(), Vec::new()), &flags, &query);
+        step.flags = Some(own);
         let libdevice = cuda.and_then(|cuda| cuda.libdevice.as_deref());
         let parts = [Path::new(&clang), ptxas].into_iter().chain(libdevice);
         step.tools = parts.map(unicode).collect::<Result<_, _>>()?;
@@ -160,6 +165,7 @@ impl Planner<'_> {
         let output = self.in_work(&format!("{:.12}.{side}.{arch}.pch", Digest::of(&text)));
         let mut step = Step::new(format!("precompile headers for {name}"), output);
         step.search = self.settings.cuda_preprocessor.search_path();
+        step.system_folders = self.system_folders();
         step.aliases.extend(preamble.aliases(unit.shown()));
         let (clang, mut arguments) = self.clang_flags(&mut step, &[arch])?;
         let header = self.generate(&mut step, "h", text);
@@ -208,7 +214,9 @@ impl Planner<'_> {
             && self.launcher.is_none()
             && self.settings.cuda_preprocessor.forced_headers.is_empty()
             && (unit.is_readable || unit.path.is_none());
-        if let Some(side) = side.filter(|_| precompiles) {
+        if let Some(side) = side
+            && precompiles
+        {
             let preamble = Preamble::of(&unit.bytes);
             let header = self.precompile(&preamble, unit, archs[0], side)?;
             step.needs.push(header);

@@ -3,7 +3,7 @@
 use warplink_diagnostic::Diagnostic;
 use warplink_toolchain::HostCompiler;
 
-use super::{Action, Listing, Planner, files_named, strings};
+use super::{Action, Listing, Planner, search_query, strings};
 use crate::quoting::unicode;
 use crate::sources::{Language, Unit};
 use crate::{Product, tools};
@@ -11,16 +11,17 @@ use crate::{Product, tools};
 /// The defaults that the user's flags do not replace, then those flags.
 pub fn flags(own: &[String], optimizes: bool) -> Vec<String> {
     // Each default, and how the flags that replace it start.
-    let defaults: &[(&str, &[&str])] = match cfg!(windows) {
-        true => &[
+    let defaults: &[(&str, &[&str])] = if cfg!(windows) {
+        &[
             ("/O2", &["O1", "O2", "Od", "Ox", "RTC"]),
             ("/MD", &["MD", "MT"]),
             ("/EHsc", &["EH"]),
             // Without it `__cplusplus` is 199711 whatever the standard, and C++20 headers refuse it.
             ("/Zc:__cplusplus", &["Zc:__cplusplus"]),
             ("/utf-8", &["utf-8", "source-charset", "execution-charset"]),
-        ],
-        false => &[("-O2", &["O"]), ("-fPIC", &["fPIC"])],
+        ]
+    } else {
+        &[("-O2", &["O"]), ("-fPIC", &["fPIC"])]
     };
     let is_replaced = |starts: &[&str]| {
         let is_forwarded = |index: usize| index > 0 && own[index - 1].starts_with("-X");
@@ -68,6 +69,7 @@ impl Planner<'_> {
         );
         step.for_editors =
             [&[unicode(&host.program)?], &arguments[..], &[unit.shown().into()]].concat();
+        let shared_flags = arguments.clone();
         if cfg!(windows) {
             step.listing = Listing::Notes;
             arguments.extend(strings(["/showIncludes", &source, &format!("/Fo{}", step.output)]));
@@ -83,10 +85,16 @@ impl Planner<'_> {
             ]));
         }
 
-        step.reads.extend(files_named(&settings.cxx_flags));
+        step.flags = Some(settings.cxx_flags.clone());
         step.tools.push(unicode(&host.program)?);
         let mut command = self.launched(unicode(&host.program)?, arguments);
         command.environment = environment(host)?;
+        let language = if is_c { "c" } else { "c++" };
+        step.search_query = search_query(
+            &command,
+            &shared_flags,
+            &["-E", "-v", "-x", language, "/dev/null", "-o", &format!("{}.query", step.output)],
+        );
         step.action = Action::Compile(command);
         Ok(self.add(step))
     }

@@ -8,7 +8,7 @@ use warplink_toolchain::{Kit, env};
 
 use super::files_named;
 use crate::flags::Words;
-use crate::quoting::{absolute, unicode};
+use crate::quoting::{absolute, in_real_folder, is_same_place, unicode};
 use crate::{BuildRequest, Cudart};
 
 #[derive(Default)]
@@ -87,7 +87,10 @@ impl Libraries {
             files: binaries.to_vec(),
         };
         for file in files_named(&rest) {
-            libraries.files.push(absolute(file.as_ref())?);
+            // `-soname` may name the output, which is no input.
+            if !request.output.as_deref().is_some_and(|output| is_same_place(output, &file)) {
+                libraries.files.push(absolute(file.as_ref())?);
+            }
         }
         let mut words = Words(&rest);
         while let Some(flag) = words.0.first() {
@@ -116,15 +119,23 @@ impl Libraries {
         };
         let plain =
             |folder: &Path| names.iter().map(|name| folder.join(name)).find(|file| file.is_file());
-        let numbered = |folder: &Path| versioned(folder, name).filter(|_| !is_static);
-        let mut others = if cfg!(windows) { env::LIB } else { env::LIBRARY_PATH }.paths();
+        let numbered = |folder: &Path| if is_static { None } else { versioned(folder, name) };
+        let list =
+            if cfg!(windows) { env::LIB } else { env::LIBRARY_PATH }.get().unwrap_or_default();
+        let mut others: Vec<PathBuf> = std::env::split_paths(&list)
+            .filter_map(|folder| std::path::absolute(folder).ok())
+            .collect();
         others.extend(system_folders().into_iter().chain(["/usr/local/lib".into()]));
         let found = (self.folders.iter().map(Path::new))
             .find_map(|folder| plain(folder).or_else(|| numbered(folder)))
             .or_else(|| others.iter().find_map(|folder| plain(folder)))
             // The compiler's own folder may have it, except for the driver's library.
             .or_else(|| {
-                others.iter().filter(|_| name == "cuda").find_map(|folder| numbered(folder))
+                if name == "cuda" {
+                    others.iter().find_map(|folder| numbered(folder))
+                } else {
+                    None
+                }
             });
         let found = found.as_deref().map(unicode).transpose()?;
         self.flags.push(match found.as_deref().map(file_name) {
@@ -157,14 +168,14 @@ impl Libraries {
     }
 
     /// The objects and archives that may hold the user's device code.
-    pub fn linkable(&self) -> Vec<String> {
+    pub fn linkable(&self) -> Result<Vec<String>, Diagnostic> {
         let is_linkable = |file: &&String| {
             let name = file_name(file).to_ascii_lowercase();
             [".a", ".o", ".lib", ".obj"].iter().any(|end| name.ends_with(end))
                 && !is_runtime(&name)
                 && !name.contains("cudadevrt")
         };
-        self.files.iter().filter(is_linkable).cloned().collect()
+        self.files.iter().filter(is_linkable).map(|file| in_real_folder(file.as_ref())).collect()
     }
 
     /// Where the loader must look, so that the library needs no `LD_LIBRARY_PATH`.

@@ -2,13 +2,20 @@
 
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::host::REGISTER_PREFIX;
+use warplink_link::DropIn;
 use warplink_toolchain::HostCompiler;
 
-use super::libraries::{Libraries, is_shared};
-use super::{Action, Command, Content, GeneratedFile, Planner, Step, host, strings};
+use super::libraries::Libraries;
+use super::{
+    Action, Command, Content, GeneratedFile, Listing, Planner, Step, host, strings, translate,
+};
 use crate::quoting::{self, unicode};
+use crate::run::thin_members;
 use crate::sources::{Language, Unit};
 use crate::{Product, tools};
+
+/// The flag with which a linker lists the files that it reads.
+pub const DEPENDENCY_FILE: &str = "-Wl,--dependency-file=";
 
 impl Planner<'_> {
     /// Joins the objects that these steps make, and the binaries among `units`.
@@ -28,8 +35,11 @@ impl Planner<'_> {
         {
             return Err(tools::lacks(kit, "runtime library"));
         }
-        let prebuilt = libraries.linkable();
-        if self.settings.rdc || prebuilt.iter().any(|file| self.has_relocatable_code(file)) {
+        let prebuilt = libraries.linkable()?;
+        let members: Vec<String> = prebuilt.iter().flat_map(|file| thin_members(file)).collect();
+        if self.settings.rdc
+            || prebuilt.iter().chain(&members).any(|file| self.has_relocatable_code(file))
+        {
             let index = self.device_link(objects.clone(), prebuilt, Product::Object)?;
             objects.push(index);
             if let Some(runtime) = self.device_runtime()? {
@@ -44,13 +54,13 @@ impl Planner<'_> {
 
         // A DLL records its own name.
         let output = self.request.output.as_deref();
-        let name = match output.and_then(|path| path.file_name()).filter(|_| cfg!(windows)) {
-            Some(name) => unicode(name.as_ref())?,
-            None => format!("module.{}", product.extension()),
+        let name = match output.and_then(|path| path.file_name()) {
+            Some(name) if cfg!(windows) => unicode(name.as_ref())?,
+            _ => format!("module.{}", product.extension()),
         };
         let mut step = Step::new("link".into(), self.in_work(&name));
         let inputs = self.outputs(&objects);
-        let command = match (product, cfg!(windows)) {
+        let mut command = match (product, cfg!(windows)) {
             (Product::Library, false) => link_so(&step.output, host, inputs, &libraries)?,
             (Product::Library, true) => self.link_dll(&mut step, host, inputs, &libraries)?,
             (_, false) => {
@@ -64,8 +74,14 @@ impl Planner<'_> {
         };
         let may_hide =
             cfg!(unix) && !libraries.flags.iter().any(|flag| flag.contains("version-script"));
-        // Shared libraries run to gigabytes, and none of their content ends up in the result.
-        (step.tools, step.reads) = libraries.files.into_iter().partition(|file| is_shared(file));
+        if cfg!(unix) {
+            step.listing = Listing::Linker;
+            command.arguments.insert(0, format!("{DEPENDENCY_FILE}{}", step.listing_path()));
+        } else {
+            (step.reads, step.search) = (libraries.files, libraries.folders);
+        }
+        step.flags = Some(self.request.link_flags.clone());
+        step.destination.clone_from(&self.request.output);
         step.tools.push(command.program.clone());
         step.needs = objects;
         step.aliases = self.source_aliases();
@@ -126,14 +142,19 @@ impl Planner<'_> {
     pub(super) fn device_link(
         &mut self,
         needs: Vec<usize>,
-        libraries: Vec<String>,
+        mut libraries: Vec<String>,
         product: Product,
     ) -> Result<usize, Diagnostic> {
         let output = self.in_work(&format!("device.{}", product.extension()));
         let mut step = Step::new("link device code".into(), output);
         let cuda = self.session.cuda().found.iter();
-        let programs = cuda.flat_map(|cuda| [&cuda.ptxas, &cuda.nvlink]).flatten();
+        let programs = cuda.flat_map(|cuda| [&cuda.ptxas, &cuda.nvlink, &cuda.libnvvm]).flatten();
         step.tools = programs.map(|program| unicode(program)).collect::<Result<_, _>>()?;
+        if self.settings.lto {
+            let options = translate::for_link_time_optimization(&self.settings.cuda_flags);
+            step.link_time_optimization = Some(DropIn { lto: true, options, ..DropIn::default() });
+            libraries.extend(self.device_runtime()?);
+        }
         step.reads.clone_from(&libraries);
         step.aliases = self.source_aliases();
         step.action = Action::DeviceLink { inputs: self.outputs(&needs), libraries, product };
@@ -149,7 +170,9 @@ fn link_so(
     libraries: &Libraries,
 ) -> Result<Command, Diagnostic> {
     let mut arguments = [strings(["-shared", "-Wl,-z,defs", "-o", output]), objects].concat();
-    arguments.extend(libraries.folders.iter().map(|folder| format!("-L{folder}")));
+    for folder in &libraries.folders {
+        arguments.push(format!("-L{}", quoting::real_folder(folder.as_ref())?));
+    }
     for folder in libraries.run_path()? {
         // `-Wl,` would split it at its commas.
         arguments.extend(strings(["-Xlinker", "-rpath", "-Xlinker", &folder]));

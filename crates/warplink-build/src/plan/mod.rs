@@ -18,6 +18,8 @@ use warplink_link::Session;
 use warplink_target::Target;
 use warplink_toolchain::{HostCompiler, Kit, env};
 
+pub use libraries::is_shared;
+pub use link::DEPENDENCY_FILE;
 pub use step::{Action, Command, Content, GeneratedFile, Image, Listing, Plan, Step};
 
 use crate::flags::{Preprocessor, Settings};
@@ -94,7 +96,12 @@ fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<
             .help("end the output's name in .cubin, .fatbin or .ptx, or use `--compiler clang`"))
     } else if request.compiler == Compiler::Clang && cfg!(windows) {
         Err(usage("`--compiler clang` is not available on Windows").help("use nvcc or NVRTC"))
-    } else if let Some(unit) = not_cuda.filter(|_| !product.has_host_code()) {
+    } else if settings.lto && (request.compiler != Compiler::Nvcc || product == Product::Ptx) {
+        Err(usage("link-time optimization needs nvcc, and makes machine code")
+            .help("leave out `-dlto`, or build a library, an object, a cubin or a fatbin with `--compiler nvcc`"))
+    } else if let Some(unit) = not_cuda
+        && !product.has_host_code()
+    {
         Err(usage(&format!("device code is built from .cu sources alone, not `{}`", unit.name))
             .at(Place::file(&unit.name)))
     } else if settings.targets.len() > 1 && matches!(product, Product::Ptx | Product::Cubin) {
@@ -113,9 +120,10 @@ fn is_usable(path: &str) -> bool {
 
 /// A new name in a temporary folder whose path nvcc can take: nvcc's own files go there too.
 fn work_folder() -> Result<String, Diagnostic> {
-    let others: Vec<PathBuf> = match cfg!(windows) {
-        true => env::SYSTEM_ROOT.path().map(|root| root.join("Temp")).into_iter().collect(),
-        false => vec!["/tmp".into(), "/var/tmp".into()],
+    let others: Vec<PathBuf> = if cfg!(windows) {
+        env::SYSTEM_ROOT.path().map(|root| root.join("Temp")).into_iter().collect()
+    } else {
+        vec!["/tmp".into(), "/var/tmp".into()]
     };
     let usable = |folder: &String| is_usable(folder) && Path::new(folder).is_dir();
     let own = std::env::temp_dir();
@@ -144,7 +152,7 @@ impl Planner<'_> {
         let is_for_nvcc = has_cuda
             && self.request.compiler == Compiler::Nvcc
             && !self.settings.cuda_flags.iter().any(is_waived);
-        let limits = self.kit.as_ref().filter(|_| is_for_nvcc).map(Kit::limits);
+        let limits = if is_for_nvcc { self.kit.as_ref().map(Kit::limits) } else { None };
         tools::host(self.session, self.settings.host_compiler.as_deref(), limits)
     }
 
@@ -169,7 +177,24 @@ impl Planner<'_> {
         step.reads.extend(unit.path.clone());
         step.search = preprocessor.search_path();
         step.search.extend(folder_of(unit));
+        step.system_folders = self.system_folders();
+        step.destination.clone_from(&self.request.output);
+        if cfg!(windows) {
+            step.search
+                .extend(env::INCLUDE.paths().iter().map(|folder| folder.to_string_lossy().into()));
+        }
         step
+    }
+
+    /// The folders of the system's and the toolkit's headers, as spelled and as they really are.
+    fn system_folders(&self) -> Vec<String> {
+        let toolkit = self
+            .kit
+            .iter()
+            .flat_map(|kit| [kit.root.clone()].into_iter().chain(kit.include.clone()));
+        let folders = toolkit.chain(["/usr/include", "/usr/lib"].map(PathBuf::from));
+        let both = folders.flat_map(|folder| [unicode(&folder), quoting::real_folder(&folder)]);
+        both.flatten().collect()
     }
 
     /// Has the step write a file, and gives its path. A launcher hashes paths, so for one the file
@@ -177,7 +202,7 @@ impl Planner<'_> {
     fn generate(&self, step: &mut Step, extension: &str, text: String) -> String {
         let digest = Digest::of(&text);
         let stable = |cache: &Cache| absolute(&cache.file_path(digest, extension)).ok();
-        let cache = self.session.cache().filter(|_| self.launcher.is_some());
+        let cache = if self.launcher.is_some() { self.session.cache() } else { None };
         let path = cache.and_then(stable).filter(|path| is_usable(path));
         let path = path.unwrap_or_else(|| self.in_work(&format!("{digest:.12}.{extension}")));
         step.files.push(GeneratedFile { path: path.clone(), content: Content::Text(text) });
@@ -186,7 +211,9 @@ impl Planner<'_> {
 
     /// The file to give a compiler for `unit`, and flags that go with it.
     fn source_file(&self, step: &mut Step, unit: &Unit) -> (String, Vec<String>) {
-        if let Some(path) = unit.path.as_ref().filter(|_| unit.is_readable) {
+        if let Some(path) = &unit.path
+            && unit.is_readable
+        {
             return (path.clone(), Vec::new());
         }
         let extension = match unit.language {
@@ -226,6 +253,10 @@ impl Planner<'_> {
         let mut modules = Vec::new();
         for unit in units {
             modules.push(match (&host, product) {
+                // Only a fatbin holds both LTO-IR and the PTX that tells its symbols.
+                (Some(host), _) if self.settings.lto => {
+                    self.nvcc(unit, host, Product::Fatbin, targets)?
+                }
                 (Some(host), _) => self.nvcc(unit, host, product, targets)?,
                 (None, Product::Fatbin) => self.fatbin(unit)?,
                 (None, _) => self.image(unit, targets[0], product)?,
@@ -273,6 +304,17 @@ impl Planner<'_> {
 
 fn folder_of(unit: &Unit) -> Option<String> {
     Some(Path::new(unit.path.as_ref()?).parent()?.to_str()?.to_owned())
+}
+
+/// The compiler's command with other last arguments, and without the headers that it is forced to read.
+fn search_query(command: &Command, flags: &[String], last: &[&str]) -> Option<Command> {
+    let is_forced =
+        |index: usize| flags[index.saturating_sub(1)..=index].iter().any(|flag| flag == "-include");
+    let kept =
+        (0..flags.len()).filter(|index| !is_forced(*index)).map(|index| flags[index].clone());
+    let arguments = kept.chain(last.iter().map(|word| (*word).to_owned())).collect();
+    // MSVC cannot be asked.
+    cfg!(unix).then(|| Command { arguments, ..command.clone() })
 }
 
 /// The files that flags name, as in `@FILE`, `-Wl,--version-script=FILE` or `FILE.a`.

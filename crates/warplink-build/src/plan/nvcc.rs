@@ -9,7 +9,7 @@ use warplink_diagnostic::Diagnostic;
 use warplink_target::Target;
 use warplink_toolchain::{HostCompiler, Kit, env};
 
-use super::{Action, Content, GeneratedFile, Listing, Planner, Step, files_named, host, strings};
+use super::{Action, Content, GeneratedFile, Listing, Planner, Step, host, search_query, strings};
 use crate::quoting::{self, include_directive, is_plain, survives_nvcc, unicode};
 use crate::sources::Unit;
 use crate::{Product, tools};
@@ -43,7 +43,9 @@ impl Planner<'_> {
         // Otherwise nvcc runs vcvars64.bat, which sets up the default toolset and not the chosen one.
         arguments.extend(cfg!(windows).then(|| "--use-local-env".into()));
         arguments.push(format!("-std={}", settings.cuda_standard.replace("gnu++", "c++")));
-        arguments.extend(targets.iter().flat_map(|target| generate_code(*target, product)));
+        arguments.extend(
+            targets.iter().flat_map(|target| generate_code(*target, product, settings.lto)),
+        );
         arguments.extend(settings.rdc.then(|| "-rdc=true".into()));
 
         // nvcc puts its own `-O` after the flags that it forwards, so the default goes among those.
@@ -54,6 +56,7 @@ impl Planner<'_> {
             self.cuda_for_editors(unit, kit.nvcc.as_deref().unwrap_or(nvcc.as_ref()))?;
         let environment = self.forward(&mut step, &mut arguments, host_flags, source_flags)?;
         arguments.extend(settings.cuda_flags.iter().cloned());
+        let shared_flags = arguments[1..].to_vec();
         arguments.extend(strings([
             "-MD",
             "-MF",
@@ -64,11 +67,22 @@ impl Planner<'_> {
         ]));
 
         step.listing = Listing::Nvcc;
-        step.reads.extend(files_named(&[&settings.cuda_flags[..], &settings.host_flags].concat()));
+        step.flags = Some([&settings.cuda_flags[..], &settings.host_flags].concat());
         let parts = kit.nvcc_parts().into_iter().chain([host.program.clone()]);
         step.tools = parts.map(|part| unicode(&part)).collect::<Result<_, _>>()?;
         let mut command = self.launched(nvcc, arguments);
         command.environment = [host::environment(host)?, environment].concat();
+        // nvcc hands an empty C++ source straight to the host compiler, with the same folders.
+        let query = [
+            "-c",
+            "-Xcompiler=-v",
+            "-x",
+            "c++",
+            "/dev/null",
+            "-o",
+            &format!("{}.query", step.output),
+        ];
+        step.search_query = search_query(&command, &shared_flags, &query);
         step.action = Action::Compile(command);
         Ok(self.add(step))
     }
@@ -161,13 +175,18 @@ impl Planner<'_> {
     }
 }
 
-fn generate_code(target: Target, product: Product) -> Vec<String> {
+fn generate_code(target: Target, product: Product, lto: bool) -> Vec<String> {
+    let source = target.arch.compute_name();
+    if lto {
+        // The PTX lets the link check the symbols, and prove that every kernel survives.
+        let codes = [source.replace("compute_", "lto_"), source.clone()];
+        return codes.map(|code| format!("-gencode=arch={source},code={code}")).into();
+    }
     let (cubin, ptx) = match product {
         Product::Ptx => (false, true),
         Product::Cubin => (true, false),
         _ => (target.cubin, target.ptx),
     };
-    let source = target.arch.compute_name();
     let codes = [cubin.then(|| target.arch.to_string()), ptx.then(|| source.clone())];
     codes.into_iter().flatten().map(|code| format!("-gencode=arch={source},code={code}")).collect()
 }

@@ -45,6 +45,8 @@ impl Planner<'_> {
         arguments.extend(translate::for_nvrtc(&settings.cuda_flags));
 
         step.for_editors = self.cuda_for_editors(unit, "clang++".as_ref())?;
+        step.search.extend(folders);
+        step.flags = Some(settings.cuda_flags.clone());
         step.listing = Listing::Make;
         step.tools.push(library);
         step.action =

@@ -1,15 +1,16 @@
 //! What a plan is made of, and how it is shown.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use warplink_cache::Digest;
 use warplink_diagnostic::printable;
+use warplink_link::DropIn;
 use warplink_target::{Arch, Target};
 
 use crate::Product;
-use crate::quoting::for_shell;
+use crate::quoting::{for_shell, is_same_place};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -49,15 +50,30 @@ pub struct Step {
     /// Names that may be in the listing though they are no files.
     #[serde(skip)]
     pub(crate) unreal: Vec<String>,
-    /// Folders in which a new file could hide a header.
+    /// Folders that the tool is known to search, beside those that it names when asked.
     #[serde(skip)]
     pub(crate) search: Vec<String>,
+    /// A command that makes the compiler print the folders in which it looks for headers.
+    #[serde(skip)]
+    pub(crate) search_query: Option<Command>,
+    /// Folders whose headers are the toolkit's or the system's, and not the user's.
+    #[serde(skip)]
+    pub(crate) system_folders: Vec<String>,
+    /// The user's flags for the tool, which may name files. `None` if the step takes no flags.
+    #[serde(skip)]
+    pub(crate) flags: Option<Vec<String>>,
+    /// Where the build's result goes. A flag may name that, as `-soname` does, and it is no input.
+    #[serde(skip)]
+    pub(crate) destination: Option<PathBuf>,
+    /// For a device link that optimizes the whole program, what nvlink is asked.
+    #[serde(skip)]
+    pub(crate) link_time_optimization: Option<DropIn>,
     /// Replacements that turn generated names in the tool's output into the user's.
     #[serde(skip)]
     pub(crate) aliases: Vec<(String, String)>,
 }
 
-/// Where a compiler lists the files that it read.
+/// Where a tool lists the files that it read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Listing {
     None,
@@ -67,6 +83,8 @@ pub enum Listing {
     Nvcc,
     /// MSVC's `/showIncludes`.
     Notes,
+    /// A linker's rule for make, in the step's [`Step::listing_path`].
+    Linker,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -145,6 +163,11 @@ impl Step {
             listing: Listing::None,
             unreal: Vec::new(),
             search: Vec::new(),
+            search_query: None,
+            system_folders: Vec::new(),
+            flags: None,
+            destination: None,
+            link_time_optimization: None,
             aliases: Vec::new(),
         }
     }
@@ -163,6 +186,10 @@ impl Step {
 
     pub(crate) fn listing_path(&self) -> String {
         format!("{}.d", self.output)
+    }
+
+    pub(crate) fn is_destination(&self, path: &str) -> bool {
+        self.destination.as_deref().is_some_and(|destination| is_same_place(destination, path))
     }
 
     pub(crate) fn extension(&self) -> &str {

@@ -71,3 +71,16 @@ pub fn for_nvrtc(flags: &[String]) -> Vec<String> {
         _ => vec![flag.into()],
     })
 }
+
+/// The flags that nvcc gives to nvlink when that generates the code, in nvlink's spelling.
+pub fn for_link_time_optimization(flags: &[String]) -> Vec<String> {
+    each(flags, |_, name, value| match name {
+        "Xptxas" => vec![format!("--Xptxas={}", split_list(value).join(" "))],
+        "maxrregcount" => vec![format!("--maxrregcount={value}")],
+        _ => Vec::new(),
+    })
+    .into_iter()
+    // A flag that is forwarded to another tool comes through as it stands.
+    .filter(|flag| flag.starts_with("--Xptxas=") || flag.starts_with("--maxrregcount="))
+    .collect()
+}

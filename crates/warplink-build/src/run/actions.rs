@@ -8,23 +8,24 @@ use std::time::SystemTime;
 
 use warplink_cache::output;
 use warplink_cache::stamp::TICK;
-use warplink_check::{CheckOptions, SymbolClass, check, isolate};
-use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::fatbin;
 use warplink_link::{Emit, LinkRequest, Session};
 
+use super::Stop;
 use super::group::Group;
-use super::{Stop, listing, log};
+use super::inputs::{self, Seen};
+use super::log::{self, renamed};
 use crate::plan::Image;
 use crate::{Action, BuildRequest, Command, Content, GeneratedFile, Plan, Product, Step};
 
 pub struct Workshop<'a> {
     session: &'a Session,
     request: &'a BuildRequest,
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     group: Group,
     /// A file that changed later may have been read in either state.
-    pub opened: SystemTime,
+    opened: SystemTime,
 }
 
 impl Drop for Workshop<'_> {
@@ -42,13 +43,14 @@ fn create_folder(path: &Path, is_new: bool) -> io::Result<()> {
 
 /// MSVC reads the ANSI code page unless a file starts with a byte-order mark.
 fn encode(path: &str, text: &str) -> Vec<u8> {
-    let marked = || format!("\u{feff}{text}");
-    match cfg!(windows) && !text.is_ascii() {
-        true if path.ends_with(".rsp") => {
-            marked().encode_utf16().flat_map(u16::to_le_bytes).collect()
-        }
-        true => marked().into(),
-        false => text.into(),
+    if !cfg!(windows) || text.is_ascii() {
+        return text.into();
+    }
+    let marked = format!("\u{feff}{text}");
+    if path.ends_with(".rsp") {
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else {
+        marked.into()
     }
 }
 
@@ -84,11 +86,11 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    /// Gives the warnings, and the headers that were read or why those are not known.
-    pub fn perform(&self, step: &Step) -> (Result<Diagnostics, Stop>, Result<Vec<String>, String>) {
-        let mut read = Ok(Vec::new());
+    /// Gives the warnings, and all that a compiler printed.
+    pub fn perform(&self, step: &Step) -> (Result<Diagnostics, Stop>, String) {
+        let mut printed = String::new();
         let result = match &step.action {
-            Action::Compile(command) => self.compile(step, command, &mut read),
+            Action::Compile(command) => self.compile(step, command, &mut printed),
             Action::Link { command, is_library, may_hide } => {
                 self.link(step, command, *is_library, *may_hide).map_err(Stop::Failed)
             }
@@ -97,17 +99,33 @@ impl<'a> Workshop<'a> {
             }
             Action::Pack { images } => pack(step, images).map_err(Stop::from),
         };
-        (result, read)
+        (result, printed)
+    }
+
+    /// What a step that has just run depends on, or why that cannot be known.
+    pub fn observe(&self, step: &Step, printed: &str) -> Result<Seen, String> {
+        let ask = |command: &Command| {
+            let mut command = Command { launcher: None, ..command.clone() };
+            // The answer is read by its English words.
+            command.environment.push(("LC_ALL".into(), "C".into()));
+            Some(self.execute(step, &command).ok()?.1)
+        };
+        inputs::observe(step, printed, self.opened, &ask)
     }
 
     /// Gives all that the command printed.
-    fn execute(&self, step: &Step, command: &Command) -> Result<(ExitStatus, String), Diagnostic> {
+    pub(super) fn execute(
+        &self,
+        step: &Step,
+        command: &Command,
+    ) -> Result<(ExitStatus, String), Diagnostic> {
         let words: Vec<&String> = command.words().collect();
         let mut process = std::process::Command::new(words[0]);
         process.args(&words[1..]).envs(command.environment.iter().cloned());
         // A launcher's server outlives the scratch folder.
         let work = Path::new(&self.plan.work);
-        let temporary = work.parent().filter(|_| command.launcher.is_some()).unwrap_or(work);
+        let temporary =
+            if command.launcher.is_some() { work.parent().unwrap_or(work) } else { work };
         let names: &[&str] = if cfg!(windows) { &["TMP", "TEMP"] } else { &["TMPDIR"] };
         process.envs(names.iter().map(|name| (name, temporary)));
         // A file, since a daemon that the tool starts would keep a pipe open.
@@ -131,65 +149,18 @@ impl<'a> Workshop<'a> {
         &self,
         step: &Step,
         command: &Command,
-        read: &mut Result<Vec<String>, String>,
+        printed: &mut String,
     ) -> Result<Diagnostics, Stop> {
-        let (status, mut printed) = self.execute(step, command)?;
-        *read = listing::read(step, &mut printed);
-        let failure = || log::failure(step, status, &printed).into();
-        if log::asks_for_rdc(&printed) {
+        let status;
+        (status, *printed) = self.execute(step, command)?;
+        let failure = || log::failure(step, status, printed).into();
+        if log::asks_for_rdc(printed) {
             Err(Stop::NeedsRdc(failure()))
         } else if status.success() {
-            Ok(log::warning(step, &printed).into_iter().collect())
+            Ok(log::warning(step, printed).into_iter().collect())
         } else {
             Err(Stop::Failed(failure()))
         }
-    }
-
-    fn link(
-        &self,
-        step: &Step,
-        command: &Command,
-        is_library: bool,
-        may_hide: bool,
-    ) -> Result<Diagnostics, Diagnostics> {
-        let link = |command: &Command| match self.execute(step, command)? {
-            (status, printed) if status.success() => Ok(log::warning(step, &printed)),
-            (status, printed) => Err(log::failure(step, status, &printed)),
-        };
-        let mut findings: Diagnostics = link(command)?.into_iter().collect();
-        if !is_library {
-            return Ok(findings);
-        }
-        if cfg!(unix) {
-            // Binding to its own symbols is not enough: another library could bind to them too.
-            let isolation = isolate(&step.output, None)?;
-            let script = isolation.version_script();
-            let is_exposed = isolation.changes.iter().any(|change| match change.class {
-                SymbolClass::Function => false,
-                SymbolClass::Launcher => script.contains(&format!("\"{}\"", change.symbol)),
-                _ => true,
-            });
-            if is_exposed && may_hide {
-                let (path, mut again) = (format!("{}.map", step.output), command.clone());
-                output::write(path.as_ref(), script.as_bytes())?;
-                again.arguments.push(format!("-Wl,--version-script={path}"));
-                link(&again)?;
-            }
-            isolate(&step.output, Some(step.output.as_ref()))?;
-        }
-        let mut options = CheckOptions::default();
-        options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
-        options.library_path = cfg!(unix).then(Vec::new);
-        for mut finding in renamed(step, check(&[&step.output], &options).diagnostics) {
-            // A DLL has no search path of its own: the program that loads it provides one.
-            if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
-                finding.severity = Severity::Warning;
-            }
-            // Whoever names only a virtual architecture has asked for that.
-            findings.extend(Some(finding).filter(|finding| finding.code != codes::NEEDS_JIT));
-        }
-        findings.checkpoint()?;
-        Ok(findings)
     }
 
     fn device_link(
@@ -202,6 +173,7 @@ impl<'a> Workshop<'a> {
         let mut request = LinkRequest::new(inputs.iter().chain(libraries));
         request.targets.clone_from(&self.plan.targets);
         request.emit = Emit::from_extension(step.output.as_ref()).unwrap_or_default();
+        request.drop_in.clone_from(&step.link_time_optimization);
         let linked = match product {
             Product::Object => warplink_link::device_link(self.session, &request),
             _ => warplink_link::link(self.session, &request),
@@ -210,20 +182,6 @@ impl<'a> Workshop<'a> {
         output::write(step.output.as_ref(), &linked.bytes)?;
         Ok(renamed(step, linked.warnings))
     }
-}
-
-/// Diagnostics of Warplink's own, with the user's names for the files in the scratch folder.
-fn renamed(step: &Step, diagnostics: Diagnostics) -> Diagnostics {
-    let rename = |mut diagnostic: Diagnostic| {
-        let files = diagnostic.places.iter_mut().map(|place| &mut place.file);
-        let texts = files
-            .chain([&mut diagnostic.message])
-            .chain(&mut diagnostic.notes)
-            .chain(&mut diagnostic.help);
-        texts.for_each(|text| *text = log::in_users_names(step, text));
-        diagnostic
-    };
-    diagnostics.into_iter().map(rename).collect()
 }
 
 fn pack(step: &Step, images: &[Image]) -> Result<Diagnostics, Diagnostic> {

@@ -5,11 +5,16 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
+use warplink_formats::depfile::include_note;
 
+use super::cuda_libraries;
+use crate::plan::Listing;
 use crate::{Action, Step};
 
 const MOST_PLACES: usize = 5;
 const MOST_LINES: usize = 200;
+/// How the names of nvcc's temporary files start.
+const NVCC_TEMPORARY: &str = "tmpxft_";
 
 /// What nvcc, ptxas and clang say of a source that reaches for device code in another. nvcc only
 /// warns of a variable, and gives the source a private copy.
@@ -25,8 +30,55 @@ pub fn asks_for_rdc(log: &str) -> bool {
     NEEDS_RDC.iter().any(|sign| log.contains(sign))
 }
 
-pub fn in_users_names(step: &Step, text: &str) -> String {
-    step.aliases.iter().fold(text.replace("\r\n", "\n"), |text, (from, to)| text.replace(from, to))
+/// A tool's words, with the user's names for the files in the scratch folder.
+fn in_users_names(step: &Step, text: &str) -> String {
+    let mut text = step
+        .aliases
+        .iter()
+        .fold(text.replace("\r\n", "\n"), |text, (from, to)| text.replace(from, to));
+    // What is left are the tools' own temporary files, which each stand for some form of a source.
+    let scratch = Path::new(&step.output).with_file_name("");
+    for start in [&*scratch.to_string_lossy(), NVCC_TEMPORARY] {
+        let mut parts = text.split(start);
+        let mut renamed = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let end = part
+                .find(|c: char| c.is_whitespace() || ":,()'\"`".contains(c))
+                .unwrap_or(part.len());
+            renamed += &stand_in_for(step, &part[..end]);
+            renamed += &part[end..];
+        }
+        text = renamed;
+    }
+    text
+}
+
+/// What to call a temporary file, such as `tmpxft_00001f2a_00000000-6_ops.cudafe1.cpp`.
+fn stand_in_for(step: &Step, name: &str) -> String {
+    let stem = name.split_once('-').and_then(|(_, rest)| rest.split_once('_')?.1.split('.').next());
+    let sources = step.source.iter().chain(step.aliases.iter().map(|(_, source)| source));
+    let is_named = |source: &&String| {
+        stem.is_some() && Path::new(source).file_stem().and_then(|own| own.to_str()) == stem
+    };
+    match (sources.clone().find(is_named).or(step.source.as_ref()), name.ends_with(".ptx")) {
+        (Some(source), true) => format!("the PTX of {source}"),
+        (Some(source), false) => source.clone(),
+        (None, _) => "generated code".into(),
+    }
+}
+
+/// Diagnostics of Warplink's own, with the user's names for the files in the scratch folder.
+pub fn renamed(step: &Step, diagnostics: Diagnostics) -> Diagnostics {
+    let rename = |mut diagnostic: Diagnostic| {
+        let files = diagnostic.places.iter_mut().map(|place| &mut place.file);
+        let texts = files
+            .chain([&mut diagnostic.message])
+            .chain(&mut diagnostic.notes)
+            .chain(&mut diagnostic.help);
+        texts.for_each(|text| *text = in_users_names(step, text));
+        diagnostic
+    };
+    diagnostics.into_iter().map(rename).collect()
 }
 
 /// Reads `FILE:LINE:COLUMN: error: TEXT` and `FILE(LINE): error C1: TEXT`, or else `TOOL: error: TEXT`.
@@ -37,10 +89,11 @@ fn message<'a>(line: &'a str, severity: &str) -> Option<(Option<SourceLine>, &'a
         let is_fatal = severity == "error" && line.split_whitespace().nth(1) == Some("fatal");
         let is_named =
             line.starts_with(severity) || line.split_whitespace().nth(1) == Some(severity);
-        return line
-            .split_once(": ")
-            .filter(|_| is_fatal || is_named)
-            .map(|split| (None, split.1.trim()));
+        return if is_fatal || is_named {
+            Some((None, line.split_once(": ")?.1.trim()))
+        } else {
+            None
+        };
     };
     let (place, text) = (line[..at].trim_end(), line[at + 2..].split_once(": ")?.1);
     let number = |text: &str| text.split(',').next()?.parse().ok();
@@ -111,12 +164,18 @@ fn describe(mut diagnostic: Diagnostic, step: &Step, log: &str) -> Diagnostic {
         .note(left_out.unwrap_or_default())
 }
 
-/// The log without what tools print even when all is well: on Windows, the source's name.
+/// The log without what tools print even when all is well: on Windows, the source's name and its headers.
 fn worth_showing(step: &Step, log: &str) -> String {
     let is_name =
         |line: &str| cfg!(windows) && !line.contains(": ") && Path::new(line).extension().is_some();
     let log = in_users_names(step, log);
-    log.lines().filter(|line| !is_name(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
+    let is_listing = |line: &str| step.listing == Listing::Notes && include_note(line).is_some();
+    log.lines()
+        .filter(|line| !is_name(line) && !is_listing(line))
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim()
+        .to_owned()
 }
 
 pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
@@ -134,11 +193,26 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
     } else {
         code
     };
-    let problem = describe(Diagnostic::error(code, format!("cannot {}", step.name)), step, &log);
-    match step.command().filter(|_| log.is_empty() || status.code().is_none()) {
-        Some(command) => problem.note(format!("`{}` ended with {status}", command.program)),
-        None => problem,
+    let mut problem =
+        describe(Diagnostic::error(code, format!("cannot {}", step.name)), step, &log);
+    problem.help.extend(cuda_libraries::advice(undefined_symbols(&log)));
+    match step.command() {
+        Some(command) if log.is_empty() || status.code().is_none() => {
+            problem.note(format!("`{}` ended with {status}", command.program))
+        }
+        _ => problem,
     }
+}
+
+/// The names that a linker says are undefined, in the words of GNU's linkers, lld and MSVC.
+pub fn undefined_symbols(log: &str) -> impl Iterator<Item = &str> {
+    log.lines().filter_map(|line| {
+        let starts =
+            ["undefined reference to ", "undefined symbol: ", "unresolved external symbol "];
+        let rest = starts.iter().find_map(|start| line.split_once(start))?.1;
+        let rest = rest.trim_start_matches(['`', '\'', '"']).trim_start_matches("__imp_");
+        rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()
+    })
 }
 
 pub fn warning(step: &Step, log: &str) -> Option<Diagnostic> {

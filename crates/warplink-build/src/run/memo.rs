@@ -1,18 +1,18 @@
 //! What the cache remembers of a step, and why it has nothing when it has not.
 //!
 //! The key covers all that is known before the step runs. Under it are the last few runs, each with
-//! the headers that it read.
+//! the files that it read and looked for.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warplink_cache::{Cache, Digest, Key, Lock};
 use warplink_diagnostic::Diagnostics;
-use warplink_toolchain::{env, fingerprint};
+use warplink_toolchain::{env, fingerprint, on_path};
 
-use super::headers::Seen;
+use super::inputs::{LINKER_PROGRAMS, Seen};
 use crate::{Action, Content, Plan, Step};
 
-/// How many states of its headers a step is remembered for.
+/// How many states of its files a step is remembered for.
 const RUNS_KEPT: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub enum Outcome {
 
 #[derive(Serialize, Deserialize)]
 struct Run {
-    headers: Seen,
+    inputs: Seen,
     outcome: Outcome,
 }
 
@@ -48,7 +48,7 @@ pub struct Memo<'a> {
 }
 
 fn key(kind: &str, value: &impl Serialize) -> Key {
-    let bytes = serde_json::to_vec(value).unwrap_or_default();
+    let bytes = postcard::to_stdvec(value).unwrap_or_default();
     Key::builder(kind).part(env!("CARGO_PKG_VERSION")).part(bytes).finish()
 }
 
@@ -68,6 +68,11 @@ impl Recipe {
         if !matches!(step.action, Action::Compile(_)) {
             words.push(serde_json::json!(plan.targets).to_string());
         }
+        words.extend(
+            step.link_time_optimization
+                .iter()
+                .flat_map(|link| ["-dlto".into()].into_iter().chain(link.options.clone())),
+        );
         let mut generated = Vec::new();
         for file in &step.files {
             match &file.content {
@@ -83,12 +88,22 @@ impl Recipe {
         let own = step.command().into_iter().flat_map(|command| &command.environment);
         let own =
             own.filter(|(name, _)| name != "PATH").map(|(name, value)| format!("{name}={value}"));
+        // A compiler takes these from `PATH`, which is not in the key since it changes so often.
+        let helpers: &[&str] = match step.action {
+            Action::Link { .. } => &LINKER_PROGRAMS,
+            _ if step.search_query.is_some() => &["as"],
+            _ => &[],
+        };
+        let from_path =
+            helpers.iter().filter_map(|name| Some(on_path(name)?.to_string_lossy().into_owned()));
         Recipe {
             source: step.source_digest,
             words,
             tools: step
                 .tools
                 .iter()
+                .cloned()
+                .chain(from_path)
                 .map(|tool| (tool.clone(), fingerprint(tool.as_ref())))
                 .collect(),
             environment: inherited.chain(own).collect(),
@@ -118,15 +133,15 @@ impl<'a> Memo<'a> {
         inputs: Vec<Digest>,
     ) -> Self {
         let recipe = Recipe::of(plan, step, inputs);
-        Memo { cache, plan, step, key: key("build", &recipe), recipe }
+        Memo { cache, plan, step, key: key("build-runs", &recipe), recipe }
     }
 
     fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
-        serde_json::from_slice(&self.cache?.get(key)?).ok()
+        postcard::from_bytes(&self.cache?.get(key)?).ok()
     }
 
     fn put(&self, key: &Key, value: &impl Serialize) {
-        if let Some((cache, bytes)) = self.cache.zip(serde_json::to_vec(value).ok()) {
+        if let Some((cache, bytes)) = self.cache.zip(postcard::to_stdvec(value).ok()) {
             cache.put(key, &bytes);
         }
     }
@@ -139,19 +154,19 @@ impl<'a> Memo<'a> {
         };
         let verb = self.step.name.split(' ').next();
         let side = self.step.name.rsplit_once(" for ").map(|split| split.1);
-        key("build-last", &(verb, side, self.step.extension(), sources))
+        key("build-last-recipe", &(verb, side, self.step.extension(), sources))
     }
 
     pub fn lock(&self, keep_waiting: impl Fn() -> bool) -> Option<Lock> {
         self.cache?.lock(&self.key, keep_waiting)
     }
 
-    /// The outcome of a run whose headers are as they are now, or why there is none.
+    /// The outcome of a run whose files are as they are now, or why there is none.
     pub fn recall(&self) -> Result<Outcome, String> {
         let mut runs: Vec<Run> = self.get(&self.key).unwrap_or_default();
         let mut first_change = None;
         for index in 0..runs.len() {
-            match runs[index].headers.verify() {
+            match runs[index].inputs.verify() {
                 Err(change) => first_change = first_change.or(Some(change)),
                 Ok(has_new_stamps) => {
                     if has_new_stamps || index > 0 {
@@ -165,9 +180,9 @@ impl<'a> Memo<'a> {
         Err(first_change.unwrap_or_else(|| self.difference()))
     }
 
-    pub fn remember(&self, headers: Seen, outcome: Outcome) {
+    pub fn remember(&self, inputs: Seen, outcome: Outcome) {
         let mut runs: Vec<Run> = self.get(&self.key).unwrap_or_default();
-        runs.insert(0, Run { headers, outcome });
+        runs.insert(0, Run { inputs, outcome });
         runs.truncate(RUNS_KEPT);
         self.put(&self.key, &runs);
         self.put(&self.last_key(), &self.recipe);
@@ -201,15 +216,14 @@ impl<'a> Memo<'a> {
             }),
         ];
         let causes: Vec<String> = causes.into_iter().flatten().collect();
-        match causes.is_empty() {
-            false => causes.join(", and "),
-            true if old.generated != new.generated => {
-                "its macros or its first headers changed".into()
-            }
-            true if old.words != new.words => {
-                "its inputs, or the order of its flags, changed".into()
-            }
-            true => "its result is gone from the cache".into(),
+        if !causes.is_empty() {
+            causes.join(", and ")
+        } else if old.generated != new.generated {
+            "its macros or its first headers changed".into()
+        } else if old.words != new.words {
+            "its inputs, or the order of its flags, changed".into()
+        } else {
+            "its result is gone from the cache".into()
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Running a plan: find out what the cache has, then run the steps that the result still needs.
 
 mod actions;
+mod cuda_libraries;
 pub mod group;
-mod headers;
-mod listing;
+mod host_link;
+mod inputs;
 mod log;
 mod memo;
 
@@ -16,6 +17,7 @@ use warplink_link::Session;
 
 use crate::{BuildRequest, Built, Plan, Step, StepReport};
 use actions::Workshop;
+pub use inputs::thin_members;
 use memo::{Memo, Outcome};
 
 /// Why a build ended with no result.
@@ -187,13 +189,13 @@ impl Runner<'_> {
             }
         };
         let start = Instant::now();
-        let (result, read) = workshop.perform(step);
+        let (result, printed) = workshop.perform(step);
         let mut remember = |outcome| {
-            let headers =
-                read.clone().and_then(|read| headers::Seen::record(step, &read, workshop.opened));
-            match headers {
-                Ok(headers) => memo.remember(headers, outcome),
-                Err(why) => reason += &format!("; it cannot be cached, since {why}"),
+            if self.session.cache().is_some() {
+                match workshop.observe(step, &printed) {
+                    Ok(inputs) => memo.remember(inputs, outcome),
+                    Err(why) => reason += &format!("; it cannot be cached, since {why}"),
+                }
             }
         };
         let warnings = result.inspect_err(|stop| {

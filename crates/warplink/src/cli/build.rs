@@ -291,7 +291,8 @@ fn write_database(plan: &Plan, path: &Path) -> Result<(), Diagnostic> {
 
 fn print(built: &Built, emit: Product, explains: bool, report: &Report) {
     built.warnings.iter().for_each(|warning| report.diagnostic(warning));
-    for step in built.steps.iter().filter(|_| explains || report.is_json()) {
+    let shown = if explains || report.is_json() { &built.steps[..] } else { &[] };
+    for step in shown {
         report.result("step", step, || match &step.reason {
             Some(reason) => {
                 format!("{:>6.2} s  {}: {}", step.seconds, printable(&step.name), printable(reason))

@@ -6,11 +6,14 @@
 mod support;
 
 mod cache;
+mod changes;
 mod command;
 mod common;
 mod compilers;
+mod inputs;
 mod launcher;
 mod library;
+mod project;
 mod rust;
 mod studio;
 mod windows;

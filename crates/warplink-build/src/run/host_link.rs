@@ -1,0 +1,139 @@
+//! The host link, and what is done to a library after it.
+
+use std::path::Path;
+
+use warplink_cache::output;
+use warplink_check::{CheckOptions, SymbolClass, check, isolate};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
+use warplink_formats::host::Host;
+
+use super::actions::Workshop;
+use super::log;
+use crate::plan::DEPENDENCY_FILE;
+use crate::{Command, Step};
+
+/// How the name starts by which Python finds a module in a library.
+const MODULE_ENTRY: &str = "PyInit_";
+
+impl Workshop<'_> {
+    pub(super) fn link(
+        &self,
+        step: &Step,
+        command: &Command,
+        is_library: bool,
+        may_hide: bool,
+    ) -> Result<Diagnostics, Diagnostics> {
+        let mut command = command.clone();
+        let warning = match self.run_linker(step, &mut command) {
+            Err(problem) if is_library && cfg!(unix) && lacks_pythons_symbols(&problem) => {
+                self.link_python_module(step, &mut command)?.ok_or(problem)?
+            }
+            outcome => outcome?,
+        };
+        let mut findings: Diagnostics = warning.into_iter().collect();
+        if !is_library {
+            return Ok(findings);
+        }
+        if cfg!(unix) {
+            self.isolate_library(step, command, may_hide)?;
+        }
+        findings.extend(self.check_library(step));
+        findings.checkpoint()?;
+        Ok(findings)
+    }
+
+    /// Gives the linker's warning. GNU ld before 2.35 cannot list its inputs, and is then not asked to.
+    fn run_linker(
+        &self,
+        step: &Step,
+        command: &mut Command,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let (status, printed) = self.execute(step, command)?;
+        let request = command.arguments.iter().position(|word| word.starts_with(DEPENDENCY_FILE));
+        match request {
+            _ if status.success() => Ok(log::warning(step, &printed)),
+            Some(index) if printed.contains("--dependency-file") => {
+                command.arguments.remove(index);
+                self.run_linker(step, command)
+            }
+            _ => Err(log::failure(step, status, &printed)),
+        }
+    }
+
+    /// Links a library that leaves the interpreter's symbols undefined, and no others. `None` if the
+    /// library is no module of Python's.
+    fn link_python_module(
+        &self,
+        step: &Step,
+        command: &mut Command,
+    ) -> Result<Option<Option<Diagnostic>>, Diagnostic> {
+        let mut strict = command.clone();
+        command.arguments.push("-Wl,-z,undefs".into());
+        let warning = self.run_linker(step, command)?;
+        let bytes = std::fs::read(&step.output).map_err(|error| log::no_output(step, &error))?;
+        let symbols = Host::parse(&bytes).map(|host| host.symbols()).unwrap_or_default();
+        if !symbols.defined.iter().any(|name| name.starts_with(MODULE_ENTRY.as_bytes())) {
+            return Ok(None);
+        }
+        // No flag lets every linker allow some undefined symbols. So a second link, whose result is
+        // thrown away, is given a value for each of the interpreter's.
+        let names = symbols.undefined.iter().filter_map(|name| str::from_utf8(name).ok());
+        let values =
+            names.filter(|name| is_pythons(name)).map(|name| format!("-Wl,--defsym={name}=."));
+        strict.arguments.extend(values.chain(["-o".into(), format!("{}.trial", step.output)]));
+        self.run_linker(step, &mut strict)?;
+        Ok(Some(warning))
+    }
+
+    /// Binding to its own symbols is not enough for a library: another could bind to them too.
+    fn isolate_library(
+        &self,
+        step: &Step,
+        mut command: Command,
+        may_hide: bool,
+    ) -> Result<(), Diagnostics> {
+        let isolation = isolate(&step.output, None)?;
+        let script = isolation.version_script();
+        let is_exposed = isolation.changes.iter().any(|change| match change.class {
+            SymbolClass::Function => false,
+            SymbolClass::Launcher => script.contains(&format!("\"{}\"", change.symbol)),
+            _ => true,
+        });
+        if is_exposed && may_hide {
+            let path = format!("{}.map", step.output);
+            output::write(path.as_ref(), script.as_bytes())?;
+            command.arguments.push(format!("-Wl,--version-script={path}"));
+            self.run_linker(step, &mut command)?;
+        }
+        isolate(&step.output, Some(Path::new(&step.output)))?;
+        Ok(())
+    }
+
+    fn check_library(&self, step: &Step) -> Diagnostics {
+        let mut options = CheckOptions::default();
+        options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
+        options.library_path = cfg!(unix).then(Vec::new);
+        let mut findings = Diagnostics::default();
+        for mut finding in log::renamed(step, check(&[&step.output], &options).diagnostics) {
+            // A DLL has no search path of its own: the program that loads it provides one.
+            if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
+                finding.severity = Severity::Warning;
+            }
+            // Whoever names only a virtual architecture has asked for that.
+            if finding.code != codes::NEEDS_JIT {
+                findings.push(finding);
+            }
+        }
+        findings
+    }
+}
+
+/// Python's C API keeps the prefixes `Py` and `_Py` to itself.
+fn is_pythons(name: &str) -> bool {
+    let rest = name.strip_prefix("Py").or(name.strip_prefix("_Py"));
+    rest.is_some_and(|rest| rest.starts_with(|c: char| c == '_' || c.is_ascii_uppercase()))
+}
+
+fn lacks_pythons_symbols(problem: &Diagnostic) -> bool {
+    problem.notes.iter().flat_map(|note| log::undefined_symbols(note)).any(is_pythons)
+}

@@ -1,0 +1,135 @@
+//! The state of the file system that a step saw, and whether it would see the same today.
+//!
+//! A *stamp* changes whenever its file or folder does. While a stamp is as it was, nothing need be
+//! read, so a cache hit costs about one `stat` for each file and folder.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warplink_cache::Digest;
+use warplink_cache::stamp::{Stamp, stamp};
+use warplink_toolchain::fingerprint;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Seen {
+    pub(super) files: Vec<SeenFile>,
+    pub(super) folders: Vec<SeenFolder>,
+    /// Words of the flags that would have been read, had they been the names of files.
+    pub(super) missing: Vec<String>,
+    /// The current folder, if the result records it, as debug information does.
+    pub(super) current_folder: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SeenFile {
+    pub path: String,
+    pub stamp: Option<Stamp>,
+    pub identity: Identity,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) enum Identity {
+    Content(Digest),
+    /// Programs and shared libraries run to gigabytes, so they count as changed when replaced.
+    Fingerprint(String),
+}
+
+/// A folder in which a tool may have looked for some names.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SeenFolder {
+    pub path: String,
+    pub stamp: Option<Stamp>,
+    /// Where `path` leads, or `None` if there is no such folder.
+    pub real: Option<PathBuf>,
+    pub entries: Vec<(String, Entry)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Entry {
+    Absent,
+    File,
+    Folder,
+    /// A symbolic link, and where it ends. That can change while its folder does not.
+    Link(Option<PathBuf>),
+}
+
+impl Entry {
+    pub fn at(path: &Path) -> Entry {
+        match path.symlink_metadata() {
+            Err(_) => Entry::Absent,
+            Ok(entry) if entry.is_symlink() => Entry::Link(path.canonicalize().ok()),
+            Ok(entry) if entry.is_dir() => Entry::Folder,
+            Ok(_) => Entry::File,
+        }
+    }
+}
+
+impl SeenFile {
+    /// Tells whether the file has a new stamp for the same content.
+    fn verify(&mut self) -> Result<bool, String> {
+        let path = &self.path;
+        let gone = |_| format!("`{path}` is gone");
+        let now = stamp(&fs::metadata(path).map_err(gone)?);
+        if now.is_some() && now == self.stamp {
+            return Ok(false);
+        }
+        let identity = match self.identity {
+            Identity::Content(_) => {
+                Identity::Content(File::open(path).and_then(Digest::of_reader).map_err(gone)?)
+            }
+            Identity::Fingerprint(_) => Identity::Fingerprint(fingerprint(path.as_ref())),
+        };
+        if identity != self.identity {
+            return Err(format!("`{path}` changed"));
+        }
+        Ok(std::mem::replace(&mut self.stamp, now) != now)
+    }
+}
+
+impl SeenFolder {
+    fn verify(&self) -> Result<(), String> {
+        let folder = Path::new(&self.path);
+        let metadata = folder.metadata().ok();
+        if metadata.is_none() && self.real.is_none() {
+            return Ok(());
+        }
+        let is_untouched = self.stamp.is_some() && metadata.as_ref().and_then(stamp) == self.stamp;
+        for (name, entry) in &self.entries {
+            if is_untouched && !matches!(entry, Entry::Link(_)) {
+                continue;
+            }
+            let path = folder.join(name);
+            let change = match (entry, Entry::at(&path)) {
+                (before, now) if *before == now => continue,
+                (Entry::Absent, _) => "is new, and may be read",
+                (_, Entry::Absent) => "is gone",
+                _ => "leads to another file",
+            };
+            return Err(format!("`{}` {change}", path.display()));
+        }
+        let has_any = self.entries.iter().any(|(_, entry)| *entry != Entry::Absent);
+        if !is_untouched && has_any && folder.canonicalize().ok() != self.real {
+            return Err(format!("`{}` leads to another folder", self.path));
+        }
+        Ok(())
+    }
+}
+
+impl Seen {
+    /// Says what has changed, or else whether it has learnt stamps that are worth storing.
+    pub fn verify(&mut self) -> Result<bool, String> {
+        if self.current_folder.is_some() && std::env::current_dir().ok() != self.current_folder {
+            return Err("it is built from another folder, which the result records".into());
+        }
+        let mut has_new_stamps = false;
+        for file in &mut self.files {
+            has_new_stamps |= file.verify()?;
+        }
+        self.folders.iter().try_for_each(SeenFolder::verify)?;
+        match self.missing.iter().find(|path| Path::new(path).is_file()) {
+            Some(path) => Err(format!("`{path}` is new, and a flag names it")),
+            None => Ok(has_new_stamps),
+        }
+    }
+}
