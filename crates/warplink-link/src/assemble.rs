@@ -267,7 +267,7 @@ pub fn advice_on_target(log: &str) -> Option<String> {
     ))
 }
 
-fn rejected(
+pub fn rejected(
     ptxas: &Path,
     arch: Arch,
     source: &str,
