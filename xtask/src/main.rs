@@ -43,6 +43,17 @@ enum Task {
         /// Also time the kernels against the stock sequence's and nvcc's
         #[arg(long)]
         time: bool,
+        /// With `--time`, also time the kernels that this other build of Warplink links
+        #[arg(long, value_name = "FILE")]
+        against: Option<std::path::PathBuf>,
+    },
+    /// Bundle generated programs with a runner that checks them against the CPU, and run it
+    Differ(link::differ::Options),
+    /// Run the link's cases on LLVM 18 to 23, each older one with a Rust that has it (about 3 GB)
+    TestLlvm {
+        /// Passed on to the cases, such as a part of a name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
     },
     /// Bundle libraries with a script that checks `trace` on an sm_90 GPU
     GpuTrace,
@@ -92,7 +103,9 @@ fn main() -> Result<()> {
         Task::BenchDlink { compile } => dlink::bench::run(compile),
         Task::GpuDlink => dlink::gpu::run(),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
-        Task::Gpu { time } => link::gpu::run(time),
+        Task::Gpu { time, against } => link::gpu::run(time, against.as_deref()),
+        Task::Differ(options) => link::differ::run(&options),
+        Task::TestLlvm { args } => link::releases::test(&args),
         Task::GpuTrace => trace::bundle(),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),

@@ -17,6 +17,7 @@ const CUDA_13: &[&str] = &[
 ];
 const CUDA_12: &[&str] = &["nvidia-cuda-nvcc-cu12==12.9.86"];
 const CUPTI: &[&str] = &["nvidia-cuda-cupti==13.0.85"];
+const LLVM_23: &[&str] = &["libllvm23=23.1.3"];
 const NVCC_12: &[&str] = &[
     "cuda-nvcc-tools=12.1.105",
     "cuda-nvcc-impl=12.1.105",
@@ -36,8 +37,13 @@ pub fn all() -> Result<()> {
     crate::build::setup::all()?;
     crate::python::set_up()?;
     wheels(Tool::Cupti, CUPTI)?;
+    conda(Tool::Llvm23, LLVM_23)?;
     let rustc = Command::new("rustc").arg("--version").read()?;
-    provide(Tool::Sysroot, &rustc, |folder| sysroot(folder, &rustc))
+    provide(Tool::Sysroot, &rustc, |folder| {
+        let (scratch, mut cargo) = (tempfile::tempdir()?, cargo());
+        cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source(scratch.path(), &rustc)?);
+        sysroot(folder, cargo)
+    })
 }
 
 /// Fills the tool's folder unless it already holds exactly `pin`.
@@ -56,8 +62,26 @@ pub fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) ->
     Ok(fs::write(stamp, pin)?)
 }
 
-/// Packages of conda-forge, without what they depend on. Without micromamba, their tests skip.
+/// The command that installs packages of conda-forge, which are still to be named, in a new folder.
+pub fn micromamba(prefix: &Path) -> Command {
+    let mut command = Command::new("micromamba");
+    command
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix);
+    command
+}
+
+/// Installs packages of conda-forge with what they need. Without micromamba, their tests skip.
+pub fn conda(tool: Tool, packages: &[&str]) -> Result<()> {
+    conda_with(tool, packages, &[])
+}
+
+/// Like [`conda`], without what the packages depend on.
 pub fn conda_alone(tool: Tool, packages: &[&str]) -> Result<()> {
+    conda_with(tool, packages, &["--no-deps"])
+}
+
+fn conda_with(tool: Tool, packages: &[&str], flags: &[&str]) -> Result<()> {
     if Command::new("micromamba").arg("--version").read().is_err() {
         eprintln!("not setting up {tool:?}: micromamba is missing");
         return Ok(());
@@ -65,19 +89,7 @@ pub fn conda_alone(tool: Tool, packages: &[&str]) -> Result<()> {
     provide(tool, &packages.join(" "), |folder| {
         // micromamba wants to make the folder itself.
         fs::remove_dir(folder)?;
-        Command::new("micromamba")
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--no-deps",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
-            .arg(folder)
-            .args(packages)
-            .run()
+        micromamba(folder).args(flags).args(packages).run()
     })
 }
 
@@ -93,13 +105,13 @@ pub fn wheels(tool: Tool, requirements: &[&str]) -> Result<()> {
 
 /// Builds `core`, `alloc` and `compiler_builtins` for the GPU, so that every machine tests against
 /// the same libraries whether or not rustup has the target.
-fn sysroot(folder: &Path, rustc_version: &str) -> Result<()> {
+pub fn sysroot(folder: &Path, mut cargo: Command) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let project = scratch.path().join("project");
     fs::create_dir_all(project.join("src"))?;
     fs::write(project.join("src/lib.rs"), "#![no_std]\n")?;
     fs::write(project.join("Cargo.toml"), "[package]\nname = \"empty\"\nedition = \"2021\"\n")?;
-    cargo()
+    cargo
         .args([
             "build",
             "--release",
@@ -112,7 +124,6 @@ fn sysroot(folder: &Path, rustc_version: &str) -> Result<()> {
         .env("CARGO_TARGET_DIR", project.join("target"))
         .env("RUSTC_BOOTSTRAP", "1")
         .env("RUSTFLAGS", "-Zforce-unstable-if-unmarked")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source(scratch.path(), rustc_version)?)
         .run()?;
     let libraries = folder.join("lib/rustlib").join(NVPTX).join("lib");
     fs::create_dir_all(&libraries)?;
@@ -136,9 +147,8 @@ fn library_source(scratch: &Path, rustc_version: &str) -> Result<PathBuf> {
     }
     let version = rustc_version.split(' ').nth(1).context("rustc printed no version")?;
     let prefix = scratch.join("rust-src");
-    Command::new("micromamba")
-        .args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"])
-        .arg(&prefix)
+    micromamba(&prefix)
+        .arg("--no-deps")
         .arg(format!("rust-src={version}"))
         .run()
         .context("neither rustup nor micromamba could fetch rust-src")?;

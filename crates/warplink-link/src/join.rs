@@ -422,7 +422,12 @@ pub fn whole(text: &str, program: &Program) -> warplink_formats::Result<String> 
             item.kind == Kind::Variable && defined.get(item.name).is_none_or(|at| *at > index);
         match item.linkage {
             // A variable in a cycle is declared ahead of its definition, which has to stay visible.
-            Linkage::Extern if is_ahead && declared.insert(item.name) => {}
+            // ptxas wants the very same type in both, and libNVVM declares it as bytes.
+            Linkage::Extern if is_ahead && declared.insert(item.name) => {
+                if let Some(definition) = defined.get(item.name).map(|at| &module.items[*at]) {
+                    patch.replace(item.text, format!("{};", definition.prototype()));
+                }
+            }
             // Module-level assembly defines or declares what the IR could only declare.
             Linkage::Extern if defined.contains_key(item.name) || item.kind == Kind::Variable => {
                 patch.replace(start_of(item), "");

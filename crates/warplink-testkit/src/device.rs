@@ -49,15 +49,25 @@ impl DeviceBuild<'_> {
     }
 }
 
+/// The variable through which `cargo xtask test-llvm` names the LLVM whose Rust the cases use.
+pub const OTHER_RUST: &str = "WARPLINK_TEST_LLVM";
+
+/// That LLVM's major version, and the folder of its Rust.
+pub fn other_rust() -> Option<(u32, PathBuf)> {
+    let major = std::env::var(OTHER_RUST).ok()?;
+    Some((major.parse().ok()?, Tool::OlderRust.home().join(major)))
+}
+
 /// rustc, for one file.
 pub fn device_rustc(linker: &Path) -> Command {
-    let mut rustc = Command::new("rustc");
+    let (program, sysroot) = match other_rust() {
+        Some((_, rust)) => (rust.join("bin/rustc"), rust.join("sysroot")),
+        None => ("rustc".into(), Tool::Sysroot.home()),
+    };
     let mut flag = OsString::from("-Clinker=");
     flag.push(linker);
-    rustc
-        .args(["--edition=2021", "--target", NVPTX, "--sysroot"])
-        .arg(Tool::Sysroot.home())
-        .arg(flag);
+    let mut rustc = Command::new(program);
+    rustc.args(["--edition=2021", "--target", NVPTX, "--sysroot"]).arg(sysroot).arg(flag);
     rustc.env("RUSTC_BOOTSTRAP", "1");
     rustc
 }

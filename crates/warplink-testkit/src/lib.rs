@@ -1,13 +1,15 @@
 //! Where the tests and xtask find the tools that `cargo xtask setup` fetches.
 
+pub mod case;
 pub mod cmake;
 mod device;
 pub mod library;
+pub mod programs;
 pub mod windows;
 
 use std::path::{Path, PathBuf};
 
-pub use device::{DeviceBuild, NVPTX, device_rustc};
+pub use device::{DeviceBuild, NVPTX, OTHER_RUST, device_rustc, other_rust};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -45,6 +47,10 @@ pub enum Tool {
     Sysroot,
     /// clang and lld 22; see [`clang`].
     Clang,
+    /// libLLVM 23, which nightly Rust has. The other tests use rustc's own LLVM.
+    Llvm23,
+    /// A Rust for each of LLVM 18 to 21, in a folder named by that number, for `cargo xtask test-llvm` alone.
+    OlderRust,
     /// NVRTC 13.0.
     Nvrtc,
     /// sccache and a Redis server.
@@ -80,7 +86,7 @@ impl Tool {
             | Tool::Sccache
             | Tool::Windows
             | Tool::TvmFfi => self.folder(),
-            Tool::Python | Tool::Sysroot => self.folder(),
+            Tool::Python | Tool::Sysroot | Tool::Llvm23 | Tool::OlderRust => self.folder(),
         }
     }
 

@@ -10,6 +10,9 @@ use libloading::Library;
 
 type Handle = *mut c_void;
 
+/// `CU_LIMIT_STACK_SIZE`.
+const STACK_SIZE: u32 = 0;
+
 static DRIVER: OnceLock<Library> = OnceLock::new();
 
 /// Calls a driver function, with each argument's C type given.
@@ -32,15 +35,20 @@ pub fn start() -> Result<()> {
     cuda!(cuInit(0 => u32));
     cuda!(cuDevicePrimaryCtxRetain(&mut context => *mut Handle, 0 => i32));
     cuda!(cuCtxSetCurrent(context => Handle));
-    // Unoptimized and recursive code needs more than the default stack.
-    cuda!(cuCtxSetLimit(0 => u32, 16 << 10 => usize));
     Ok(())
 }
 
 pub struct Module(Handle);
 
 impl Module {
+    /// The stack limit stays at the driver's default, unless a file beside the module has the figure
+    /// that its link advised.
     pub fn load(path: &Path) -> Result<Module> {
+        if let Ok(advised) = std::fs::read_to_string(format!("{}.stack", path.display())) {
+            let (advised, mut limit) = (advised.parse::<usize>()?, 0);
+            cuda!(cuCtxGetLimit(&mut limit => *mut usize, STACK_SIZE => u32));
+            cuda!(cuCtxSetLimit(STACK_SIZE => u32, limit.max(advised) => usize));
+        }
         let mut image = std::fs::read(path).with_context(|| path.display().to_string())?;
         image.push(0);
         let mut handle = null_mut();

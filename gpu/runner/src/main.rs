@@ -8,11 +8,14 @@ mod driver;
 mod math;
 mod numba;
 mod operations;
+mod plan;
 mod timing;
 mod workloads;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Mutex;
 
 use anyhow::{bail, ensure, Context, Result};
 
@@ -29,12 +32,13 @@ fn main() -> Result<ExitCode> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => return check_all(&program, bundle),
         ["check", path] => println!("{}", check(&program, Path::new(path))?),
-        ["time", ref more @ ..] => timing::run(bundle, more)?,
+        ["time"] => timing::run(bundle, None)?,
+        ["time", first] => timing::run(bundle, Some(first))?,
         ["fault", path] => {
             let word = Buffer::new(vec![0u32])?;
             Module::load(Path::new(path))?.kernel("fault")?.launch(Grid::of(1), &[word.address])?;
         }
-        _ => bail!("usage: runner [time]"),
+        _ => bail!("usage: runner [time [VARIANT]]"),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -43,30 +47,26 @@ fn main() -> Result<ExitCode> {
 fn check_all(program: &Path, bundle: &Path) -> Result<ExitCode> {
     let paths = std::fs::read_dir(bundle)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| path != program && !name(path).starts_with("typical."));
+    let is_note = |path: &Path| path.extension().is_some_and(|end| end == "plan" || end == "stack");
+    paths.retain(|path| path != program && !is_note(path) && !name(path).starts_with("typical."));
     paths.sort();
-    let mut failed = 0;
-    for group in paths.chunks(4) {
-        let run = |path: &PathBuf| {
-            Command::new(program).arg("check").arg(path).env("RUST_BACKTRACE", "0").output()
-        };
-        let outputs = std::thread::scope(|scope| {
-            let threads: Vec<_> = group.iter().map(|path| scope.spawn(|| run(path))).collect();
-            threads
-                .into_iter()
-                .filter_map(|thread| thread.join().ok())
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-        for (path, output) in group.iter().zip(outputs) {
-            let (verdict, text) = if output.status.success() {
-                ("ok", output.stdout)
-            } else {
-                ("FAILED", output.stderr)
-            };
+    let (pending, failed) = (Mutex::new(paths.iter()), AtomicUsize::new(0));
+    let work = || {
+        while let Some(path) = pending.lock().ok().and_then(|mut pending| pending.next()) {
+            let mut command = Command::new(program);
+            let (verdict, text) =
+                match command.arg("check").arg(path).env("RUST_BACKTRACE", "0").output() {
+                    Ok(output) if output.status.success() => ("ok", output.stdout),
+                    Ok(output) => ("FAILED", output.stderr),
+                    Err(error) => ("FAILED", error.to_string().into()),
+                };
             println!("{verdict:6} {} {}", name(path), String::from_utf8_lossy(&text).trim());
-            failed += usize::from(!output.status.success());
+            failed.fetch_add(usize::from(verdict != "ok"), Ordering::Relaxed);
         }
-    }
+    };
+    let threads = std::thread::available_parallelism()?.get();
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let failed = failed.into_inner();
     println!("{} passed, {failed} failed", paths.len() - failed);
     Ok(ExitCode::from(u8::from(failed > 0)))
 }
@@ -78,7 +78,9 @@ fn name(path: &Path) -> String {
 /// A module's name starts with what it holds.
 fn check(program: &Path, path: &Path) -> Result<String> {
     let module = || Module::load(path);
-    match name(path).split('.').next().unwrap_or_default() {
+    let (name, plan) = (name(path), |stem| path.with_file_name(format!("{stem}.plan")));
+    match name.split('.').next().unwrap_or_default() {
+        stem if plan(stem).exists() => plan::check(&module()?, &plan(stem)),
         "saxpy" => workloads::saxpy(&module()?),
         "real" => workloads::real(&module()?),
         "many" => workloads::many(&module()?),

@@ -158,11 +158,18 @@ fn print(variants: &[&str], rows: &[Row]) {
     }
 }
 
-/// `more` names further variants in the bundle to time beside the usual ones.
-pub fn run(bundle: &Path, more: &[&str]) -> Result<()> {
-    let variants = [&["stock", "split", "incremental"], more].concat();
+/// Times every variant of the workloads that the bundle has. The first is the one to compare with.
+pub fn run(bundle: &Path, first: Option<&str>) -> Result<()> {
+    let present = |workload: &str, peer| {
+        let mut variants = vec![first.unwrap_or(peer)];
+        let others = [peer, "split", "llvm23", "fma", "incremental", "other"];
+        variants.extend(others.into_iter().filter(|variant| *variant != first.unwrap_or(peer)));
+        variants.retain(|variant| bundle.join(format!("{workload}.{variant}.cubin")).exists());
+        variants
+    };
+    let variants = present("many", "stock");
     print(&variants, &workloads(bundle, &variants)?);
-    let variants = [&["nvcc", "fma", "split"], more].concat();
+    let variants = present("typical", "nvcc");
     print(&variants, &typical(bundle, &variants)?);
     Ok(())
 }

@@ -4,43 +4,113 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use warplink_testkit::case::Case;
 use warplink_testkit::{Tool, device_rustc, root};
 
+use super::bundle::Bundle;
 use super::peers::{Peer, Peers, ptxas};
 use super::recording::Recording;
-use super::{cuda_tool, math, target_dir, warplink};
-use crate::process::{Run, cargo};
+use super::{cuda_tool, math, warplink};
+use crate::process::Run;
 
 /// These need device code from outside, or only print.
 const NOT_LAUNCHED: [&str; 3] = ["coop_groups", "fp16", "printf"];
 
-struct Bundle {
-    folder: PathBuf,
+struct Suite<'a> {
+    bundle: Bundle,
     scratch: PathBuf,
+    /// Another build of Warplink, whose kernels are timed too.
+    against: Option<&'a Path>,
 }
 
-impl Bundle {
+fn on_llvm_23(command: &mut Command) -> &mut Command {
+    command.env("WARPLINK_LLVM", Tool::Llvm23.home())
+}
+
+impl Suite<'_> {
     fn link_ir(&self, inputs: &[PathBuf], name: &str, flags: &[&str]) -> Result<()> {
-        warplink()
-            .arg("link")
-            .args(inputs)
-            .args(["--arch", "sm_90"])
-            .args(flags)
-            .arg("-o")
-            .arg(self.folder.join(name))
-            .run()
+        self.bundle.link(warplink().arg("link").args(inputs).arg("--arch=sm_90").args(flags), name)
     }
 
     fn link(&self, recording: &Recording, name: &str, flags: &[&str]) -> Result<()> {
-        recording.warplink(&self.folder.join(name)).args(flags).run()
+        self.bundle.link(warplink().args(&recording.arguments).args(flags), name)
+    }
+
+    /// The default link with rustc's LLVM, with LLVM 23, and by the other build.
+    fn link_defaults(&self, recording: &Recording, name: &str) -> Result<()> {
+        self.link(recording, &format!("{name}.split.cubin"), &[])?;
+        let mut newest = warplink();
+        on_llvm_23(&mut newest).args(&recording.arguments);
+        self.bundle.link(&mut newest, &format!("{name}.llvm23.cubin"))?;
+        if let Some(other) = self.against {
+            let mut other = Command::new(other);
+            other.env("CUDA_HOME", Tool::Cuda13.home()).args(&recording.arguments);
+            self.bundle.link(&mut other, &format!("{name}.other.cubin"))?;
+        }
+        Ok(())
+    }
+
+    /// The link's cases that say what they compute.
+    fn cases(&self) -> Result<()> {
+        for (kind, variants) in [("ir", ["llvm", "nvvm"]), ("rust", ["release", "debug"])] {
+            for case in Case::of_folder(kind).iter().filter(|case| !case.all("run").is_empty()) {
+                let name = format!("case_{}", case.name());
+                let lines: Vec<_> =
+                    case.all("run").iter().map(|run| format!("{name}: {run}\n")).collect();
+                self.bundle.plan(&name, &lines.concat())?;
+                for variant in variants.into_iter().filter(|variant| case.allows(variant)) {
+                    self.case(case, variant, &format!("{name}.{variant}"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn case(&self, case: &Case, variant: &str, name: &str) -> Result<()> {
+        let folder = self.scratch.join(name);
+        fs::create_dir(&folder)?;
+        let mut arguments = Vec::new();
+        if matches!(variant, "llvm" | "nvvm") {
+            arguments.extend(["link", "--backend", variant].map(String::from));
+            arguments.extend(case.words("flags").into_iter().map(String::from));
+            for (file, text) in case.parts() {
+                fs::write(folder.join(&file), text)?;
+                arguments.push(file);
+            }
+        } else {
+            let linker = std::env::current_exe()?;
+            let mut commands = case.rustc_commands(variant, || {
+                let mut rustc = device_rustc(&linker);
+                rustc.current_dir(&folder).arg("-Ctarget-cpu=sm_90");
+                rustc
+            });
+            let mut last = commands.pop().context("a case has no command")?;
+            commands.iter_mut().try_for_each(Run::run)?;
+            arguments = Recording::of(&mut last, folder.join("objects"))?.arguments;
+        }
+        let link = |flags: &[&str]| {
+            let mut command = warplink();
+            command.current_dir(&folder).args(&arguments).args(flags);
+            command
+        };
+        // A case for another target is left to the driver's compiler.
+        let has_target = case.words("flags").iter().any(|flag| flag.contains("-arch"));
+        let (target, kind) =
+            if has_target { (&[][..], "ptx") } else { (&["--arch=sm_90"][..], "cubin") };
+        self.bundle.link(&mut link(target), &format!("{name}.{kind}"))?;
+        self.bundle.link(link(target).arg("-O0"), &format!("{name}.unoptimized.{kind}"))?;
+        if variant != "nvvm" {
+            self.bundle.link(on_llvm_23(&mut link(target)), &format!("{name}.llvm23.{kind}"))?;
+        }
+        Ok(())
     }
 
     fn crates(&self, peers: Option<&Peers>) -> Result<()> {
         let workspace = root().join("gpu");
         for name in ["saxpy", "real", "many", "operations"] {
             let recording = Recording::of_crate(&workspace, name, self.scratch.join(name))?;
-            self.link(&recording, &format!("{name}.split.cubin"), &[])?;
+            self.link_defaults(&recording, name)?;
             self.link(&recording, &format!("{name}.whole.cubin"), &["--no-split"])?;
             self.link(&recording, &format!("{name}.incremental.cubin"), &["--incremental"])?;
             if name == "saxpy" {
@@ -56,7 +126,7 @@ impl Bundle {
                     .commands(Peer::Stock, &recording, &ptx)?
                     .iter_mut()
                     .try_for_each(|command| command.read().map(drop))?;
-                ptxas(&ptx, &self.folder.join(format!("{name}.stock.cubin"))).run()?;
+                ptxas(&ptx, &self.bundle.folder.join(format!("{name}.stock.cubin"))).run()?;
             }
         }
         for (name, case) in [
@@ -82,13 +152,13 @@ impl Bundle {
         let mut recording =
             Recording::of_crate(&root().join("gpu"), "typical", self.scratch.join("typical"))?;
         recording.arguments.push(source.join("shared.ll").display().to_string());
-        self.link(&recording, "typical.split.cubin", &[])?;
+        self.link_defaults(&recording, "typical")?;
         self.link(&recording, "typical.fma.cubin", &["--fma"])?;
         let mut nvcc = cuda_tool("nvcc");
         nvcc.args(["-cubin", "-arch=sm_90", "-O3"])
             .arg(source.join("typical.cu"))
             .arg("-o")
-            .arg(self.folder.join("typical.nvcc.cubin"))
+            .arg(self.bundle.folder.join("typical.nvcc.cubin"))
             .run()
     }
 
@@ -118,7 +188,7 @@ impl Bundle {
             .arg("link")
             .arg(frem)
             .arg("-o")
-            .arg(self.folder.join("frem.ptx"))
+            .arg(self.bundle.folder.join("frem.ptx"))
             .run()
     }
 
@@ -129,7 +199,7 @@ impl Bundle {
             if !case.file_type()?.is_dir() || NOT_LAUNCHED.contains(&name.as_str()) {
                 continue;
             }
-            let folder = self.folder.join(format!("numba.{name}"));
+            let folder = self.bundle.folder.join(format!("numba.{name}"));
             fs::create_dir(&folder)?;
             fs::copy(case.path().join("0.ll"), folder.join("kernel.ll"))?;
             let inputs: Vec<PathBuf> =
@@ -146,41 +216,34 @@ impl Bundle {
     }
 }
 
-fn build_runner(into: &Path) -> Result<()> {
-    let target = target_dir().join("gpu");
-    let mut build = cargo();
-    build.current_dir(root().join("gpu")).args([
-        "build",
-        "--release",
-        "--locked",
-        "--package",
-        "runner",
-    ]);
-    build.env("CARGO_TARGET_DIR", &target).env("RUSTC_BOOTSTRAP", "1").run()?;
-    Ok(fs::copy(target.join("release/runner"), into.join("runner")).map(drop)?)
+/// Other linkers give no advice on the stack, so their modules get what Warplink advised for its own.
+fn share_stack_limits(folder: &Path) -> Result<()> {
+    for (name, variant) in
+        ["real", "many", "operations"].iter().flat_map(|name| [(name, "stock"), (name, "other")])
+    {
+        let [ours, theirs] =
+            ["split", variant].map(|variant| folder.join(format!("{name}.{variant}.cubin.stack")));
+        if ours.exists() && !theirs.exists() {
+            fs::copy(ours, theirs)?;
+        }
+    }
+    Ok(())
 }
 
-pub fn run(time: bool) -> Result<()> {
+pub fn run(time: bool, against: Option<&Path>) -> Result<()> {
     super::prepare()?;
     let peers = time.then(Peers::find).transpose()?;
     let scratch = tempfile::tempdir()?;
-    let bundle = Bundle { folder: target_dir().join("gpu-bundle"), scratch: scratch.path().into() };
-    if bundle.folder.exists() {
-        fs::remove_dir_all(&bundle.folder)?;
-    }
-    fs::create_dir_all(&bundle.folder)?;
-    build_runner(&bundle.folder)?;
-    bundle.ir()?;
-    bundle.numba()?;
-    bundle.crates(peers.as_ref())?;
+    let suite =
+        Suite { bundle: Bundle::new("gpu-bundle")?, scratch: scratch.path().into(), against };
+    suite.cases()?;
+    suite.ir()?;
+    suite.numba()?;
+    suite.crates(peers.as_ref())?;
     if time {
-        bundle.typical()?;
+        suite.typical()?;
     }
-    println!(
-        "{} holds the suite, for sm_90; it was linked with {}",
-        bundle.folder.display(),
-        Tool::Cuda13.home().display()
-    );
-    Command::new(bundle.folder.join("runner")).run()?;
-    if time { Command::new(bundle.folder.join("runner")).arg("time").run() } else { Ok(()) }
+    share_stack_limits(&suite.bundle.folder)?;
+    suite.bundle.finish(&[])?;
+    if time { suite.bundle.finish(&["time"]) } else { Ok(()) }
 }

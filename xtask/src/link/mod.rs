@@ -1,10 +1,13 @@
 //! The link benchmark and the GPU suite.
 
 pub mod bench;
+mod bundle;
+pub mod differ;
 pub mod gpu;
 mod math;
 mod peers;
 pub mod recording;
+pub mod releases;
 
 use std::path::PathBuf;
 use std::process::Command;

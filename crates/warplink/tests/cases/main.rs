@@ -1,156 +1,137 @@
-//! Each file in `ir/` and `rust/` is a test, with its expectations at the top after `;@` or `//@`:
-//!
-//! | Line | Meaning |
-//! |---|---|
-//! | `error: CODE`, `warning: CODE` | The link gives this. With neither, it is silent and ptxas accepts its PTX. |
-//! | `says: TEXT` | The diagnostics hold this. |
-//! | `has: TEXT`, `lacks: TEXT` | The output does, or does not, hold this. |
-//! | `flags: FLAGS`, `arch: none` | More flags; or no `--arch sm_80`. |
-//! | `backend: NAME` | One back end, in place of both. |
-//! | `crates: NAMES` | Crates from `rust/include` to depend on. |
-//!
-//! In IR, `;--- a.ll` starts an input and `;--- lib.a/b.ll` an archive member; `whole.a` is linked
-//! whole. The inputs must give the same bytes in reverse order. Rust is linked in release and debug.
+//! Runs the link's cases, whose format `warplink_testkit::case` describes. IR is linked with both
+//! back ends and Rust in both profiles, and all that LLVM compiles is linked with LLVM 23 too.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::Command;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Ran, Sandbox, run};
-use warplink_testkit::need;
+use warplink_testkit::case::Case;
+use warplink_testkit::{Tool, need, other_rust};
 
-struct Case {
-    path: PathBuf,
-    text: String,
+struct Test {
+    case: Case,
+    sandbox: Sandbox,
+    /// An LLVM to use in place of rustc's own.
+    llvm: Option<PathBuf>,
 }
 
-impl Case {
-    fn all(&self, key: &str) -> Vec<&str> {
-        let lines = self
-            .text
-            .lines()
-            .filter_map(|line| line.strip_prefix(";@ ").or(line.strip_prefix("//@ ")));
-        lines.filter_map(|line| line.strip_prefix(key)?.strip_prefix(": ")).collect()
+impl Test {
+    fn run(&self, mut command: Command) -> Ran {
+        run(command.envs(self.llvm.iter().map(|llvm| ("WARPLINK_LLVM", llvm))))
     }
 
-    fn check(&self, sandbox: &Sandbox, mut ran: Ran) -> bool {
-        for text in self.all("says") {
-            ran = ran.says(text);
-        }
-        if let Some(code) = self.all("error").first() {
-            ran.fails(code);
+    /// Says whether there is an output.
+    fn check(&self, mut ran: Ran, shows_warnings: bool) -> bool {
+        let Test { case, sandbox, .. } = self;
+        if let Some(code) = case.all("error").first() {
+            case.all("says").into_iter().fold(ran, Ran::says).fails(code);
             assert!(!sandbox.path("out.ptx").exists(), "a failed link left an output");
             return false;
         }
-        match self.all("warning").first() {
-            Some(code) => drop(ran.ok().says(&format!("warning[{code}]"))),
-            None => assert!(!ran.ok().stderr.contains("warning["), "the link is not silent"),
+        ran = ran.ok();
+        if shows_warnings {
+            ran = case.all("says").into_iter().fold(ran, Ran::says);
+            match case.all("warning").first() {
+                Some(code) => drop(ran.says(&format!("warning[{code}]"))),
+                None => assert!(!ran.stderr.contains("warning["), "not silent: {}", ran.stderr),
+            }
         }
         let output = sandbox.text("out.ptx");
-        self.all("has")
-            .iter()
-            .for_each(|text| assert!(output.contains(text), "no `{text}` in:\n{output}"));
-        self.all("lacks")
-            .iter()
-            .for_each(|text| assert!(!output.contains(text), "`{text}` in:\n{output}"));
-        let flags = self.all("flags").join(" ");
-        if !flags.contains("llvm-ir") {
-            sandbox.assemble("out.ptx", if flags.contains("--relocatable") { "-c" } else { "" });
+        for (key, counts) in [("has", 1..usize::MAX), ("lacks", 0..1), ("once", 1..2)] {
+            for text in case.all(key) {
+                let count = output.matches(text).count();
+                assert!(counts.contains(&count), "`{text}` stands {count} times in:\n{output}");
+            }
+        }
+        let flags = case.words("flags");
+        if !flags.iter().any(|flag| flag.contains("llvm-ir")) {
+            sandbox.assemble("out.ptx", if flags.contains(&"--relocatable") { "-c" } else { "" });
         }
         true
     }
 
     fn link_ir(&self, backend: &str) {
-        need!(Cuda13);
-        let (sandbox, mut archives, mut inputs) =
-            (Sandbox::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        let mut parts: Vec<_> =
-            self.text.split("\n;--- ").skip(1).filter_map(|part| part.split_once('\n')).collect();
-        parts.extend(
-            parts
-                .is_empty()
-                .then(|| (self.path.file_name().unwrap().to_str().unwrap(), &*self.text)),
-        );
-        for (name, text) in parts {
-            match name.split_once('/') {
-                Some((archive, member)) => {
-                    archives.entry(archive).or_default().push((member, text))
-                }
-                None => {
-                    sandbox.write(name, text);
-                    inputs.push(name.to_owned());
-                }
+        let Test { case, sandbox, .. } = self;
+        let (parts, mut archives, mut inputs) = (case.parts(), BTreeMap::new(), Vec::new());
+        for (name, text) in &parts {
+            if let Some((archive, member)) = name.split_once('/') {
+                archives.entry(archive).or_insert_with(Vec::new).push((member, *text));
+            } else {
+                sandbox.write(name, text);
+                inputs.push(name.clone());
             }
         }
         for (name, members) in archives {
             sandbox.archive(name, &members);
-            inputs
-                .push(format!("{}{name}", if name == "whole.a" { "--whole-archive=" } else { "" }));
+            let flag = if name == "whole.a" { "--whole-archive=" } else { "" };
+            inputs.push(format!("{flag}{name}"));
         }
-        let flags = self.all("flags").join(" ");
-        let arch = if flags.contains("--arch") || self.all("arch") == ["none"] {
-            ""
-        } else {
-            "--arch sm_80"
-        };
+        let mut flags = case.words("flags");
+        if !flags.iter().any(|flag| flag.contains("-arch")) && case.all("arch") != ["none"] {
+            flags.push("--arch=sm_80");
+        }
         let link = |inputs: &[String], output| {
-            sandbox.run(&format!(
-                "link {} --no-cache --backend {backend} {arch} {flags} -o {output}",
-                inputs.join(" ")
-            ))
+            let mut command = sandbox.command(["link", "--no-cache", "--backend", backend]);
+            command.args(inputs).args(&flags).args(["-o", output]);
+            self.run(command)
         };
-        if self.check(&sandbox, link(&inputs, "out.ptx")) && inputs.len() > 1 {
+        if self.check(link(&inputs, "out.ptx"), true) && inputs.len() > 1 {
             inputs.reverse();
             link(&inputs, "reversed.ptx").ok();
-            assert_eq!(
-                sandbox.text("out.ptx"),
-                sandbox.text("reversed.ptx"),
-                "the order of the inputs matters"
-            );
+            let [first, second] = ["out.ptx", "reversed.ptx"].map(|name| sandbox.text(name));
+            assert_eq!(first, second, "the order of the inputs matters");
         }
     }
 
     fn link_rust(&self, profile: &str) {
-        need!(Cuda13);
         need!(Sysroot);
-        let sandbox = Sandbox::new();
-        let flags = format!("-Ctarget-cpu=sm_80 {}", if profile == "debug" { "-g" } else { "-O" });
-        let mut rustc =
-            sandbox.rustc(&format!("{flags} -Wlinker-messages --crate-type=cdylib -o out.ptx"));
-        for name in self.all("crates").iter().flat_map(|names| names.split(' ')) {
-            let source = self.path.with_file_name(format!("include/{name}.rs"));
-            run(sandbox.rustc(&format!("{flags} --crate-type=rlib")).arg(source)).ok();
-            rustc.arg(format!("--extern={name}=lib{name}.rlib"));
-        }
-        self.check(&sandbox, run(rustc.arg(&self.path)));
+        let rustc = || self.sandbox.rustc("-Ctarget-cpu=sm_80 -Wlinker-messages");
+        let mut commands = self.case.rustc_commands(profile, rustc);
+        let mut last = commands.pop().unwrap();
+        commands.into_iter().for_each(|library| drop(self.run(library).ok()));
+        last.args(["-o", "out.ptx"]);
+        // The rustc of LLVM 18 hides what a linker prints when it succeeds.
+        self.check(self.run(last), other_rust().is_none_or(|(llvm, _)| llvm > 18));
     }
 }
 
 fn main() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    let other = other_rust();
     let mut trials = Vec::new();
     for (folder, variants) in [("ir", ["llvm", "nvvm"]), ("rust", ["release", "debug"])] {
-        let paths = root.join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
-        for (path, variant) in
-            paths.filter(|path| path.is_file()).flat_map(|path| variants.map(|v| (path.clone(), v)))
-        {
-            let name = format!("{folder}::{}::{variant}", path.file_stem().unwrap().display());
-            let case = Case { text: std::fs::read_to_string(&path).unwrap(), path };
-            if case.all("backend").iter().all(|backend| *backend == variant) {
-                trials.push(Trial::test(name, move || {
-                    if folder == "ir" {
-                        case.link_ir(variant)
-                    } else {
-                        case.link_rust(variant)
-                    }
-                    Ok(())
-                }));
+        for case in Case::of_folder(folder) {
+            let oldest = case.all("llvm").first().map_or(0, |major| major.parse().unwrap());
+            for variant in variants.into_iter().filter(|variant| case.allows(variant)) {
+                let llvms = match &other {
+                    Some((major, _)) if variant == "nvvm" || *major < oldest => vec![],
+                    Some((_, rust)) => vec![("", Some(rust.clone()))],
+                    None if variant == "nvvm" => vec![("", None)],
+                    None => vec![("", None), ("::llvm23", Some(Tool::Llvm23.home()))],
+                };
+                for (suffix, llvm) in llvms {
+                    let (name, case) =
+                        (format!("{folder}::{}::{variant}{suffix}", case.name()), case.clone());
+                    trials.push(Trial::test(name, move || {
+                        let needs =
+                            [Some(Tool::Cuda13), (!suffix.is_empty()).then_some(Tool::Llvm23)];
+                        if needs.into_iter().flatten().all(|tool| tool.find().is_some()) {
+                            let test = Test { case, sandbox: Sandbox::new(), llvm };
+                            if folder == "ir" {
+                                test.link_ir(variant)
+                            } else {
+                                test.link_rust(variant)
+                            }
+                        }
+                        Ok(())
+                    }));
+                }
             }
         }
     }
-    trials.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

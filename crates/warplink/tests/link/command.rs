@@ -210,3 +210,17 @@ fn the_library_links_through_a_named_worker() {
     let session = warplink::Session::new().without_cache().worker(crate::support::WARPLINK);
     assert_eq!(warplink::link(&session, &request).unwrap().kernels, ["saxpy"]);
 }
+
+#[test]
+fn a_recursive_kernel_has_an_unbounded_stack_in_inspect() {
+    warplink_testkit::need!(Cuda13);
+    let sandbox = Sandbox::new();
+    for (case, is_unbounded) in [("recursion", true), ("indirect_call_with_a_bound", false)] {
+        let path = format!("{}/tests/cases/ir/{case}.ll", env!("CARGO_MANIFEST_DIR"));
+        sandbox.write("k.ll", std::fs::read(path).unwrap());
+        let linked = sandbox.run("link k.ll --arch sm_90 -o k.cubin").ok();
+        assert_eq!(linked.stderr.contains("unbounded-stack"), is_unbounded, "{}", linked.stderr);
+        let shown = sandbox.run("inspect k.cubin --kernels").ok().stdout;
+        assert_eq!(shown.contains("unbounded"), is_unbounded, "{shown}");
+    }
+}

@@ -148,6 +148,8 @@ impl Sandbox {
     pub fn assemble(&self, name: &str, flags: &str) {
         let text = self.text(name);
         let arch = warplink_formats::ptx::Module::parse(&text).unwrap().arch;
+        // CUDA 13 reads PTX for the architectures that it has dropped.
+        let arch = if arch.number() < 75 { warplink_target::Arch::SM_75 } else { arch };
         self.cuda_tool("ptxas", &format!("-arch={arch} {flags} {name} -o {name}.cubin")).ok();
     }
 }

@@ -1,3 +1,4 @@
+//@ warning: unbounded-stack
 //@ has: .entry k
 //@ has: malloc
 #![no_std]
