@@ -21,7 +21,13 @@ enum Task {
     /// Fetch the pinned tools into .tools
     Setup,
     /// Time links against llvm-bitcode-linker's sequence (about 10 minutes)
-    Bench,
+    Bench {
+        /// Measure both on LLVM 23, in place of rustc's LLVM
+        #[arg(long)]
+        llvm23: bool,
+    },
+    #[command(hide = true)]
+    LlvmTool(link::stand_in::Call),
     /// Time device links against `nvcc -dlink`
     BenchDlink {
         /// Only compile the inputs, which are kept
@@ -99,7 +105,8 @@ fn main() -> Result<()> {
         return Ok(());
     }
     match Task::parse() {
-        Task::Bench => link::bench::run(),
+        Task::Bench { llvm23 } => link::bench::run(llvm23),
+        Task::LlvmTool(call) => link::stand_in::run(&call),
         Task::BenchDlink { compile } => dlink::bench::run(compile),
         Task::GpuDlink => dlink::gpu::run(),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),

@@ -70,7 +70,8 @@ impl Bench {
         command
             .args(flags)
             .env("WARPLINK_CACHE_DIR", self.scratch.join("cache"))
-            .env("LD_LIBRARY_PATH", &self.library_path);
+            .env("LD_LIBRARY_PATH", &self.library_path)
+            .envs(self.peers.library.iter().map(|library| ("WARPLINK_LLVM", library)));
         measure([command])
     }
 
@@ -129,13 +130,13 @@ fn tenfold(list: &str) -> String {
     format!("list! {{\n{}}}\n", lines.collect::<String>())
 }
 
-pub fn run() -> Result<()> {
+pub fn run(on_llvm_23: bool) -> Result<()> {
     super::prepare()?;
     let scratch = tempfile::tempdir()?;
     let library_path =
         PathBuf::from(Command::new("rustc").args(["--print", "sysroot"]).read()?).join("lib");
-    let mut bench =
-        Bench { scratch: scratch.path().into(), peers: Peers::find()?, library_path, missed: 0 };
+    let peers = if on_llvm_23 { Peers::of_llvm_23() } else { Peers::find()? };
+    let mut bench = Bench { scratch: scratch.path().into(), peers, library_path, missed: 0 };
     copy_sources(&root().join("gpu"), &bench.scratch.join("gpu"))?;
     let record = |name: &str| {
         Recording::of_crate(&bench.scratch.join("gpu"), name, bench.scratch.join(name))

@@ -8,6 +8,7 @@ mod math;
 mod peers;
 pub mod recording;
 pub mod releases;
+pub mod stand_in;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use warplink_testkit::Tool;
 
 use super::recording::Recording;
 use crate::process::Run;
@@ -20,9 +21,27 @@ pub struct Peers {
     /// The LLVM tools' names end in this, such as `-22`.
     suffix: String,
     bitcode_linker: Option<PathBuf>,
+    /// The library that stand-ins for those tools use, if it is not rustc's LLVM that is measured.
+    pub library: Option<PathBuf>,
 }
 
 impl Peers {
+    pub fn of_llvm_23() -> Peers {
+        let library = Some(Tool::Llvm23.home().join("lib/libLLVM.so.23.1"));
+        Peers { suffix: "-23".into(), bitcode_linker: None, library }
+    }
+
+    fn tool(&self, name: &str) -> Result<Command> {
+        let real = format!("{name}{}", self.suffix);
+        let is_installed = Command::new(&real).arg("--version").read().is_ok();
+        let (Some(library), false) = (&self.library, is_installed) else {
+            return Ok(Command::new(real));
+        };
+        let mut stand_in = Command::new(std::env::current_exe()?);
+        stand_in.arg("llvm-tool").arg(library).arg(name);
+        Ok(stand_in)
+    }
+
     pub fn find() -> Result<Peers> {
         let rustc = Command::new("rustc").arg("-vV").read()?;
         let field = |name: &str| {
@@ -47,7 +66,11 @@ impl Peers {
             .join("lib/rustlib")
             .join(field("host: ")?)
             .join("bin/self-contained/llvm-bitcode-linker");
-        Ok(Peers { suffix, bitcode_linker: Some(linker).filter(|linker| linker.is_file()) })
+        Ok(Peers {
+            suffix,
+            bitcode_linker: Some(linker).filter(|linker| linker.is_file()),
+            library: None,
+        })
     }
 
     pub fn describe(&self) -> String {
@@ -84,8 +107,8 @@ impl Peers {
         let [linked, optimized, symbols] =
             ["linked.bc", "optimized.bc", "symbols"].map(|name| recording.folder.join(name));
         std::fs::write(&symbols, recording.exports().collect::<Vec<_>>().join("\n"))?;
-        let [mut link, mut opt, mut llc] =
-            ["llvm-link", "opt", "llc"].map(|tool| Command::new(format!("{tool}{}", self.suffix)));
+        let (mut link, mut opt, mut llc) =
+            (self.tool("llvm-link")?, self.tool("opt")?, self.tool("llc")?);
         link.arg("--ignore-non-bitcode").args(recording.inputs()).arg("-o").arg(&linked);
         opt.arg(&linked)
             .arg("-o")

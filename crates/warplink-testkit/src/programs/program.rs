@@ -22,13 +22,11 @@ pub fn generate(seed: u64) -> Program {
     let mut scope = Scope { random, variables: Vec::new(), functions: 0 };
     let [cell, entry, a, b, c, d] = [(); 6].map(|()| scope.integer_type());
     let mut entries = || {
-        let values = (0..LENGTH).map(|_| format!("{}_i64 as {entry}", scope.random.i64(-99..9999)));
-        values.collect::<Vec<_>>().join(", ")
+        [(); LENGTH].map(|()| format!("{}_i64 as {entry}", scope.random.i64(-99..9999))).join(", ")
     };
+    let (first, second) = (entries(), entries());
     let tables = format!(
-        "pub static FIRST: &[{entry}] = &[{}];\npub static SECOND: [{entry}; {LENGTH}] = [{}];\n",
-        entries(),
-        entries()
+        "pub static FIRST: &[{entry}] = &[{first}];\npub static SECOND: [{entry}; {LENGTH}] = [{second}];\n"
     );
     let mut code = format!(
         "use tables::p{seed}::*;
@@ -39,6 +37,8 @@ pub fn generate(seed: u64) -> Program {
         struct Record {{ a: {a}, b: {b}, c: [{c}; 3], d: {d} }}
         #[derive(Clone, Copy)]
         enum Choice {{ Neither, Narrow(u8), Wide({d}, bool), Whole(Record) }}
+        // It has the bytes of `FIRST`, so an optimizer may merge the two in the kernels that use both.
+        const TWIN: &[u64] = &unsafe {{ core::mem::transmute::<[Entry; {LENGTH}], [u64; size_of::<Entry>()]>([{first}]) }};
         const ZERO: Record = Record {{ a: 0, b: 0, c: [0; 3], d: 0 }};
         static mut CELLS: [[Cell; {LENGTH}]; THREADS] = [[1; {LENGTH}]; THREADS];
         static mut RECORDS: [Record; THREADS] = [ZERO; THREADS];
@@ -92,6 +92,9 @@ fn kernel(scope: &mut Scope<'_>, name: &str, is_first: bool, cursor_table: &str)
             text,
             "hash = mix(hash, CURSORS[thread].offset_from({cursor_table}.as_ptr()) as u64 ^ *CURSORS[thread] as u64);"
         );
+    }
+    if scope.random.bool() {
+        text += "hash = mix(hash, TWIN[random.below(TWIN.len())]);\n";
     }
     text += &block(scope, 5, 2);
     let _ = writeln!(text, "CURSORS[thread] = {cursor_table}.as_ptr().add({});", scope.index());

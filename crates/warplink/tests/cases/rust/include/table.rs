@@ -1,3 +1,3 @@
 #![no_std]
-pub static VALUES: &[u64] = &[11, 22, 33, 44];
-pub static mut CURSOR: *const u64 = core::ptr::null();
+pub static VALUES: &[u32] = &[11, 0, 22, 0];
+pub static mut CURSOR: *const u32 = core::ptr::null();
