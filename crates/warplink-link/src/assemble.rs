@@ -1,5 +1,6 @@
 //! Assemble: PTX to cubins with ptxas, and for an incremental link nvlink.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, demangle};
@@ -13,7 +14,7 @@ use crate::tool::{self, Invocation, Made, Refusal, ToolInput, readable};
 use crate::tools::cuda_part;
 use crate::vouch::{self, Doubt};
 use crate::worker::Image;
-use crate::{LinkRequest, LiveSymbol, jobs, native, stack};
+use crate::{LinkRequest, LiveSymbol, jobs, native, repair, stack};
 
 /// ptxas writes this count into the cubin, so it must not follow `-j`.
 const PTXAS_THREADS: &str = "2";
@@ -165,7 +166,12 @@ impl<'a> Assembler<'a> {
         let ptxas = cuda_part(self.session.cuda(), "ptxas", |cuda| &cuda.ptxas)?;
         let source = String::from_utf8_lossy(text);
         let mut options = vec![format!("-arch={arch}")];
-        options.extend((is_part || self.request.relocatable).then(|| "-c".into()));
+        let mut source = Cow::Borrowed(&*source);
+        if is_part || self.request.relocatable {
+            options.push("-c".into());
+            source = repair::expose_recursion(&source).into_owned().into();
+        }
+        let text = source.as_bytes();
         if source
             .lines()
             .find(|line| line.starts_with(".target"))

@@ -16,7 +16,7 @@ use crate::compile::{Late, save_temp, stays_whole};
 use crate::generate::{Failure, Generated, Generator};
 use crate::join::{self, Piece, Reached};
 use crate::legalize::atomics;
-use crate::repair::{Repairs, repair};
+use crate::repair::{Repairs, expose_recursion, repair};
 use crate::resolve::{Program, internal, shown};
 use crate::split::{Dialect, Split, Unit};
 use crate::symbols::{LiveSymbol, chain};
@@ -276,6 +276,13 @@ impl<'c> Compiler<'c> {
         let text = repair(&text, repairs);
         match stays_whole(self.request, self.program) {
             true => join::whole(&text, self.program)
+                .map(|text| {
+                    if self.request.relocatable {
+                        expose_recursion(&text).into_owned()
+                    } else {
+                        text
+                    }
+                })
                 .map(|text| Outcome::Whole(text.into_bytes(), warning)),
             false => Piece::read(&text).map(Outcome::Piece),
         }

@@ -170,7 +170,9 @@ impl Generator<'_> {
         if guards_atomics {
             let mut plain = read(context, &for_the_stack)?;
             plain.retarget(&machine.data_layout());
-            machine.run_passes(&mut plain, "function(lower-atomic)").map_err(Failure::Backend)?;
+            machine
+                .run_passes(&mut plain, self.llvm.release().lower_atomics())
+                .map_err(Failure::Backend)?;
             module.link(plain).map_err(Failure::Backend)?;
         }
         let is_added =

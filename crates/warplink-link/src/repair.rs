@@ -1,9 +1,11 @@
-//! Repairs to a back end's PTX, for what its IR cannot say. Each only adds or drops a qualifier.
+//! Repairs to PTX, for what IR cannot say and what ptxas gets wrong. None adds an instruction.
 
 use std::borrow::Cow;
 
 use warplink_formats::ir::Patch;
+use warplink_formats::ptx;
 
+use crate::call_graph::CallGraph;
 use crate::legalize::AHEAD;
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,31 @@ pub fn repair(ptx: &str, repairs: Repairs) -> Cow<'_, str> {
         }
     }
     patch.apply()
+}
+
+/// Takes the address of every recursive function, in PTX that is to be assembled as relocatable code.
+///
+/// Otherwise `ptxas -c` (seen in 12.9 and 13.0) compiles a function that calls itself as if a warp's
+/// threads never diverged in it, and keeps their values in registers that the warp shares. Rust's
+/// `sort_unstable` then traps, or leaves a few arrays unsorted. It assumes no such thing of a function
+/// that may be called through a pointer.
+pub fn expose_recursion(ptx: &str) -> Cow<'_, str> {
+    const TABLE: &str = "$recursive$";
+    let module = match ptx::Module::parse(ptx) {
+        Ok(module) if crate::stack::may_be_unbounded(&module) => module,
+        _ => return ptx.into(),
+    };
+    let graph = CallGraph::new(&module);
+    let is_cycle = |members: &Vec<usize>| {
+        graph.calls[members[0]].iter().any(|call| members.contains(&call.callee))
+    };
+    let recursive = graph.components().into_iter().filter(is_cycle).flatten();
+    let names: Vec<&str> = recursive.map(|index| graph.items[index].name).collect();
+    if names.is_empty() || graph.find(TABLE).is_some() {
+        return ptx.into();
+    }
+    format!("{ptx}\n.global .align 8 .u64 {TABLE}[{}] = {{{}}};\n", names.len(), names.join(", "))
+        .into()
 }
 
 /// The words that start with `prefix` and have a qualifier, as no symbol does.

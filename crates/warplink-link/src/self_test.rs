@@ -100,7 +100,7 @@ fn runs_passes(llvm: Llvm) -> Result<(), String> {
     for level in OptLevel::ALL {
         machine.run_passes(&mut context.empty_module(), &pipeline(level, llvm.release()))?;
     }
-    machine.run_passes(&mut context.empty_module(), "function(lower-atomic),always-inline")
+    machine.run_passes(&mut context.empty_module(), llvm.release().lower_atomics())
 }
 
 fn ptx(llvm: Llvm, text: &str) -> Result<String, String> {

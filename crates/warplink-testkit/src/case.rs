@@ -9,7 +9,7 @@
 //! | `run: fill/64 sum/1 (9) = 1 2` | In the GPU suite, these kernels with these threads and this argument give these words. |
 //! | `flags: FLAGS`, `arch: none` | More flags; or no `--arch sm_80`. |
 //! | `backend: NAME`, `profile: NAME` | One back end, or one of rustc's profiles, in place of both. |
-//! | `llvm: 19` | The oldest LLVM that the case applies to. |
+//! | `except-llvm: 18 19 (WHY)` | The older releases of LLVM that the case does not apply to. |
 //! | `crates: NAMES`, `inputs: FILES` | Crates from `rust/include` to depend on, and files from there to link with. |
 //!
 //! In IR, `;--- a.ll` starts an input and `;--- lib.a/b.ll` an archive member; `whole.a` is linked

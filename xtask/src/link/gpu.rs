@@ -113,6 +113,13 @@ impl Suite<'_> {
             self.link_defaults(&recording, name)?;
             self.link(&recording, &format!("{name}.whole.cubin"), &["--no-split"])?;
             self.link(&recording, &format!("{name}.incremental.cubin"), &["--incremental"])?;
+            if name == "real" {
+                // Its recursive sort is what `ptxas -c` miscompiles, unless Warplink steps in.
+                self.link(&recording, "real.nvlink.cubin", &["--relocatable"])?;
+                let relocatable = self.scratch.join("relocatable.cubin");
+                fs::copy(self.bundle.folder.join("real.nvlink.cubin"), &relocatable)?;
+                self.link_ir(&[relocatable], "real.nvlink.cubin", &[])?;
+            }
             if name == "saxpy" {
                 self.link(&recording, "saxpy.ptx", &["--arch", "sm_75"])?;
                 self.link(&recording, "saxpy.fatbin", &["--arch", "sm_80,sm_90a,sm_100"])?;

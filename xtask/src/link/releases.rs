@@ -10,17 +10,23 @@ use crate::setup;
 
 /// LLVM reads no bitcode that is newer than itself, so each release comes with a rustc that has it.
 const OLDER: [(u32, &str); 4] = [(18, "1.81.0"), (19, "1.86.0"), (20, "1.90.0"), (21, "1.94.0")];
+/// conda-forge has no `rust-src` for the Rust of an older LLVM, so there only the IR cases run.
+const OLDEST_WITH_SOURCE: u32 = 19;
 
 pub fn test(arguments: &[String]) -> Result<()> {
     setup::all()?;
     setup::provide(Tool::OlderRust, &format!("{OLDER:?}"), |folder| {
         for (llvm, rust) in OLDER {
             let prefix = folder.join(llvm.to_string());
-            let packages = ["rust", "rust-std-x86_64-unknown-linux-gnu", "rust-src"];
-            setup::micromamba(&prefix)
-                .arg("--no-deps")
-                .args(packages.map(|name| format!("{name}={rust}")))
-                .run()?;
+            let install = |names: &[&str]| {
+                let packages = names.iter().map(|name| format!("{name}={rust}"));
+                setup::micromamba(&prefix).arg("--no-deps").args(packages).run()
+            };
+            if llvm < OLDEST_WITH_SOURCE {
+                install(&["rust"])?;
+                continue;
+            }
+            install(&["rust", "rust-std-x86_64-unknown-linux-gnu", "rust-src"])?;
             let mut cargo = Command::new(prefix.join("bin/cargo"));
             cargo.env("RUSTC", prefix.join("bin/rustc"));
             setup::sysroot(&prefix.join("sysroot"), cargo)?;

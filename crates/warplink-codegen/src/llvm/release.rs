@@ -57,6 +57,15 @@ impl Release {
         self.is_from(21)
     }
 
+    pub fn has_wide_atomics(self) -> bool {
+        self.is_from(22)
+    }
+
+    /// The pipeline that turns every atomic into plain loads and stores.
+    pub fn lower_atomics(self) -> &'static str {
+        if self.is_from(19) { "function(lower-atomic)" } else { "function(loweratomic)" }
+    }
+
     /// Whether callers align variadic arguments as `va_arg` expects them.
     pub fn aligns_variadic_arguments(self) -> bool {
         self.is_from(19)

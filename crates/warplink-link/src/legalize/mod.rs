@@ -6,6 +6,7 @@ mod debug;
 pub mod initializers;
 pub mod operations;
 pub mod stack_atomics;
+mod tables;
 mod variables;
 
 use std::borrow::Cow;
@@ -41,6 +42,9 @@ pub fn legalize(
     }
     if operations::any_to_replace(program) {
         text = edit(text, |module, patch| operations::replace(module, patch, program, request))?;
+    }
+    if program.operations.keys().any(|operation| operation.name.starts_with(tables::INTRINSIC)) {
+        text = edit(text, tables::widen)?;
     }
     if program.operations.keys().any(atomics::is_atomic) {
         text = edit(text, |module, patch| atomics::order(module, patch, program, llvm))?;

@@ -65,6 +65,8 @@ pub fn lower(operation: &Operation, request: &LinkRequest, inputs: &mut dyn Prov
     let mut case = Case { operation, base: base(&operation.name), request, inputs, shim };
     let rules = [
         never,
+        wide_atomic,
+        relative_load,
         variadic_argument,
         memory,
         warp::lower,
@@ -164,6 +166,24 @@ fn never(case: &mut Case<'_>) -> Outcome {
         _ => return None,
     };
     Some(Err(why.into()))
+}
+
+fn wide_atomic(case: &mut Case<'_>) -> Outcome {
+    let llvm = case.inputs.llvm().filter(|llvm| !llvm.has_wide_atomics())?;
+    let is_wide =
+        needs::is_atomic(case.operation) && case.operation.signature.result.size() == Some(16);
+    (is_wide && case.request.backend == Backend::Llvm).then(|| {
+        Err(format!("LLVM {} has no atomics of 128 bits: use LLVM 22 or later", llvm.version))
+    })
+}
+
+/// Reads a table that `legalize::tables` has given entries of twice the size.
+fn relative_load(case: &mut Case<'_>) -> Outcome {
+    let ("load.relative", [table, offset]) = (case.base, &case.shim.arguments.clone()[..]) else {
+        return None;
+    };
+    let entry = case.shim.emit(table.ty.clone(), format!("getelementptr i16, {table}, {offset}"));
+    Some(Ok(case.shim.emit(table.ty.clone(), format!("load ptr, {entry}"))))
 }
 
 /// LLVM's callers pass a generic address of their arguments, which its `va_arg` reads as a local one.

@@ -70,7 +70,7 @@ fn needs_of(text: &str) -> Option<(u32, u32)> {
     named.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
 }
 
-fn is_atomic(operation: &Operation) -> bool {
+pub fn is_atomic(operation: &Operation) -> bool {
     matches!(super::base(&operation.name), "atomicrmw" | "cmpxchg" | "load" | "store")
 }
 

@@ -26,7 +26,7 @@ impl Test {
     }
 
     /// Says whether there is an output.
-    fn check(&self, mut ran: Ran, shows_warnings: bool) -> bool {
+    fn check(&self, mut ran: Ran) -> bool {
         let Test { case, sandbox, .. } = self;
         if let Some(code) = case.all("error").first() {
             case.all("says").into_iter().fold(ran, Ran::says).fails(code);
@@ -34,12 +34,10 @@ impl Test {
             return false;
         }
         ran = ran.ok();
-        if shows_warnings {
-            ran = case.all("says").into_iter().fold(ran, Ran::says);
-            match case.all("warning").first() {
-                Some(code) => drop(ran.says(&format!("warning[{code}]"))),
-                None => assert!(!ran.stderr.contains("warning["), "not silent: {}", ran.stderr),
-            }
+        ran = case.all("says").into_iter().fold(ran, Ran::says);
+        match case.all("warning").first() {
+            Some(code) => drop(ran.says(&format!("warning[{code}]"))),
+            None => assert!(!ran.stderr.contains("warning["), "not silent: {}", ran.stderr),
         }
         let output = sandbox.text("out.ptx");
         for (key, counts) in [("has", 1..usize::MAX), ("lacks", 0..1), ("once", 1..2)] {
@@ -80,7 +78,7 @@ impl Test {
             command.args(inputs).args(&flags).args(["-o", output]);
             self.run(command)
         };
-        if self.check(link(&inputs, "out.ptx"), true) && inputs.len() > 1 {
+        if self.check(link(&inputs, "out.ptx")) && inputs.len() > 1 {
             inputs.reverse();
             link(&inputs, "reversed.ptx").ok();
             let [first, second] = ["out.ptx", "reversed.ptx"].map(|name| sandbox.text(name));
@@ -95,8 +93,7 @@ impl Test {
         let mut last = commands.pop().unwrap();
         commands.into_iter().for_each(|library| drop(self.run(library).ok()));
         last.args(["-o", "out.ptx"]);
-        // The rustc of LLVM 18 hides what a linker prints when it succeeds.
-        self.check(self.run(last), other_rust().is_none_or(|(llvm, _)| llvm > 18));
+        self.check(self.run(last));
     }
 }
 
@@ -105,10 +102,12 @@ fn main() {
     let mut trials = Vec::new();
     for (folder, variants) in [("ir", ["llvm", "nvvm"]), ("rust", ["release", "debug"])] {
         for case in Case::of_folder(folder) {
-            let oldest = case.all("llvm").first().map_or(0, |major| major.parse().unwrap());
+            let is_excepted =
+                |major: &u32| case.words("except-llvm").contains(&&*major.to_string());
             for variant in variants.into_iter().filter(|variant| case.allows(variant)) {
                 let llvms = match &other {
-                    Some((major, _)) if variant == "nvvm" || *major < oldest => vec![],
+                    Some((major, _)) if variant == "nvvm" || is_excepted(major) => vec![],
+                    Some((_, rust)) if folder == "rust" && !rust.join("sysroot").is_dir() => vec![],
                     Some((_, rust)) => vec![("", Some(rust.clone()))],
                     None if variant == "nvvm" => vec![("", None)],
                     None => vec![("", None), ("::llvm23", Some(Tool::Llvm23.home()))],

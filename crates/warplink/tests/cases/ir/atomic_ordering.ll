@@ -1,3 +1,4 @@
+;@ except-llvm: 18 19 (they get `membar` for the fences)
 ;@ backend: llvm
 ;@ has: fence.sc.sys
 ;@ has: fence.acq_rel.sys

@@ -1,3 +1,4 @@
+;@ except-llvm: 18 19 (refused: they lack the intrinsic)
 ;@ backend: llvm
 ;@ error: backend-failed
 ;@ says: LLVM failed on `inner()`

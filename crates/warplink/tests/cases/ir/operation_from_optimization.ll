@@ -1,3 +1,4 @@
+;@ except-llvm: 18 (its optimizer does not bring the operation in)
 ;@ backend: llvm
 ;@ flags: --why-live __warplink_compare
 ;@ says: `__warplink_compare` is live

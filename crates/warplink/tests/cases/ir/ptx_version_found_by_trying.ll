@@ -1,3 +1,4 @@
+;@ except-llvm: 18 19 20 21 (refused: they lack the intrinsic)
 ;@ backend: llvm
 ;@ flags: --arch sm_90
 ;@ has: .version 8.1

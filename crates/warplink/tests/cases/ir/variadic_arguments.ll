@@ -1,5 +1,5 @@
+;@ except-llvm: 18 (refused: it misplaces the arguments)
 ;@ backend: llvm
-;@ llvm: 19
 ;@ run: k/1 (20) = 321
 declare void @llvm.va_start(ptr)
 declare void @llvm.va_end(ptr)

@@ -1,3 +1,4 @@
+//@ except-llvm: 19 20 (their `core` formats without recursion)
 //@ warning: unbounded-stack
 //@ has: .entry k
 //@ has: malloc

@@ -1,5 +1,4 @@
 //@ profile: release
-//@ llvm: 19
 //@ flags: --arch=sm_61
 //@ warning: copied-barrier
 //@ says: -JumpThreading

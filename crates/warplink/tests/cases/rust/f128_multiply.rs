@@ -1,3 +1,4 @@
+//@ except-llvm: 21 (refused: it dies on the debug build)
 //@ has: __warplink_fma
 #![no_std]
 #![feature(abi_ptx, stdarch_nvptx, f128)]

@@ -1,3 +1,4 @@
+//@ except-llvm: 19 20 (refused as a signature mismatch)
 //@ error: not-a-kernel
 //@ says: `memcmp` has stopped being a kernel
 #![no_std]

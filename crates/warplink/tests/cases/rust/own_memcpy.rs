@@ -1,3 +1,4 @@
+//@ except-llvm: 19 20 (their rustc does not export the routine, so it is inlined)
 //@ has: .entry k
 //@ has: memcpy(
 #![no_std]
