@@ -23,6 +23,7 @@ pub use cargo::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
 pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
 pub use request::{BuildRequest, Cancel, Compiler, Cudart, Product, Source};
 
+pub use run::read_tool_output;
 pub use worker::init;
 
 use flags::Settings;

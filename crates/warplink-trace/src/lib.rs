@@ -21,7 +21,7 @@ mod x86;
 pub use event::{Exit, Finding, Name, Trace, file_name};
 pub use filter::Filter;
 #[cfg(has_probe)]
-pub use record::{exit_like, record};
+pub use record::{exit_like, record, trace_of_log};
 pub use summary::{LibraryUse, Summary};
 pub use timeline::duration;
 

@@ -5,6 +5,8 @@
 # Or, with no change to the project: cmake -DCMAKE_PROJECT_INCLUDE=/path/to/Warplink.cmake
 # WARPLINK_EXECUTABLE names the program where it is not on PATH.
 
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.18...4.1)
 find_program(WARPLINK_EXECUTABLE warplink DOC "The Warplink linker" REQUIRED)
 
 # Prints the status line, unless that has been printed. This file is read again for each project().
@@ -31,17 +33,21 @@ endfunction()
 # Changes the rules of the directory that is being read. Its subdirectories inherit them.
 # The arguments are those of a variable's watcher.
 function(_warplink_switch_over variable access)
-  if(NOT access STREQUAL "MODIFIED_ACCESS")
+  if(NOT access STREQUAL "MODIFIED_ACCESS" OR NOT CMAKE_CUDA_INFORMATION_LOADED)
+    return()
+  elseif(NOT CMAKE_CUDA_COMPILER_WORKS AND NOT CMAKE_CUDA_COMPILER_FORCED)
+    # CMake is about to test the compiler and save what it knows of it, which must not name Warplink.
     return()
   endif()
   set(status "in use for device links (${WARPLINK_EXECUTABLE})")
   if(CMAKE_GENERATOR MATCHES "Visual Studio")
     set(status "not in use, because Visual Studio runs the device link itself (the Ninja generator does not)")
   elseif(CMAKE_CUDA_COMPILER_ID STREQUAL "Clang")
-    # From version 20 on, clang's default is to embed device code for a link that only clang can make.
-    set(flags "${CMAKE_CUDA_FLAGS} ${_CMAKE_CUDA_RDC_FLAG}")
-    if(flags MATCHES "--offload-new-driver" OR
-       (CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 20 AND NOT flags MATCHES "--no-offload-new-driver"))
+    # Since version 20, clang by default embeds device code for a link that only clang can make.
+    separate_arguments(flags NATIVE_COMMAND "${CMAKE_CUDA_FLAGS} ${_CMAKE_CUDA_RDC_FLAG}")
+    execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" ${flags} "-###" -nocudainc -nocudalib -x cuda -c "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
+      OUTPUT_QUIET ERROR_VARIABLE commands)
+    if(commands MATCHES "-fembed-offload-object")
       set(status "not in use, because clang's offloading driver links device code itself (add --no-offload-new-driver to CMAKE_CUDA_FLAGS)")
     else()
       # CMake runs nvlink itself. Warplink finds the toolkit by the ptxas beside it.
@@ -49,7 +55,8 @@ function(_warplink_switch_over variable access)
       file(MAKE_DIRECTORY "${bin}")
       file(CREATE_LINK "${WARPLINK_EXECUTABLE}" "${bin}/nvlink" SYMBOLIC)
       file(CREATE_LINK "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/bin/ptxas" "${bin}/ptxas" SYMBOLIC)
-      set(CMAKE_CUDA_DEVICE_LINKER "${bin}/nvlink" PARENT_SCOPE)
+      # CMake puts this on a command line as it stands.
+      set(CMAKE_CUDA_DEVICE_LINKER "'${bin}/nvlink'" PARENT_SCOPE)
     endif()
   else()
     set(command "\"${WARPLINK_EXECUTABLE}\" dlink \"--cuda-home=${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}\"")
@@ -72,10 +79,13 @@ endif()
 get_property(_warplink_is_watching GLOBAL PROPERTY _WARPLINK_IS_WATCHING)
 if(NOT _warplink_is_watching)
   set_property(GLOBAL PROPERTY _WARPLINK_IS_WATCHING TRUE)
-  # CMake sets this in whichever directory enables CUDA, just after it has set that directory's rules.
+  # CMake sets these in whichever directory enables CUDA: the first after that directory's rules, and
+  # the second when it reads what it has saved of the compiler.
   variable_watch(CMAKE_CUDA_INFORMATION_LOADED _warplink_switch_over)
+  variable_watch(CMAKE_CUDA_COMPILER_LOADED _warplink_switch_over)
   if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.19)
     cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _warplink_report_if_unused)
   endif()
 endif()
 unset(_warplink_is_watching)
+cmake_policy(POP)

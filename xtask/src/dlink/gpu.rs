@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use warplink_testkit::{Tool, cmake, device_rustc, root};
 
 use super::{nvcc, warplink};
@@ -26,6 +26,24 @@ for linker in nvcc warplink; do
     *) echo "FAIL common.cu, $linker: $output"; status=1 ;;
   esac
 done
+# The programs take turns, and each kernel's best time counts. `nvcc-plain` has no link-time optimization.
+for round in 1 2 3; do
+  for name in nvcc warplink warplink-build nvcc-plain; do timeout 20 "./$name.lto" | sed "s/^/$name /"; done
+done | awk '
+  NF != 4 { print "FAIL lto: " $0; failed = 1; next }
+  { sum[$1, $2] = $3; if (!(($1, $2) in best) || $4 < best[$1, $2]) best[$1, $2] = $4 }
+  END {
+    split("hash polynomial", kernels); split("warplink warplink-build", names)
+    for (k = 1; k <= 2; k++) for (n = 1; n <= 2; n++) {
+      kernel = kernels[k]; ours = best[names[n], kernel]; theirs = best["nvcc", kernel]
+      is_same = ours > 0 && (sum[names[n], kernel] "") == (sum["nvcc", kernel] "")
+      is_good = is_same && ours <= 1.03 * theirs
+      printf "%s lto, %s, %s: %s results, %.1f us against %.1f with nvcc and %.1f with no LTO\n",
+        is_good ? "PASS" : "FAIL", names[n], kernel, is_same ? "the same" : "other", ours, theirs, best["nvcc-plain", kernel]
+      if (!is_good) failed = 1
+    }
+    exit failed
+  }' || status=1
 exit $status
 "#;
 
@@ -135,6 +153,40 @@ impl Programs {
         Ok(fs::copy(build.join("example"), self.bundle.join("cmake.program")).map(drop)?)
     }
 
+    /// One program with link-time optimization, as nvcc and as Warplink link it.
+    fn link_time_optimization(&self) -> Result<()> {
+        let (source, toolkit) = (root().join("gpu/lto"), self.scratch.join("toolkit"));
+        cmake::link_toolkit(&toolkit)?;
+        let module = root().join("crates/warplink/cmake/Warplink.cmake");
+        let compiler = format!("-DCMAKE_CUDA_COMPILER={}", toolkit.join("bin/nvcc").display());
+        for (name, flag) in [
+            ("nvcc", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON".into()),
+            ("nvcc-plain", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF".into()),
+            ("warplink", format!("-DCMAKE_PROJECT_INCLUDE={}", module.display())),
+        ] {
+            let build = self.scratch.join(format!("lto-{name}"));
+            cmake::configure(&source, &build, crate::link::warplink().get_program().as_ref())
+                .args([
+                    &compiler,
+                    &flag,
+                    "-DCMAKE_CUDA_ARCHITECTURES=90",
+                    "-DCMAKE_EXE_LINKER_FLAGS=-s",
+                ])
+                .read()?;
+            let log = cmake::build(&build).read()?;
+            ensure!(
+                log.contains("\" dlink ") == (name == "warplink"),
+                "the wrong linker made {name}.lto"
+            );
+            fs::copy(build.join("lto"), self.bundle.join(format!("{name}.lto")))?;
+        }
+        warplink(&self.scratch, "build --cuda-flag=-dlto --arch sm_90 -o lto.o")
+            .args(["main.cu", "steps.cu"].map(|name| source.join(name)))
+            .run()?;
+        let mut link = nvcc(&self.scratch, "--no-device-link -Xlinker -s lto.o -o");
+        link.arg(self.bundle.join("warplink-build.lto")).run()
+    }
+
     /// Two libraries that both have one relocatable object.
     fn common(&self) -> Result<()> {
         let fixtures = root().join("crates/warplink/tests/check/fixtures");
@@ -185,6 +237,7 @@ pub fn run() -> Result<()> {
     fs::create_dir_all(&programs.bundle)?;
     programs.mixed()?;
     programs.cmake()?;
+    programs.link_time_optimization()?;
     programs.common()?;
     programs.features()?;
     write_script(&programs.bundle.join("run"))?;

@@ -240,3 +240,13 @@ fn fetch(file: &Path, step: &Step) -> Result<(), Diagnostic> {
         .or_else(copy)
         .map_err(|error| Diagnostic::io("copy", file, &error))
 }
+
+/// Reads a text as each kind of output of a compiler or a linker. The fuzzer enters here.
+#[doc(hidden)]
+pub fn read_tool_output(text: &str) -> Diagnostics {
+    let mut step = Step::new("compile k.cu".into(), "/scratch/k.o".into());
+    step.source = Some("/k.cu".into());
+    inputs::parse_in_every_way(text);
+    let failure = log::failure(&step, std::process::ExitStatus::default(), text);
+    log::distinct([failure].into_iter().chain(log::warning(&step, text)).collect())
+}

@@ -13,6 +13,7 @@ mod compilers;
 mod inputs;
 mod launcher;
 mod library;
+mod linking;
 mod project;
 mod rust;
 mod studio;

@@ -1,6 +1,7 @@
 //! Links of nvcc's and clang's output, against the real nvlink.
 
 mod causes;
+mod cmake;
 mod command_line;
 mod damage;
 mod differential;

@@ -85,7 +85,7 @@ pub fn observe(step: &Step, recorder: &mut Recorder) -> Result<Vec<String>, Stri
 }
 
 /// The whole word, each part between separators, and all that follows each separator.
-fn possible_names(word: &str) -> impl Iterator<Item = &str> {
+pub fn possible_names(word: &str) -> impl Iterator<Item = &str> {
     const SEPARATORS: [char; 5] = [',', '=', '@', ':', ' '];
     let tails = word.match_indices(SEPARATORS).map(|(at, _)| &word[at + 1..]);
     let items = word.split(',').flat_map(|item| [item, item.trim_start_matches('@')]);

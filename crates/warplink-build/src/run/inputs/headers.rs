@@ -20,7 +20,7 @@ const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
 /// What a compiler says of itself under `-v`.
 #[derive(Debug, Default, PartialEq)]
-struct Verbose {
+pub struct Verbose {
     /// With those that do not exist yet.
     header_folders: BTreeSet<String>,
     program_folders: BTreeSet<String>,
@@ -30,7 +30,7 @@ struct Verbose {
 
 impl Verbose {
     /// `None` if the log has no list of folders.
-    fn parse(log: &str) -> Option<Verbose> {
+    pub fn parse(log: &str) -> Option<Verbose> {
         let (mut verbose, mut is_in_list, mut has_list) = (Verbose::default(), false, false);
         for line in log.lines() {
             let after = |start: &str| line.strip_prefix(start);
@@ -65,7 +65,7 @@ impl Verbose {
 
 /// What the text of one file says that it may include.
 #[derive(Debug, Default, PartialEq)]
-struct Mentions {
+pub struct Mentions {
     names: BTreeSet<String>,
     /// Those of `names` that are looked for beside the file first.
     quoted: BTreeSet<String>,
@@ -76,7 +76,7 @@ struct Mentions {
 }
 
 impl Mentions {
-    fn of(bytes: &[u8]) -> Mentions {
+    pub fn of(bytes: &[u8]) -> Mentions {
         let mut mentions = Mentions::default();
         for at in memchr::memchr_iter(b'#', bytes) {
             let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);

@@ -125,7 +125,7 @@ fn ask_driver(
 }
 
 /// The folders in a linker script's `SEARCH_DIR` commands.
-fn script_folders(script: &str) -> Vec<String> {
+pub fn script_folders(script: &str) -> Vec<String> {
     let folder = |rest: &str| {
         let argument = rest.trim_start().strip_prefix('(')?.split(')').next()?;
         Some(argument.trim().trim_matches('"').trim_start_matches('=').to_owned())

@@ -27,7 +27,7 @@ pub fn read(step: &Step, log: &str) -> Result<Vec<String>, String> {
 }
 
 /// Linkers write one path on each line. lld escapes it as make does, and GNU's linkers do not.
-fn linker_rule(text: &str) -> Vec<String> {
+pub fn linker_rule(text: &str) -> Vec<String> {
     let paths = |line: &str| {
         let plain = line.trim_start().trim_end_matches(" \\");
         if Path::new(plain).exists() {

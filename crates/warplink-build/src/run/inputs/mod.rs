@@ -37,3 +37,13 @@ pub fn observe(step: &Step, log: &str, start: SystemTime, ask: Ask<'_>) -> Resul
     }
     Ok(recorder.finish())
 }
+
+/// Puts a text through each parser of this module, for the fuzzer.
+pub fn parse_in_every_way(text: &str) {
+    let _ = (headers::Verbose::parse(text), headers::Mentions::of(text.as_bytes()));
+    let _ = (
+        listing::linker_rule(text),
+        libraries::script_folders(text),
+        flags::possible_names(text).count(),
+    );
+}
