@@ -132,7 +132,11 @@ impl Invocation<'_> {
         if !prefix.is_empty() {
             log = log.replace(&prefix, "");
         }
-        Ok(if output.status.success() {
+        // For a virtual architecture ptxas only checks, and writes nothing.
+        let is_check = self.options.iter().any(|option| option.starts_with("-arch=compute_"));
+        Ok(if output.status.success() && is_check {
+            Ok([log.as_bytes(), b"\0"].concat())
+        } else if output.status.success() {
             let cubin = std::fs::read(folder.join("out.cubin")).map_err(not_run)?;
             Ok([log.as_bytes(), b"\0", &cubin].concat())
         } else if log.is_empty() {
@@ -175,7 +179,12 @@ fn exceeded_file_size(_: ExitStatus) -> bool {
 pub fn readable(log: &str) -> String {
     let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
     let log = log.replace("ptxas 0.ptx", &format!("ptxas {GENERATED_PTX}"));
-    log.lines().take(12).map(line).collect::<Vec<_>>().join("\n")
+    log.lines()
+        .filter(|line| message(line, "info").is_none() && !line.contains("bytes stack frame"))
+        .take(12)
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The message of a line such as `nvlink warning : message`, if it is of this severity.

@@ -99,6 +99,6 @@ pub fn explain_log(ptx: &str, log: &str) -> Result<Diagnostics, Diagnostics> {
     let part = Part { request: &request, target: arch.into(), sources: vec![&source] };
     let mut problems = failure(&part, &Plan::new(&part, Vec::new(), false)?, log);
     problems.extend(tool_warnings(log).chain(super::exceeded_in_ptx(ptx, arch, log, &[])));
-    problems.push(rejected("".as_ref(), arch, ptx, log).into_diagnostic());
+    problems.push(rejected("".as_ref(), arch, ptx, log, &[]).into_diagnostic());
     Ok(problems)
 }

@@ -84,6 +84,7 @@ pub fn refuse_no_break_space(word: &OsStr) -> Result<(), Diagnostic> {
 
 /// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.
 pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
+    let is_link = words.iter().take(3).any(|word| word == "link");
     let mut joined: Vec<OsString> = Vec::new();
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
@@ -95,6 +96,13 @@ pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
             .iter()
             .any(|value| word == *value);
         match joined.last_mut() {
+            // nvcc's spelling, which clap would read as the flags `-a`, `-r`, `-c` and `-h`.
+            Some(_)
+                if is_link
+                    && (word == "-arch" || word.as_encoded_bytes().starts_with(b"-arch=")) =>
+            {
+                joined.push(OsString::from_iter(["-".into(), word]));
+            }
             Some(flag)
                 if is_boolean
                     && ["--ftz", "--prec-div", "--prec-sqrt", "--fma"]
