@@ -1,5 +1,6 @@
 """The wheel by itself."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -8,6 +9,9 @@ import zipfile
 
 import pytest
 from conftest import HELPER, KERNEL, pinned
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 
 @pytest.fixture
@@ -36,6 +40,19 @@ def test_it_links_in_an_empty_environment(wheel, sandbox):
     )
     version = run(python, "-c", "import warplink; print('warplink', warplink.__version__)")
     assert run(python, "-m", "warplink", "--version") == version
+
+
+@pytest.mark.parametrize(("extra", "major"), [("cu12", 12), ("cu13", 13)])
+def test_numba_gets_the_bindings_of_the_chosen_toolkit(wheel, extra, major):
+    """numba-cuda alone allows the bindings of either CUDA, so Warplink's extra must choose."""
+    (ours,) = importlib.metadata.distributions(path=[wheel])
+    allowed = SpecifierSet()
+    for lines, chosen in [(ours.requires, extra), (importlib.metadata.requires("numba-cuda"), "")]:
+        for wanted in map(Requirement, lines):
+            applies = wanted.marker is None or wanted.marker.evaluate({"extra": chosen})
+            if wanted.name == "cuda-bindings" and applies:
+                allowed &= wanted.specifier
+    assert [Version(name).major for name in allowed.filter(["12.9.4", "13.0.3"])] == [major]
 
 
 def test_it_is_typed_and_holds_no_tests(wheel):

@@ -63,6 +63,8 @@ pub const READ_BY_COMPILERS: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIB
 pub const COMPILER_PATH: Variable = Variable("COMPILER_PATH");
 /// The time that compilers give to `__DATE__` and `__TIME__`.
 pub const SOURCE_DATE_EPOCH: Variable = Variable("SOURCE_DATE_EPOCH");
+/// The shell's spelling of the current folder, which compilers put in debug information.
+pub const PWD: Variable = Variable("PWD");
 /// cargo's.
 pub const CARGO: Variable = Variable("CARGO");
 pub const OUT_DIR: Variable = Variable("OUT_DIR");

@@ -16,6 +16,8 @@ use crate::{Product, tools};
 
 /// The flag with which a linker lists the files that it reads.
 pub const DEPENDENCY_FILE: &str = "-Wl,--dependency-file=";
+/// The flag with which a linker refuses undefined symbols in a shared library.
+pub const NO_UNDEFINED: &str = "-Wl,-z,defs";
 
 impl Planner<'_> {
     /// Joins the objects that these steps make, and the binaries among `units`.
@@ -169,7 +171,7 @@ fn link_so(
     objects: Vec<String>,
     libraries: &Libraries,
 ) -> Result<Command, Diagnostic> {
-    let mut arguments = [strings(["-shared", "-Wl,-z,defs", "-o", output]), objects].concat();
+    let mut arguments = [strings(["-shared", NO_UNDEFINED, "-o", output]), objects].concat();
     for folder in &libraries.folders {
         arguments.push(format!("-L{}", quoting::real_folder(folder.as_ref())?));
     }

@@ -19,7 +19,7 @@ use warplink_target::Target;
 use warplink_toolchain::{HostCompiler, Kit, env};
 
 pub use libraries::is_shared;
-pub use link::DEPENDENCY_FILE;
+pub use link::{DEPENDENCY_FILE, NO_UNDEFINED};
 pub use step::{Action, Command, Content, GeneratedFile, Image, Listing, Plan, Step};
 
 use crate::flags::{Preprocessor, Settings};

@@ -192,6 +192,10 @@ impl Step {
         self.destination.as_deref().is_some_and(|destination| is_same_place(destination, path))
     }
 
+    pub(crate) fn is_in_system_folder(&self, path: &str) -> bool {
+        self.system_folders.iter().any(|folder| Path::new(path).starts_with(folder))
+    }
+
     pub(crate) fn extension(&self) -> &str {
         Path::new(&self.output).extension().and_then(|text| text.to_str()).unwrap_or_default()
     }

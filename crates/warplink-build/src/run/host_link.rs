@@ -9,7 +9,7 @@ use warplink_formats::host::Host;
 
 use super::actions::Workshop;
 use super::log;
-use crate::plan::DEPENDENCY_FILE;
+use crate::plan::{DEPENDENCY_FILE, NO_UNDEFINED};
 use crate::{Command, Step};
 
 /// How the name starts by which Python finds a module in a library.
@@ -68,18 +68,20 @@ impl Workshop<'_> {
         command: &mut Command,
     ) -> Result<Option<Option<Diagnostic>>, Diagnostic> {
         let mut strict = command.clone();
-        command.arguments.push("-Wl,-z,undefs".into());
+        command.arguments.retain(|word| word != NO_UNDEFINED);
         let warning = self.run_linker(step, command)?;
         let bytes = std::fs::read(&step.output).map_err(|error| log::no_output(step, &error))?;
         let symbols = Host::parse(&bytes).map(|host| host.symbols()).unwrap_or_default();
-        if !symbols.defined.iter().any(|name| name.starts_with(MODULE_ENTRY.as_bytes())) {
+        let mut defined = symbols.defined.iter().filter_map(|name| str::from_utf8(name).ok());
+        let Some(entry) = defined.find(|name| name.starts_with(MODULE_ENTRY)) else {
             return Ok(None);
-        }
+        };
         // No flag lets every linker allow some undefined symbols. So a second link, whose result is
         // thrown away, is given a value for each of the interpreter's.
         let names = symbols.undefined.iter().filter_map(|name| str::from_utf8(name).ok());
-        let values =
-            names.filter(|name| is_pythons(name)).map(|name| format!("-Wl,--defsym={name}=."));
+        let values = names
+            .filter(|name| is_pythons(name))
+            .map(|name| format!("-Wl,--defsym={name}={entry}"));
         strict.arguments.extend(values.chain(["-o".into(), format!("{}.trial", step.output)]));
         self.run_linker(step, &mut strict)?;
         Ok(Some(warning))

@@ -2,8 +2,9 @@
 //!
 //! `WARPLINK_LONG_TESTS=1` makes 1,000 changes, and `WARPLINK_SEED` chooses others.
 
+use std::collections::BTreeMap;
+
 use object::{Object, ObjectSection};
-use warplink_formats::host::Host;
 use warplink_testkit::need;
 
 use crate::common::steps_run;
@@ -12,14 +13,14 @@ use crate::support::run;
 
 /// All that is loaded of the result. nvcc puts the name of a temporary file among the symbols, and
 /// the linker hashes that into the build's identifier, so those two are left out.
-fn loaded(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let Ok(file) = object::File::parse(bytes) else { return vec![bytes.into()] };
-    let sections = file.sections().filter(|section| section.address() != 0);
-    let sections = sections.filter(|section| section.name() != Ok(".note.gnu.build-id"));
-    let fatbins = Host::parse(bytes).unwrap().finished_fatbins().unwrap();
-    let images = fatbins.iter().flat_map(|fatbin| &fatbin.entries);
-    let images = images.map(|image| image.contents().unwrap().into_owned());
-    sections.map(|section| section.data().unwrap().to_vec()).chain(images).collect()
+fn loaded(bytes: &[u8]) -> BTreeMap<String, Vec<u8>> {
+    let Ok(file) = object::File::parse(bytes) else { return [("all".into(), bytes.into())].into() };
+    let mut parts = BTreeMap::new();
+    for section in file.sections().filter(|section| section.address() != 0) {
+        parts.insert(section.name().unwrap().into(), section.data().unwrap().to_vec());
+    }
+    parts.remove(".note.gnu.build-id");
+    parts
 }
 
 fn compare(compiler: Compiler, in_ci: usize, in_long_run: usize) {
@@ -36,7 +37,7 @@ fn compare(compiler: Compiler, in_ci: usize, in_long_run: usize) {
             ["--explain", "--no-cache"].map(|flag| {
                 let _ = std::fs::remove_file(&output);
                 let ran = run(&mut project.build(flag));
-                (ran, std::fs::read(&output).ok().as_deref().map(loaded))
+                (ran, loaded(&std::fs::read(&output).unwrap_or_default()))
             });
         let context = format!(
             "{compiler:?}, seed {seed}, change {} after {:#?}\n{}{}{}",
@@ -46,7 +47,10 @@ fn compare(compiler: Compiler, in_ci: usize, in_long_run: usize) {
             cached.stderr,
             fresh.stderr
         );
-        assert!(cached.status == fresh.status && cached_result == fresh_result, "{context}");
+        assert_eq!(cached.status, fresh.status, "{context}");
+        for part in cached_result.keys().chain(fresh_result.keys()) {
+            assert!(cached_result.get(part) == fresh_result.get(part), "{part} differs: {context}");
+        }
         if cached.status == Some(0) {
             hits += usize::from(cached.stdout.lines().all(|line| line.contains("cached  ")));
             // A cache that kept nothing would pass the test above.

@@ -48,6 +48,11 @@ impl Sandbox {
     }
 }
 
+/// A value for `PATH` under which `-fuse-ld=lld` finds the pinned lld.
+pub fn path_with_lld() -> String {
+    format!("{}:{}", env!("PATH"), clang().with_file_name("").display())
+}
+
 /// Builds, and gives each step that ran as "name: reason".
 #[track_caller]
 pub fn steps_run(command: &mut Command) -> Vec<String> {

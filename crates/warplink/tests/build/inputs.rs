@@ -3,9 +3,9 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use warplink_testkit::{clang, need};
+use warplink_testkit::need;
 
-use crate::common::{assert_steps, steps_run};
+use crate::common::{assert_steps, path_with_lld, steps_run};
 use crate::support::{Sandbox, run};
 
 const VALUE: &str = "#include <value.h>\nint value(void) { return VALUE; }\n";
@@ -36,6 +36,7 @@ fn whatever_a_link_reads() {
         ("ar rcsT thin.a one/g.o", "cp two/g.o one/g.o", "thin.a"),
         (":", again, "-L lib --link-flag=-Wl,--whole-archive,-lmine,--no-whole-archive"),
         ("echo @inner > outer; echo one/g.o > inner", "echo two/g.o > inner", "--link-flag=@outer"),
+        ("echo -Wl,-O1 > flags", first, "-L first -L lib -l mine --link-flag=@flags"),
         ("echo -Lfirst -Llib -lmine > flags", first, "--link-flag=-Wl,@flags"),
         (
             "echo 'SEARCH_DIR(first) SEARCH_DIR(lib) INPUT(-lmine)' > libouter.a",
@@ -59,7 +60,7 @@ fn whatever_a_link_reads() {
         );
         notices(&sandbox, set_up, change, || {
             let mut build = sandbox.builder(&format!("a.c {flags} -o a.so"));
-            build.env("PATH", format!("{}:{}", env!("PATH"), clang().with_file_name("").display()));
+            build.env("PATH", path_with_lld());
             build
         });
     }
@@ -102,22 +103,53 @@ fn whatever_a_compiler_reads() {
 }
 
 #[test]
+fn a_header_that_is_only_tested_for() {
+    for (start, flags) in [
+        ("#define HAS(name) __has_include(name)\n#if HAS(<new.h>)", ""),
+        ("#define HAS_NEW __has_include(\"new.h\")\n#if HAS_NEW", ""),
+        ("#if HAS_NEW", "-DHAS_NEW=__has_include(<new.h>)"),
+    ] {
+        let sandbox = Sandbox::new();
+        let rest =
+            "#define VALUE 2\n#else\n#define VALUE 1\n#endif\nint value(void) { return VALUE; }";
+        sandbox.write("a.c", format!("{start}\n{rest}"));
+        notices(&sandbox, "mkdir inc", "touch inc/new.h", || {
+            sandbox.builder(&format!("a.c -I inc {flags} -o a.so"))
+        });
+    }
+}
+
+#[test]
 fn a_step_whose_inputs_cannot_be_known_says_so() {
     for (text, flags, why) in [
         ("const char *when = __TIME__;", "", "uses `__TIME__`"),
         ("asm(\".incbin \\\"a.c\\\"\");", "", "has the assembler read a file"),
         ("#if __has_include(NAME)\n#endif\n", "-DNAME=<x.h>", "gives `__has_include` a macro"),
+        (
+            "#define HAS(x) __has_include(x)\n#if HAS(NAME)\n#endif\n",
+            "-DNAME=<x.h>",
+            "`HAS` a macro",
+        ),
+        ("const char *when = __TIMESTAMP__;", "", "uses `__TIMESTAMP__`"),
         ("", "--cxx-flag=-MMD", "with `-MMD`"),
+        ("", "--cxx-flag=-include --cxx-flag=stale.h", "stale.h.gch"),
+        ("#include <far.h>\n", "--cxx-flag=-Wp,-Ifar", "far.h.gch"),
         ("#include \"stale.h\"\n", "", "stale.h.gch"),
         ("", "--link-flag=-Wl,-Map=a.map", "`a.map` changed during the build"),
         ("", "--host-compiler ./old", "the linker does not list"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write("a.c", text).write("stale.h", "").write("stale.h.gch", "");
+        sandbox.write("far/far.h", "").write("far/far.h.gch", "");
         sandbox.script("old", "case \"$*\" in *--dependency-file*) echo \"ld: unrecognized option '--dependency-file'\"; exit 1;; esac; exec c++ \"$@\"");
         for _ in 0..2 {
             let mut build = sandbox.builder(&format!("a.c {flags} -o a.so --explain"));
-            run(build.env_remove("SOURCE_DATE_EPOCH")).ok().says("it cannot be cached").says(why);
+            // gcc fixes `__TIME__` by this variable, but not `__TIMESTAMP__`.
+            build.env("SOURCE_DATE_EPOCH", "1");
+            if text.contains("__TIME__") {
+                build.env_remove("SOURCE_DATE_EPOCH");
+            }
+            run(&mut build).ok().says("it cannot be cached").says(why);
         }
     }
 }
@@ -139,4 +171,8 @@ fn another_spelling_of_a_path_is_a_hit_unless_the_result_records_it() {
     assert_steps(&steps("src", "a.c -I ../inc/ -L ../inc"), &[]);
     steps("", "src/a.c -I inc -g");
     assert_steps(&steps("src", "a.c -I ../inc -g"), &["from another folder", "link"]);
+    // The debug information has the current folder as the shell spells it.
+    let mut by_link = sandbox.builder("a.c -I ../inc -g -o a.so");
+    by_link.current_dir(sandbox.path("src")).env("PWD", sandbox.path("alias"));
+    assert_steps(&steps_run(&mut by_link), &["from another folder", "link"]);
 }

@@ -6,11 +6,12 @@ use warplink_formats::cubin::Cubin;
 use warplink_formats::host::Host;
 use warplink_testkit::need;
 
-use crate::common::{assert_steps, steps_run};
+use crate::common::{assert_steps, path_with_lld, steps_run};
 use crate::support::{Sandbox, run};
 
 #[test]
 fn a_module_of_pythons_may_leave_the_interpreters_symbols_undefined_and_no_others() {
+    need!(Clang);
     let sandbox = Sandbox::new();
     // The fields of a `PyModuleDef` up to its name, as the stable ABI fixes them.
     let module = "extern char _Py_NoneStruct; void *PyModule_Create2(void *, int); int PyModule_AddIntConstant(void *, char *, long);\n\
@@ -18,19 +19,24 @@ fn a_module_of_pythons_may_leave_the_interpreters_symbols_undefined_and_no_other
         void *none(void) { return &_Py_NoneStruct; }\n\
         void *ENTRY(void) { void *module = PyModule_Create2(&definition, 3); PyModule_AddIntConstant(module, \"value\", VALUE); return module; }";
     sandbox.write("ops.c", format!("int absent(void);\n{module}"));
-    sandbox.build("ops.c -DENTRY=PyInit_ops -DVALUE=7 -o ops.so").ok();
-    let mut python = sandbox.enter(Command::new("python3"));
-    assert_eq!(run(python.args(["-c", "import ops; print(ops.value)"])).ok().stdout, "7\n");
+    for (value, linker) in ["bfd", "gold", "lld"].into_iter().enumerate() {
+        let build = |flags: &str| {
+            let line = format!("ops.c {flags} --link-flag=-fuse-ld={linker} -o ops.so");
+            run(sandbox.builder(&line).env("PATH", path_with_lld()))
+        };
+        build(&format!("-DENTRY=PyInit_ops -DVALUE={value}")).ok();
+        let mut python = sandbox.enter(Command::new("python3"));
+        let imported = run(python.args(["-c", "import ops; print(ops.value)"])).ok();
+        assert_eq!(imported.stdout, format!("{value}\n"));
 
-    let ran = sandbox
-        .build("ops.c -DENTRY=PyInit_ops -DVALUE=absent() -o ops.so")
-        .fails("host-link-failed")
-        .says("absent");
-    assert!(!ran.stderr.contains("PyModule"), "{}", ran.stderr);
-    sandbox
-        .build("ops.c -DENTRY=other -DVALUE=7 -o ops.so")
-        .fails("host-link-failed")
-        .says("PyModule_Create2");
+        let ran = build("-DENTRY=PyInit_ops -DVALUE=absent()").fails("host-link-failed");
+        assert!(
+            ran.stderr.contains("absent") && !ran.stderr.contains("PyModule"),
+            "{}",
+            ran.stderr
+        );
+        build("-DENTRY=other -DVALUE=7").fails("host-link-failed").says("PyModule_Create2");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! A compiler lists the files that it read and the folders that it searches, but not the names that
 //! it searched for. Those come from the text of the files, and from the ends of their paths.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use memchr::memmem;
@@ -16,7 +16,10 @@ use crate::{Content, Step};
 
 /// The programs and files that gcc looks for in the folders of `-B` and `COMPILER_PATH`.
 const COMPILER_PARTS: [&str; 4] = ["as", "cc1", "cc1plus", "specs"];
-const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+/// The macros that tell a time. `SOURCE_DATE_EPOCH` fixes all but the first, which is a file's.
+const CLOCK_MACROS: [&str; 3] = ["__TIMESTAMP__", "__DATE__", "__TIME__"];
+/// gcc and clang take a file with such an ending in place of the header beside it.
+const PRECOMPILED_ENDINGS: [&str; 2] = [".gch", ".pch"];
 
 /// What a compiler says of itself under `-v`.
 #[derive(Debug, Default, PartialEq)]
@@ -70,7 +73,10 @@ pub struct Mentions {
     /// Those of `names` that are looked for beside the file first.
     quoted: BTreeSet<String>,
     includes_by_macro: bool,
-    tests_by_macro: bool,
+    /// The macros whose definitions give `__has_include` something other than a header's name.
+    test_wrappers: BTreeSet<String>,
+    /// What the conditions call with something other than a header's name.
+    called_with_macros: BTreeSet<String>,
     /// The names in `#line`, which nvcc lists as if it had read them.
     line_names: BTreeSet<String>,
 }
@@ -92,19 +98,25 @@ impl Mentions {
 
     fn add_directive(&mut self, line: &str) {
         let line = line.trim_start();
-        let (directive, operand) = line.split_at(
-            line.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(line.len()),
-        );
+        let (directive, operand) =
+            line.split_at(line.find(|c| !is_in_identifier(c)).unwrap_or(line.len()));
         match directive {
             "include" | "include_next" | "import" | "embed" => {
                 self.includes_by_macro |= !self.add_name(operand)
             }
-            "if" | "elif" | "define" => {
-                // A macro that wraps `__has_include` is called something like it.
-                for (at, test) in operand.to_ascii_lowercase().match_indices("has_include") {
-                    let rest = operand[at + test.len()..].trim_start_matches("_next").trim_start();
-                    if let Some(argument) = rest.strip_prefix('(') {
-                        self.tests_by_macro |= !self.add_name(argument) && directive != "define";
+            // Any macro may stand for `__has_include`, so every call's argument counts.
+            "if" | "elif" => {
+                for (callee, argument) in calls(operand) {
+                    if !self.add_name(argument) {
+                        self.called_with_macros.insert(callee.into());
+                    }
+                }
+            }
+            "define" => {
+                let name = operand.trim_start().split(|c| !is_in_identifier(c)).next();
+                for (callee, argument) in calls(operand) {
+                    if is_header_test(callee) && !self.add_name(argument) {
+                        self.test_wrappers.extend(name.map(String::from));
                     }
                 }
             }
@@ -127,6 +139,24 @@ impl Mentions {
     }
 }
 
+fn is_in_identifier(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// Whether a name is `__has_include`, one of its relatives, or a macro that is named after it.
+fn is_header_test(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.contains("has_include") || name.contains("has_embed")
+}
+
+/// The name before each opening parenthesis, and all the text after that parenthesis.
+fn calls(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.match_indices('(').filter_map(|(at, _)| {
+        let callee = text[..at].trim_end().rsplit(|c| !is_in_identifier(c)).next()?;
+        Some((callee, &text[at + 1..]))
+    })
+}
+
 /// The bytes up to the first line break that no backslash precedes.
 fn logical_line(bytes: &[u8]) -> &[u8] {
     let is_end = |at: &usize| !bytes[..*at].ends_with(b"\\") && !bytes[..*at].ends_with(b"\\\r");
@@ -145,28 +175,61 @@ fn is_in_code(bytes: &[u8], word: &str) -> bool {
 }
 
 /// Says why a file of the user's makes the result depend on what no compiler lists.
-fn check_own_file(name: &str, bytes: &[u8], mentions: &Mentions) -> Result<(), String> {
-    let reads_clock = CLOCK_MACROS.iter().find(|word| is_in_code(bytes, word));
-    if let Some(word) = reads_clock
-        && env::SOURCE_DATE_EPOCH.get().is_none()
-    {
+fn check_own_file(name: &str, bytes: &[u8]) -> Result<(), String> {
+    let is_clock_fixed = env::SOURCE_DATE_EPOCH.get().is_some();
+    let clocks = if is_clock_fixed { &CLOCK_MACROS[..1] } else { &CLOCK_MACROS };
+    if let Some(word) = clocks.iter().find(|word| is_in_code(bytes, word)) {
         Err(format!("`{name}` uses `{word}`"))
     } else if [".incbin", ".include \\\""].iter().any(|word| is_in_code(bytes, word)) {
         Err(format!("`{name}` has the assembler read a file"))
-    } else if mentions.tests_by_macro {
-        Err(format!("`{name}` gives `__has_include` a macro"))
     } else {
         Ok(())
     }
 }
 
-pub fn observe(
+/// What all the files of one step mention.
+#[derive(Default)]
+struct Survey {
+    names: BTreeSet<String>,
+    line_names: BTreeSet<String>,
+    test_wrappers: BTreeSet<String>,
+    /// What the user's conditions call with a macro, and a file that does so.
+    called_with_macros: BTreeMap<String, String>,
+}
+
+impl Survey {
+    /// Takes in a file, and gives the mentions that concern its own folder.
+    fn add(&mut self, step: &Step, name: &str, bytes: &[u8]) -> Result<Mentions, String> {
+        let mut mentions = Mentions::of(bytes);
+        if !step.is_in_system_folder(name) {
+            check_own_file(name, bytes)?;
+            let callees = mentions.called_with_macros.iter();
+            self.called_with_macros.extend(callees.map(|callee| (callee.clone(), name.into())));
+        }
+        self.names.append(&mut mentions.names);
+        self.line_names.append(&mut mentions.line_names);
+        self.test_wrappers.append(&mut mentions.test_wrappers);
+        Ok(mentions)
+    }
+
+    /// A header that is tested for and absent is in no list, so its name must stand in the test.
+    fn check_header_tests(&self) -> Result<(), String> {
+        for (callee, file) in &self.called_with_macros {
+            if is_header_test(callee) || self.test_wrappers.contains(callee) {
+                return Err(format!("`{file}` gives `{callee}` a macro"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Records the programs that the compiler runs, and gives the folders in which it looks for headers.
+fn ask_compiler(
     step: &Step,
-    listed: &[String],
     words: &[String],
     ask: Ask<'_>,
     recorder: &mut Recorder,
-) -> Result<(), String> {
+) -> Result<BTreeSet<String>, String> {
     let mut verbose = Verbose::default();
     if let Some(command) = &step.search_query {
         verbose = ask(command)
@@ -181,32 +244,36 @@ pub fn observe(
         .extend(env::COMPILER_PATH.paths().iter().map(|folder| folder.to_string_lossy().into()));
     verbose.parts.iter().try_for_each(|part| recorder.fingerprint(part))?;
     recorder.fingerprint_all(&verbose.program_folders, &COMPILER_PARTS.map(String::from).into())?;
-    let mut folders = verbose.header_folders;
-    folders.extend(step.search.iter().cloned());
+    verbose.header_folders.extend(step.search.iter().cloned());
+    Ok(verbose.header_folders)
+}
 
-    let (mut names, mut line_names) =
-        (BTreeSet::new(), BTreeSet::from_iter(step.unreal.iter().cloned()));
-    let mut scan = |name: &str, bytes: &[u8]| {
-        let mut mentions = Mentions::of(bytes);
-        if !step.system_folders.iter().any(|folder| Path::new(name).starts_with(folder)) {
-            check_own_file(name, bytes, &mentions)?;
-        }
-        names.append(&mut mentions.names);
-        line_names.append(&mut mentions.line_names);
-        Ok::<_, String>(mentions)
-    };
+pub fn observe(
+    step: &Step,
+    listed: &[String],
+    words: &[String],
+    ask: Ask<'_>,
+    recorder: &mut Recorder,
+) -> Result<(), String> {
+    let mut folders = ask_compiler(step, words, ask, recorder)?;
+    let mut survey = Survey::default();
     for file in &step.files {
         if let Content::Text(text) = &file.content {
-            scan(step.source.as_deref().unwrap_or("a flag"), text.as_bytes())?;
+            survey.add(step, step.source.as_deref().unwrap_or("a flag"), text.as_bytes())?;
         }
     }
-    for definition in step
-        .command()
-        .iter()
-        .flat_map(|command| &command.arguments)
-        .filter(|word| word.starts_with("-D"))
-    {
-        scan("a flag", definition.as_bytes())?;
+    let arguments = step.command().map_or(&[][..], |command| &command.arguments);
+    let all_words = [arguments, words].concat();
+    for definition in flags::values(&all_words, &["-D"]) {
+        let line = format!("#define {}", definition.replacen('=', " ", 1));
+        survey.add(step, "a flag", line.as_bytes())?;
+    }
+    // A header that a flag forces is looked for in the current folder first.
+    for forced in flags::values(&all_words, &["-include", "-imacros", "--pre-include"]) {
+        if !forced.starts_with('-') {
+            search(step, recorder, ".", &forced)?;
+            survey.names.insert(forced);
+        }
     }
     let (paths, mut unreadable) =
         (BTreeSet::from_iter(step.reads.iter().chain(listed)), Vec::new());
@@ -215,51 +282,54 @@ pub fn observe(
             unreadable.push(*path);
             continue;
         };
-        let mentions = scan(path, &bytes)?;
+        let mentions = survey.add(step, path, &bytes)?;
         let beside = Path::new(path).parent().unwrap_or("".as_ref()).to_string_lossy();
-        mentions.quoted.iter().try_for_each(|name| search(recorder, &beside, name))?;
+        mentions.quoted.iter().try_for_each(|name| search(step, recorder, &beside, name))?;
         if mentions.includes_by_macro {
             folders.insert(beside.into());
         }
     }
+    survey.check_header_tests()?;
     // Any name that is not from `#line` may be a path that the compiler has garbled.
-    if let Some(path) = unreadable.iter().find(|path| !line_names.contains(**path)) {
+    let is_from_line =
+        |path: &String| survey.line_names.contains(path) || step.unreal.contains(path);
+    if let Some(path) = unreadable.iter().find(|path| !is_from_line(path)) {
         return Err(format!("the compiler lists `{path}` as read, which is no file"));
     }
 
-    // A header that a macro or a flag names is known only by its path. gcc resolves links in that.
+    // A header that a macro names is known only by its path. gcc resolves links in that.
     let real_folders: Vec<_> =
         folders.iter().filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
     for folder in folders.iter().map(Path::new).chain(real_folders.iter().map(AsRef::as_ref)) {
         let inside = paths.iter().filter_map(|path| Path::new(path).strip_prefix(folder).ok());
-        names.extend(inside.map(|name| name.to_string_lossy().into_owned()));
+        survey.names.extend(inside.map(|name| name.to_string_lossy().into_owned()));
     }
     for folder in &folders {
-        names.iter().try_for_each(|name| search(recorder, folder, name))?;
-    }
-    // gcc takes a precompiled header for its source without a word.
-    if step.listing != Listing::Notes {
-        for folder in step.search.iter().filter(|folder| !step.system_folders.contains(folder)) {
-            for name in &names {
-                let found = recorder.search(folder, &format!("{name}.gch"))?;
-                found.map_or(Ok(()), |path| {
-                    Err(format!("the compiler may read `{path}`, and does not say so"))
-                })?;
-            }
-        }
+        survey.names.iter().try_for_each(|name| search(step, recorder, folder, name))?;
     }
     Ok(())
 }
 
-fn search(recorder: &mut Recorder, folder: &str, name: &str) -> Result<(), String> {
+/// Records what the compiler finds when it looks for a header in a folder.
+fn search(step: &Step, recorder: &mut Recorder, folder: &str, name: &str) -> Result<(), String> {
     let path = Path::new(name);
-    match (path.parent(), path.file_name()) {
-        _ if path.is_relative() => recorder.search(folder, name).map(drop),
-        (Some(parent), Some(file)) if outside_scratch(name).is_some() => {
-            recorder.search(&parent.to_string_lossy(), &file.to_string_lossy()).map(drop)
+    if path.is_absolute() {
+        let (Some(parent), Some(file)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        if outside_scratch(name).is_none() {
+            return Ok(());
         }
-        _ => Ok(()),
+        return search(step, recorder, &parent.to_string_lossy(), &file.to_string_lossy());
     }
+    recorder.search(folder, name)?;
+    // Only a compiler that lists for make reads precompiled headers: nvcc preprocesses first.
+    if step.listing == Listing::Make && !step.is_in_system_folder(folder) {
+        for ending in PRECOMPILED_ENDINGS {
+            if let Some(path) = recorder.search(folder, &format!("{name}{ending}"))? {
+                return Err(format!("the compiler may read `{path}`, and does not say so"));
+            }
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -275,8 +345,10 @@ mod tests {
         assert_eq!(Vec::from_iter(mentions.names), ["a.h", "b.h", "c/d.h"]);
         assert_eq!(Vec::from_iter(mentions.quoted), ["b.h"]);
         assert_eq!(Vec::from_iter(mentions.line_names), [r"e\f"]);
-        assert!(!mentions.includes_by_macro && !mentions.tests_by_macro);
+        assert!(!mentions.includes_by_macro);
+        assert_eq!(Vec::from_iter(mentions.called_with_macros), ["defined"]);
         let by_macro = Mentions::of(b"#if __has_include(NAME)\n#include NAME\n");
-        assert!(by_macro.includes_by_macro && by_macro.tests_by_macro);
+        assert!(by_macro.includes_by_macro);
+        assert_eq!(Vec::from_iter(by_macro.called_with_macros), ["__has_include"]);
     }
 }

@@ -60,7 +60,8 @@ pub fn observe(
             .ok_or("the compiler does not say where it looks for libraries")?;
         recorder.fingerprint_all(&programs, &LINKER_PROGRAMS.map(String::from).into())?;
     }
-    folders.extend(flags::values(words, &FOLDER_FLAGS));
+    // When gcc is given a response file, it shows none of these flags on the linker's command line.
+    folders.extend(flags::values(&[&command.arguments, words].concat(), &FOLDER_FLAGS));
     folders.extend(env::LIB.paths().iter().map(|folder| folder.to_string_lossy().into()));
 
     let mut names = BTreeSet::new();

@@ -12,7 +12,7 @@ use warplink_cache::stamp::{Stamp, changed, stamp};
 use warplink_formats::archive;
 use warplink_toolchain::fingerprint;
 
-use super::seen::{Entry, Identity, Seen, SeenFile, SeenFolder};
+use super::seen::{Entry, Identity, Seen, SeenFile, SeenFolder, current_folder};
 use crate::plan::WORK_PREFIX;
 
 pub struct Recorder {
@@ -110,7 +110,7 @@ impl Recorder {
     }
 
     pub fn depend_on_current_folder(&mut self) {
-        self.seen.current_folder = std::env::current_dir().ok();
+        self.seen.current_folder = current_folder();
     }
 
     /// Records what is found under a relative `name` in `folder`, and gives its path if anything is.

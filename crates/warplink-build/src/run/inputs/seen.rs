@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use warplink_cache::Digest;
 use warplink_cache::stamp::{Stamp, stamp};
-use warplink_toolchain::fingerprint;
+use warplink_toolchain::{env, fingerprint};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Seen {
@@ -19,6 +19,15 @@ pub struct Seen {
     pub(super) missing: Vec<String>,
     /// The current folder, if the result records it, as debug information does.
     pub(super) current_folder: Option<PathBuf>,
+}
+
+/// The current folder as compilers record it: in the shell's spelling, if that leads to it.
+pub(super) fn current_folder() -> Option<PathBuf> {
+    let real = std::env::current_dir().ok()?;
+    match env::PWD.path() {
+        Some(spelled) if spelled.canonicalize().is_ok_and(|end| end == real) => Some(spelled),
+        _ => Some(real),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,7 +128,7 @@ impl SeenFolder {
 impl Seen {
     /// Says what has changed, or else whether it has learnt stamps that are worth storing.
     pub fn verify(&mut self) -> Result<bool, String> {
-        if self.current_folder.is_some() && std::env::current_dir().ok() != self.current_folder {
+        if self.current_folder.is_some() && current_folder() != self.current_folder {
             return Err("it is built from another folder, which the result records".into());
         }
         let mut has_new_stamps = false;
