@@ -35,8 +35,11 @@ endfunction()
 function(_warplink_switch_over variable access)
   if(NOT access STREQUAL "MODIFIED_ACCESS" OR NOT CMAKE_CUDA_INFORMATION_LOADED)
     return()
-  elseif(NOT CMAKE_CUDA_COMPILER_WORKS AND NOT CMAKE_CUDA_COMPILER_FORCED)
-    # CMake is about to test the compiler and save what it knows of it, which must not name Warplink.
+  endif()
+  # In the first run, CMake goes on to test the compiler and to save its device linker for later runs.
+  # What it saves must not name Warplink. The size of a pointer is among the test's saved results.
+  if(variable MATCHES "INFORMATION" AND CMAKE_CUDA_COMPILER_ID STREQUAL "Clang"
+      AND NOT CMAKE_CUDA_SIZEOF_DATA_PTR AND NOT CMAKE_CUDA_COMPILER_FORCED)
     return()
   endif()
   set(status "in use for device links (${WARPLINK_EXECUTABLE})")

@@ -9,6 +9,7 @@ use crate::objects::set;
 use crate::support::{Sandbox, WARPLINK, run};
 
 /// Configures the sandbox's project with no change to it, and gives Warplink's status lines.
+/// It does so twice, since only the first time does CMake test the compiler.
 fn configure(sandbox: &Sandbox, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Vec<String> {
     let mut command =
         sandbox.enter(cmake::configure(&sandbox.path(""), &sandbox.path("b"), WARPLINK.as_ref()));
@@ -16,8 +17,14 @@ fn configure(sandbox: &Sandbox, adjust: impl FnOnce(&mut Command) -> &mut Comman
     command
         .arg(format!("-DCMAKE_PROJECT_INCLUDE={}", module.display()))
         .arg("-DCMAKE_CUDA_ARCHITECTURES=90");
-    let log = run(adjust(&mut command)).ok().stdout;
-    log.lines().filter_map(|line| line.strip_prefix("-- Warplink: ")).map(String::from).collect()
+    adjust(&mut command);
+    let [first, second] = [(); 2].map(|()| {
+        let log = run(&mut command).ok().stdout;
+        let lines = log.lines().filter_map(|line| line.strip_prefix("-- Warplink: "));
+        lines.map(String::from).collect::<Vec<_>>()
+    });
+    assert_eq!(first, second);
+    second
 }
 
 /// A project that has CUDA only in a subdirectory, which enables it with this line.
@@ -69,11 +76,6 @@ fn ninja_multi_config_and_a_nested_project() {
     let mut build = sandbox.enter(cmake::build(&sandbox.path("b")));
     run(build.args(["--config", "Release"])).ok().says(" dlink ");
     assert_eq!(sandbox.kernels("b/gpu/Release/app"), set(["k(int*)"]));
-    // The second time, CMake does not test the compiler.
-    assert_status(
-        &configure(&sandbox, |command| command.args(["-G", "Ninja Multi-Config"])),
-        "in use",
-    );
 }
 
 #[test]
