@@ -104,8 +104,14 @@ impl Diagnostic {
 
     /// A failure to `action` ("read", "write") a file.
     pub fn io(action: &str, path: &Path, error: &std::io::Error) -> Self {
-        Self::error(codes::IO, format!("cannot {action} `{}`: {error}", path.display()))
-            .at(Place::file(path))
+        let headline = format!("cannot {action} `{}`: {error}", path.display());
+        let problem = Self::error(codes::IO, headline).at(Place::file(path));
+        let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+        if is_missing && path.to_string_lossy().contains('\u{a0}') {
+            return problem
+                .help("the name holds a no-break space, at which a shell does not split");
+        }
+        problem
     }
 
     /// Reports a panic in Warplink's own code.

@@ -153,7 +153,7 @@ impl<'a> Workshop<'a> {
     ) -> Result<Diagnostics, Stop> {
         let status;
         (status, *printed) = self.execute(step, command)?;
-        let failure = || log::failure(step, status, printed).into();
+        let failure = || log::point_out_odd_space(log::failure(step, status, printed)).into();
         if log::asks_for_rdc(printed) {
             Err(Stop::NeedsRdc(failure()))
         } else if status.success() {

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
 use warplink_formats::depfile::include_note;
+use warplink_formats::text;
 
 use super::cuda_libraries;
 use crate::plan::Listing;
@@ -202,6 +203,23 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
             problem.note(format!("`{}` ended with {status}", command.program))
         }
         _ => problem,
+    }
+}
+
+/// Adds a line of help if the first faulty line has a space that only looks like a plain one.
+pub fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
+    let find = || {
+        let at =
+            problem.places.first()?.source.as_ref().filter(|at| Path::new(&at.file).is_file())?;
+        let bytes = std::fs::read(&at.file).ok()?;
+        let line = bytes.split(|byte| *byte == b'\n').nth((at.line as usize).checked_sub(1)?)?;
+        let space =
+            String::from_utf8_lossy(line).chars().find(|c| c.is_whitespace() && !c.is_ascii())?;
+        Some(format!("line {} holds {}; type a plain space there", at.line, text::describe(space)))
+    };
+    match find() {
+        Some(help) => problem.help(help),
+        None => problem,
     }
 }
 

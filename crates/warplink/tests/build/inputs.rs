@@ -72,7 +72,7 @@ fn whatever_a_compiler_reads() {
     let wrapper = "mkdir -p bin; printf '#!/bin/sh\\nfor s; do :; done; sed -i s/.1,/\\\\$2,/ $s; exec /usr/bin/as \"$@\"' > bin/as; chmod +x bin/as";
     for (set_up, change, flags) in [
         (":", early, "--cxx-flag=-idirafter --cxx-flag=early --cxx-flag=-idirafter --cxx-flag=one"),
-        (":", early, "--cxx-flag=-Wp,-Iearly,-Ione"),
+        (":", early, "--cxx-flag=-Wp,-Iearly,-Ione --cxx-flag=-march=native"),
         (
             "ln -s one a_link_with_a_long_name",
             "ln -sfn two a_link_with_a_long_name",

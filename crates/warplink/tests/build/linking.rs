@@ -58,6 +58,28 @@ fn errors_name_cudas_libraries_and_no_temporary_file() {
 }
 
 #[test]
+fn an_undefined_function_of_nvidias_names_its_library() {
+    let sandbox = Sandbox::new();
+    let libraries = [
+        ("nvvmVersion", "nvvm"),
+        ("nvshmem_ptr", "nvshmem_host"),
+        ("nppiSet_8u_C1R_Ctx", "nppidei"),
+    ];
+    for (function, library) in libraries {
+        sandbox.write("a.c", format!("int {function}(); int f() {{ return {function}(); }}"));
+        sandbox.build("a.c -o a.so").fails("host-link-failed").says(&format!("`-l{library}`"));
+    }
+}
+
+#[test]
+fn a_no_break_space_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.c", "\nint\u{a0}value;\n");
+    sandbox.build("a.c -o a.so").fails("compile-failed").says("line 2 holds a no-break space");
+    run(sandbox.builder("-o a.so").arg("a.c\u{a0}-g")).fails("io").says("a no-break space");
+}
+
+#[test]
 fn link_time_optimization_inlines_across_sources() {
     need!(Cuda13);
     let sandbox = Sandbox::new();

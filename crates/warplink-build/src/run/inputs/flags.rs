@@ -37,8 +37,6 @@ const RECORD_CURRENT_FOLDER: [&str; 11] = [
     "-flto",
     "/Z",
 ];
-/// It stands for the processor, for which `-march=native` compiles.
-const HOST_NAME: &str = "/proc/sys/kernel/hostname";
 
 /// Records the files that the step's flags and the environment name. Gives all their words, with
 /// those of response files, and with lists such as `-Wl,a,b` taken apart.
@@ -104,7 +102,7 @@ fn judge(word: &str, recorder: &mut Recorder) -> Result<(), String> {
         recorder.depend_on_current_folder();
     }
     if flag.starts_with("-m") && value == "native" {
-        recorder.read(HOST_NAME)?;
+        recorder.depend_on_processor()?;
     }
     Ok(())
 }

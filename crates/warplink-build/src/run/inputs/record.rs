@@ -12,7 +12,7 @@ use warplink_cache::stamp::{Stamp, changed, stamp};
 use warplink_formats::archive;
 use warplink_toolchain::fingerprint;
 
-use super::seen::{Entry, Identity, Seen, SeenFile, SeenFolder, current_folder};
+use super::seen::{Entry, Identity, Seen, SeenFile, SeenFolder, current_folder, processor};
 use crate::plan::WORK_PREFIX;
 
 pub struct Recorder {
@@ -111,6 +111,13 @@ impl Recorder {
 
     pub fn depend_on_current_folder(&mut self) {
         self.seen.current_folder = current_folder();
+    }
+
+    pub fn depend_on_processor(&mut self) -> Result<(), String> {
+        let model =
+            processor().ok_or("it is compiled for this processor, whose model is unknown")?;
+        self.seen.processor = Some(model);
+        Ok(())
     }
 
     /// Records what is found under a relative `name` in `folder`, and gives its path if anything is.

@@ -4,6 +4,7 @@
 //! read, so a cache hit costs about one `stat` for each file and folder.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,18 @@ pub struct Seen {
     pub(super) missing: Vec<String>,
     /// The current folder, if the result records it, as debug information does.
     pub(super) current_folder: Option<PathBuf>,
+    /// The processor, if the result is compiled for it, as with `-march=native`.
+    pub(super) processor: Option<String>,
+}
+
+/// The model and the features of the first processor that Linux lists.
+pub(super) fn processor() -> Option<String> {
+    const FIELDS: [&str; 6] = ["vendor_id", "cpu family", "model", "flags", "Features", "CPU "];
+    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    let first = lines.take_while(|line| !line.is_empty());
+    first
+        .filter(|line| FIELDS.iter().any(|field| line.starts_with(field)))
+        .reduce(|all, line| all + &line)
 }
 
 /// The current folder as compilers record it: in the shell's spelling, if that leads to it.
@@ -130,6 +143,9 @@ impl Seen {
     pub fn verify(&mut self) -> Result<bool, String> {
         if self.current_folder.is_some() && current_folder() != self.current_folder {
             return Err("it is built from another folder, which the result records".into());
+        }
+        if self.processor.is_some() && processor() != self.processor {
+            return Err("it is compiled for this processor, and was for another".into());
         }
         let mut has_new_stamps = false;
         for file in &mut self.files {
