@@ -20,7 +20,19 @@ fn loaded(bytes: &[u8]) -> BTreeMap<String, Vec<u8>> {
         parts.insert(section.name().unwrap().into(), section.data().unwrap().to_vec());
     }
     parts.remove(".note.gnu.build-id");
+    blank_scratch_name(&mut parts);
     parts
+}
+
+/// gold names a library's base version after the output's path, which is in a new scratch folder in
+/// every build. This blanks the random part of that name, and the hash of the name.
+fn blank_scratch_name(parts: &mut BTreeMap<String, Vec<u8>>) {
+    const PREFIX: &[u8] = b"/warplink-build-";
+    let names = parts.get_mut(".dynstr").unwrap();
+    if let Some(at) = names.windows(PREFIX.len()).position(|bytes| bytes == PREFIX) {
+        names[at + PREFIX.len()..][..16].fill(0);
+        parts.get_mut(".gnu.version_d").unwrap()[8..12].fill(0);
+    }
 }
 
 fn compare(compiler: Compiler, in_ci: usize, in_long_run: usize) {
