@@ -91,14 +91,24 @@ fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<
     let usage = |message: &str| Diagnostic::error(codes::USAGE, message);
     let product = request.product;
     let not_cuda = units.iter().find(|unit| unit.language != Language::Cuda);
+    // A library or an object keeps the PTX of its sources, for the driver to link.
+    let needs_linked_ptx = match product {
+        Product::Ptx => true,
+        Product::Fatbin => settings.targets.iter().any(|target| target.ptx),
+        Product::Cubin => settings.targets.iter().any(|target| !target.cubin),
+        _ => false,
+    };
     if request.compiler == Compiler::Nvrtc && product.has_host_code() {
         Err(usage("NVRTC compiles no host code, so it cannot make a library or an object")
             .help("end the output's name in .cubin, .fatbin or .ptx, or use `--compiler clang`"))
     } else if request.compiler == Compiler::Clang && cfg!(windows) {
         Err(usage("`--compiler clang` is not available on Windows").help("use nvcc or NVRTC"))
-    } else if settings.lto && (request.compiler != Compiler::Nvcc || product == Product::Ptx) {
-        Err(usage("link-time optimization needs nvcc, and makes machine code")
-            .help("leave out `-dlto`, or build a library, an object, a cubin or a fatbin with `--compiler nvcc`"))
+    } else if settings.lto && request.compiler != Compiler::Nvcc {
+        Err(usage("link-time optimization needs nvcc").help("leave out `-dlto` or `--compiler`"))
+    } else if settings.lto && needs_linked_ptx {
+        Err(usage("link-time optimization makes machine code, and no PTX").help(
+            "leave out `-dlto`, build a library, or ask for machine code alone, as `--arch sm_90` does",
+        ))
     } else if let Some(unit) = not_cuda
         && !product.has_host_code()
     {

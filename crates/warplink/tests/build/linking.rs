@@ -107,5 +107,7 @@ fn link_time_optimization_inlines_across_sources() {
     );
     run(&mut builder("a.cubin")).ok();
     assert_inlined(&sandbox.bytes("a.cubin"));
-    run(&mut builder("a.ptx")).fails("usage").says("link-time optimization");
+    for output in ["a.ptx", "a.fatbin --arch 80+PTX"] {
+        run(&mut builder(output)).fails("usage").says("and no PTX");
+    }
 }
