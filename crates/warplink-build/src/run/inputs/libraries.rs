@@ -60,7 +60,8 @@ pub fn observe(
             .ok_or("the compiler does not say where it looks for libraries")?;
         recorder.fingerprint_all(&programs, &LINKER_PROGRAMS.map(String::from).into())?;
     }
-    folders.extend(flags::values(words, &FOLDER_FLAGS));
+    // When gcc is given a response file, it shows none of these flags on the linker's command line.
+    folders.extend(flags::values(&[&command.arguments, words].concat(), &FOLDER_FLAGS));
     folders.extend(env::LIB.paths().iter().map(|folder| folder.to_string_lossy().into()));
 
     let mut names = BTreeSet::new();
@@ -125,7 +126,7 @@ fn ask_driver(
 }
 
 /// The folders in a linker script's `SEARCH_DIR` commands.
-fn script_folders(script: &str) -> Vec<String> {
+pub fn script_folders(script: &str) -> Vec<String> {
     let folder = |rest: &str| {
         let argument = rest.trim_start().strip_prefix('(')?.split(')').next()?;
         Some(argument.trim().trim_matches('"').trim_start_matches('=').to_owned())
