@@ -251,7 +251,7 @@ fn is_kernel(symbol: &elf::Sym64<Le>) -> bool {
 
 /// The records of `.nv.info` and `.nv.compat`: a format, a name, and two bytes that are the value
 /// or, in format 4, the length of the value that follows.
-fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+pub(crate) fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || {
         let (head, rest) = bytes.split_first_chunk::<4>()?;
         let value;

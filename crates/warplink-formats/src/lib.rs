@@ -11,6 +11,7 @@ mod error;
 pub mod fatbin;
 pub mod host;
 pub mod ir;
+pub mod launch;
 pub mod native;
 pub mod ptx;
 pub mod summary;

@@ -12,29 +12,38 @@ use crate::{Arch, ArchSuffix, Driver, ParseError, Version};
 const PRODUCTS: &[(u32, &str)] = &[
     (35, "K40, K20"),
     (37, "K80"),
-    (50, "M10, GTX 750"),
-    (52, "M40, GTX 980, M60, GTX 970, GTX 960"),
+    (50, "M10, GTX 750, 940MX, MX110, MX130, K620, K1200, K2200, M1200"),
+    (52, "M40, GTX 980, M60, GTX 970, GTX 960, GTX 950, M2000, M4000, M5000, M6000"),
     (53, "Jetson Nano, Jetson TX1"),
     (60, "P100, GP100"),
-    (61, "P40, GTX 1080, P4, GTX 1070, GTX 1060, GTX 1050, TITAN Xp"),
+    (
+        61,
+        "P40, GTX 1080, P4, GTX 1070, GTX 1060, GTX 1050, TITAN Xp, GT 1030, MX150, MX230, MX250, \
+         MX330, MX350, P400, P500, P520, P600, P620, P1000, P2000, P2200, P3000, P3200, P4000, \
+         P4200, P5000, P5200, P6000",
+    ),
     (62, "Jetson TX2"),
     (70, "V100, TITAN V, V100S, GV100"),
     (72, "Jetson Xavier, Xavier"),
-    (75, "T4, RTX 2080, T4G, RTX 2070, RTX 2060, GTX 1660, GTX 1650, TITAN RTX, Quadro RTX"),
+    (
+        75,
+        "T4, RTX 2080, T4G, RTX 2070, RTX 2060, GTX 1660, GTX 1650, GTX 1630, TITAN RTX, \
+         Quadro RTX, MX450, MX550, T400, T500, T550, T600, T1000, T1200, T2000",
+    ),
     (80, "A100, A30, A800"),
     (
         86,
         "A10, RTX 3090, A10G, A40, A16, A2, RTX 3080, RTX 3070, RTX 3060, RTX 3050, A6000, A5500, \
-         A5000, A4500, A4000, A2000",
+         A5000, A4500, A4000, A3000, A2000, A1000, A500, A400, RTX 2050, MX570",
     ),
     (87, "Jetson Orin, Orin"),
-    (89, "L4, RTX 4090, L40, L40S, L20, RTX 4080, RTX 4070, RTX 4060, RTX 4050, Ada"),
+    (89, "L4, RTX 4090, L40, L40S, L20, L2, RTX 4080, RTX 4070, RTX 4060, RTX 4050, Ada"),
     (90, "H100, H200, GH200, H800, H20"),
     (100, "B200, GB200, B100"),
     (103, "B300, GB300"),
     (107, "Rubin"),
     (110, "Jetson Thor, Thor"),
-    (120, "RTX 5090, RTX PRO 6000, RTX 5080, RTX 5070, RTX 5060, RTX 5050, RTX PRO"),
+    (120, "RTX 5090, RTX PRO 6000, RTX 5080, RTX 5070, RTX 5060, RTX 5050, RTX PRO, 6000D"),
     (121, "DGX Spark, GB10"),
 ];
 
@@ -85,11 +94,31 @@ impl Gpu {
             _ => None,
         }
     }
+
+    /// The last major version of CUDA that compiles for a GPU whose support has ended (the same
+    /// matrix).
+    pub fn last_toolkit(self) -> Option<u32> {
+        match self.number {
+            ..30 => Some(8),
+            30..35 => Some(10),
+            35..50 => Some(11),
+            50..75 => Some(12),
+            _ => None,
+        }
+    }
+
+    /// The advice for the owner of a GPU that current toolkits have dropped. Code for a newer
+    /// architecture would not run on it, so the cure is an older toolkit.
+    pub fn older_toolkit_advice(self) -> Option<String> {
+        let major = self.last_toolkit()?;
+        Some(format!("use CUDA {major}, the last to compile for {self}: install it and set CUDA_HOME"))
+    }
 }
 
 impl Arch {
     /// Whether a cubin for this architecture runs on `gpu` ("Binary Compatibility" in the CUDA
-    /// Programming Guide). `None` between Tegra and other chips, where nothing is promised.
+    /// Programming Guide). `None` for another chip's cubin on a Tegra chip, where nothing is
+    /// promised. A Tegra chip's own cubin runs on no other.
     pub fn runs_on(self, gpu: Gpu) -> Option<bool> {
         let (own, theirs) = (self.number(), gpu.number);
         if own == theirs {
@@ -98,7 +127,9 @@ impl Arch {
             None
         } else if self.suffix() == ArchSuffix::Specific || own / 10 != theirs / 10 || own > theirs {
             Some(false)
-        } else if TEGRA.contains(&own) || TEGRA.contains(&theirs) {
+        } else if TEGRA.contains(&own) {
+            Some(false)
+        } else if TEGRA.contains(&theirs) {
             None
         } else {
             Some(true)
@@ -190,6 +221,15 @@ mod tests {
             ("RTX 6000 Ada Generation", "sm_89"),
             ("Jetson Orin Nano", "sm_87"),
             ("9.0a", "sm_90"),
+            ("NVIDIA RTX A1000 6GB Laptop GPU", "sm_86"),
+            ("RTX A3000 Laptop GPU", "sm_86"),
+            ("GeForce RTX 2050", "sm_86"),
+            ("NVIDIA RTX 6000D", "sm_120"),
+            ("T1000 8GB", "sm_75"),
+            ("Quadro P4000", "sm_61"),
+            ("GeForce MX450", "sm_75"),
+            ("Quadro RTX 4000", "sm_75"),
+            ("RTX 2000 Ada Generation Laptop GPU", "sm_89"),
         ] {
             assert_eq!(name.parse::<Gpu>().unwrap().to_string(), arch, "{name}");
         }
@@ -206,6 +246,7 @@ mod tests {
             ("86", "80", no, no),
             ("80", "90", no, yes),
             ("80", "87", None, yes),
+            ("87", "89", no, yes),
             ("90a", "90", yes, yes),
             ("90a", "100", no, no),
             ("100a", "103", no, no),

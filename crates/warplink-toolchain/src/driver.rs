@@ -5,7 +5,7 @@
 use std::ffi::c_int;
 
 use libloading::Library;
-use warplink_target::{Arch, ArchSuffix};
+use warplink_target::{Arch, ArchSuffix, Version};
 
 use crate::{entries, env, fingerprint};
 
@@ -48,5 +48,23 @@ pub fn installed_gpus() -> Result<Vec<Arch>, String> {
         } else {
             Ok(gpus)
         }
+    }
+}
+
+/// The CUDA release that this machine's driver supports, or why that cannot be told.
+pub fn installed_driver() -> Result<Version, String> {
+    type GetVersion = unsafe extern "C" fn(*mut c_int) -> c_int;
+    let missing = |error| format!("NVIDIA's driver is not installed: {error}");
+    let mut number = 0;
+    // SAFETY: the signature is that of `cuda.h`, and the pointer is to a live local. The call
+    // needs no `cuInit`, so it leaves no thread running in the library.
+    let status = unsafe {
+        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+        let driver = Library::new(name).map_err(missing)?;
+        driver.get::<GetVersion>(b"cuDriverGetVersion").map_err(missing)?(&mut number)
+    };
+    match (status, number.unsigned_abs()) {
+        (0, number @ 1..) => Ok(Version::new(number / 1000, number % 1000 / 10)),
+        _ => Err(format!("the driver does not tell its version (CUDA error {status})")),
     }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cuda::{Cuda, cuda_at, find_cuda, ptxas_version};
 pub use cupti::find_cuptis;
-pub use driver::{gpu_fingerprint, installed_gpus};
+pub use driver::{gpu_fingerprint, installed_driver, installed_gpus};
 pub use host::{Family, HostCompiler, HostLimits, clang_candidates, host_candidates};
 pub use kit::{Kit, find_nvrtc};
 pub use llvm::{OLDEST_LLVM, find_llvm};

@@ -12,6 +12,19 @@ pub struct Dynamic<'a> {
     pub no_default_folders: bool,
     /// For ELF, each at its index in `.dynsym`.
     pub symbols: Vec<Symbol<'a>>,
+    /// The symbol versions that the file defines.
+    pub versions: Vec<&'a [u8]>,
+    /// The symbol versions without which it does not load.
+    pub version_needs: Vec<VersionNeed<'a>>,
+    /// Whether it has a table of its symbols' versions, which it has if it defines or needs any.
+    pub has_version_table: bool,
+}
+
+/// A symbol version that a needed library must define, unless that defines none at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VersionNeed<'a> {
+    pub library: &'a [u8],
+    pub version: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +53,11 @@ pub struct Symbol<'a> {
     pub protected: bool,
     /// Whether the loader has to look the symbol up for this file.
     pub relocated: bool,
+    /// Whether the file is a program that holds a copy of a library's variable.
+    pub copied: bool,
     pub version: Option<&'a [u8]>,
-    /// Whether only a reference that names `version` may bind here (`name@V`, not `name@@V`).
+    /// Whether only a reference that names `version` may bind here: it is `name@V`, not `name@@V`,
+    /// and `V` is not the file's first version, which serves programs from before there were any.
     pub version_hidden: bool,
     /// The library that an undefined symbol was linked against, where the file records it.
     pub library: Option<&'a [u8]>,
@@ -63,7 +79,7 @@ impl Symbol<'_> {
 
     /// Whether the file cannot do without another's definition.
     pub fn is_required(&self) -> bool {
-        !self.defined && self.relocated && self.binding == Binding::Global
+        (!self.defined || self.copied) && self.relocated && self.binding == Binding::Global
     }
 
     /// Whether this definition satisfies a reference of the same name, as glibc decides it.

@@ -6,16 +6,20 @@ use object::elf::{self, Sym64};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, SectionIndex};
 
-use super::{Binding, Dynamic, Symbol, SymbolKind, damaged};
+use super::{Binding, Dynamic, Symbol, SymbolKind, VersionNeed, damaged};
 use crate::{Error, Result};
 
 type File<'a> = ElfFile64<'a, Endianness>;
+
+/// The index of the first version that a file defines; 0 and 1 mean local and unversioned.
+const FIRST_VERSION: u16 = 2;
 
 pub struct Relocation {
     pub address: u64,
     /// The index in `.dynsym`; 0 for none.
     pub symbol: usize,
     pub addend: u64,
+    kind: u32,
 }
 
 /// Tells a position-independent program from a library, which has the same ELF type.
@@ -48,6 +52,7 @@ pub fn relocations<'a>(file: &File<'a>) -> Result<impl Iterator<Item = Relocatio
         address: entry.r_offset.get(endian),
         symbol: entry.r_sym(endian, false) as usize,
         addend: entry.r_addend.get(endian) as u64,
+        kind: entry.r_type(endian, false),
     }))
 }
 
@@ -74,13 +79,44 @@ pub fn dynamic<'a>(file: &File<'a>) -> Result<Dynamic<'a>> {
         }
     }
     dynamic.symbols = symbols(file)?;
+    let copy = match file.elf_header().e_machine.get(endian) {
+        elf::EM_AARCH64 => elf::R_AARCH64_COPY,
+        _ => elf::R_X86_64_COPY,
+    };
     for relocation in relocations(file)?.filter(|relocation| relocation.symbol != 0) {
-        let symbol = dynamic.symbols.get_mut(relocation.symbol);
-        symbol
-            .ok_or_else(|| Error::new("a relocation names a symbol that is missing"))?
-            .relocated = true;
+        let symbol = (dynamic.symbols.get_mut(relocation.symbol))
+            .ok_or_else(|| Error::new("a relocation names a symbol that is missing"))?;
+        symbol.relocated = true;
+        symbol.copied |= relocation.kind == copy;
     }
+    read_versions(file, &mut dynamic).map_err(damaged)?;
     Ok(dynamic)
+}
+
+fn read_versions<'a>(file: &File<'a>, dynamic: &mut Dynamic<'a>) -> object::Result<()> {
+    let (endian, sections, data) = (file.endian(), file.elf_section_table(), file.data());
+    dynamic.has_version_table = sections.gnu_versym(endian, data)?.is_some();
+    if let Some((mut definitions, link)) = sections.gnu_verdef(endian, data)? {
+        let strings = sections.strings(endian, data, link)?;
+        while let Some((_, mut names)) = definitions.next()? {
+            if let Some(name) = names.next()? {
+                dynamic.versions.push(name.name(endian, strings)?);
+            }
+        }
+    }
+    if let Some((mut needs, link)) = sections.gnu_verneed(endian, data)? {
+        let strings = sections.strings(endian, data, link)?;
+        while let Some((need, mut versions)) = needs.next()? {
+            let library = need.file(endian, strings)?;
+            while let Some(version) = versions.next()? {
+                if version.vna_flags.get(endian) & elf::VER_FLG_WEAK == 0 {
+                    let version = version.name(endian, strings)?;
+                    dynamic.version_needs.push(VersionNeed { library, version });
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 fn symbols<'a>(file: &File<'a>) -> Result<Vec<Symbol<'a>>> {
@@ -112,8 +148,9 @@ fn symbols<'a>(file: &File<'a>) -> Result<Vec<Symbol<'a>>> {
             defined: !symbol.is_undefined(endian),
             protected: visibility == elf::STV_PROTECTED,
             relocated: false,
+            copied: false,
             version: version.map(|version| version.name()),
-            version_hidden: version_index.is_hidden(),
+            version_hidden: version_index.is_hidden() && version_index.index() != FIRST_VERSION,
             library: version.and_then(|version| version.file()),
             address: symbol.st_value(endian),
             size: symbol.st_size(endian),

@@ -4,16 +4,21 @@
 mod calls;
 mod dynamic;
 mod elf;
+mod embedded;
+mod linking;
 mod loader_cache;
+mod offload;
 mod pe;
+mod registration;
 mod relocatable;
 
 use std::collections::HashSet;
 
-use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection, SectionKind};
+use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection};
 
 pub use calls::{Calls, Reference};
-pub use dynamic::{Binding, Dynamic, Symbol, SymbolKind};
+pub use dynamic::{Binding, Dynamic, Symbol, SymbolKind, VersionNeed};
+pub use linking::Linkage;
 pub use loader_cache::loader_cache;
 pub use relocatable::{HostSymbols, KernelReferences};
 
@@ -149,9 +154,7 @@ impl<'a> Host<'a> {
     /// Whether the CUDA runtime is linked into the file, going by a string of its own, which
     /// outlives stripping.
     pub fn has_static_runtime(&self) -> bool {
-        let mut constants =
-            self.file.section_by_name(".rodata").and_then(|s| s.data().ok()).into_iter();
-        constants.any(|data| memchr::memmem::find(data, b"cudaLaunchKernel\0").is_some())
+        memchr::memmem::find(self.constants(), b"cudaLaunchKernel\0").is_some()
     }
 
     /// The size of the sections of device code, which count towards a host link's limit.
@@ -187,10 +190,7 @@ impl<'a> Host<'a> {
                     };
                     fatbins.push((if is_linked { Role::Linked } else { Role::Registered }, fatbin));
                 }
-            } else if matches!(
-                section.kind(),
-                SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString
-            ) {
+            } else if embedded::is_data(&section) {
                 fatbins.extend(embedded(data));
             }
         }

@@ -47,6 +47,7 @@ fn symbol<'a>(name: &'a [u8], library: Option<&'a [u8]>) -> Symbol<'a> {
         // Every import names its DLL, so nothing is ever interposed.
         protected: library.is_none(),
         relocated: library.is_some(),
+        copied: false,
         version: None,
         version_hidden: false,
         library,

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::{Host, damaged};
+use crate::Result;
 use crate::fatbin::{self, Fatbin};
-use crate::{Error, Result};
 
 /// An object's global symbols.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl<'a> KernelReferences<'a> {
 }
 
 impl<'a> Host<'a> {
-    fn data_of(&self, name: &str) -> Result<Vec<&'a [u8]>> {
+    pub(super) fn data_of(&self, name: &str) -> Result<Vec<&'a [u8]>> {
         self.sections_named(name).map(|section| section.data().map_err(damaged)).collect()
     }
 
@@ -67,32 +67,6 @@ impl<'a> Host<'a> {
     fn fatbins_in(&self, name: &str) -> Result<Vec<Fatbin<'a>>> {
         let sections = self.data_of(name)?.into_iter().map(fatbin::sequence);
         Ok(sections.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// The images for NVIDIA's GPUs that clang's offloading driver embeds. Each is a header that
-    /// leads to one entry, which has a table of strings and the image.
-    pub fn offloaded_images(&self) -> Result<Vec<&'a [u8]>> {
-        const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
-        let read = |bytes: &'a [u8]| {
-            let field = |at: usize| {
-                usize::try_from(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?)).ok()
-            };
-            let (whole, entry) = (bytes.get(..field(8)?)?, field(16)?.min(bytes.len()));
-            let (start, size) = (field(entry + 24)?, field(entry + 32)?);
-            let is_ours = memchr::memmem::find(whole.get(..start)?, b"nvptx64").is_some();
-            let image = whole[start..].get(..size)?;
-            (whole.starts_with(&MAGIC)).then_some((whole.len(), is_ours.then_some(image)))
-        };
-        let mut images = Vec::new();
-        for mut rest in self.data_of(".llvm.offloading")? {
-            while let Some(padding) = rest.iter().position(|byte| *byte != 0) {
-                let (size, image) = read(&rest[padding..])
-                    .ok_or_else(|| Error::new("its `.llvm.offloading` section is damaged"))?;
-                images.extend(image);
-                rest = &rest[padding + size..];
-            }
-        }
-        Ok(images)
     }
 
     /// `None` if the compiler did not list what the host refers to. The second list is of variables.
