@@ -70,16 +70,19 @@ impl Baseline {
 
     pub(crate) fn of(findings: &[Finding]) -> Baseline {
         let mut baseline = Baseline::default();
-        for Finding { diagnostic, subject, count } in findings {
-            baseline.insert(subject, diagnostic.code, diagnostic.severity, *count);
+        for Finding { diagnostic, subjects, .. } in findings {
+            for (subject, count) in subjects {
+                baseline.insert(subject, diagnostic.code, diagnostic.severity, *count);
+            }
         }
         baseline
     }
 
-    pub(crate) fn accepts(&self, finding: &Finding) -> bool {
-        let known = self.0.get(&(finding.subject.clone(), finding.diagnostic.code.name()));
-        known
-            .is_some_and(|known| finding.diagnostic.severity <= known.0 && finding.count <= known.1)
+    pub(crate) fn accepts(&self, Finding { diagnostic, subjects, .. }: &Finding) -> bool {
+        subjects.iter().all(|(subject, count)| {
+            let known = self.0.get(&(subject.clone(), diagnostic.code.name()));
+            known.is_some_and(|known| diagnostic.severity <= known.0 && *count <= known.1)
+        })
     }
 
     /// How many lines are about nothing in `current`.

@@ -1,6 +1,7 @@
 //! A diagnostic, with what a baseline knows it by.
 
 use warplink_diagnostic::{Diagnostic, Severity, demangle, printable};
+use warplink_target::Gpu;
 
 const EXAMPLES: usize = 5;
 /// Template instances can run to thousands of characters.
@@ -9,23 +10,39 @@ const LONGEST_NAME: usize = 140;
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub diagnostic: Diagnostic,
-    /// What it is about, in words that stay the same from one build to the next.
-    pub subject: String,
-    /// How many kernels, symbols or files it covers.
-    pub count: usize,
+    /// What it is about, in words that stay the same from one build to the next, and how many
+    /// kernels, symbols or files of that it covers.
+    pub subjects: Vec<(String, usize)>,
+    /// The GPU that it is about, if it is about one alone.
+    pub gpu: Option<Gpu>,
+    /// Whether it is a failure that is a warning only because it is not certain.
+    pub may_not_load: bool,
 }
 
 impl Finding {
     pub fn new(diagnostic: Diagnostic, about: &[&str], count: usize) -> Finding {
         let about: Vec<_> =
             about.iter().map(|name| printable(&stable(name)).into_owned()).collect();
-        Finding { diagnostic, subject: about.join(" ").trim().to_owned(), count }
+        Finding {
+            diagnostic,
+            subjects: vec![(about.join(" ").trim().to_owned(), count)],
+            gpu: None,
+            may_not_load: false,
+        }
+    }
+
+    /// One finding that stands for several. A baseline still knows each by its own subject.
+    pub fn joined(diagnostic: Diagnostic, parts: Vec<Finding>) -> Finding {
+        let may_not_load = parts.iter().any(|part| part.may_not_load);
+        let subjects = parts.into_iter().flat_map(|part| part.subjects).collect();
+        Finding { diagnostic, subjects, gpu: None, may_not_load }
     }
 
     /// Makes the finding a warning unless the failure is `certain`.
     pub fn certain(mut self, certain: bool) -> Finding {
         if !certain {
             self.diagnostic.severity = Severity::Warning;
+            self.may_not_load = true;
         }
         self
     }
@@ -55,6 +72,14 @@ fn stable(name: &str) -> String {
 /// "kernel", "2 kernels"
 pub fn count(number: usize, noun: &str) -> String {
     if number == 1 { noun.to_owned() } else { format!("{number} {noun}s") }
+}
+
+/// "a", "a and b", "a, b and c"
+pub fn listed(items: impl IntoIterator<Item = String>) -> String {
+    match &Vec::from_iter(items)[..] {
+        [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        all => all.concat(),
+    }
 }
 
 /// The shortest few symbols, demangled, one to a line. `option` is how to see the rest, if any.

@@ -10,6 +10,7 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, demangle};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::{Compression, Entry, Kind};
 use warplink_formats::host::Role;
+use warplink_formats::launch::{self, Parameter};
 use warplink_formats::ptx;
 use warplink_target::Arch;
 
@@ -77,6 +78,7 @@ pub struct Kernel {
     pub shared: Option<u64>,
     pub constant: Option<u64>,
     pub code: Option<u64>,
+    pub parameters: Vec<Parameter>,
 }
 
 /// The images of one role, architecture and kind, added up.
@@ -175,11 +177,11 @@ impl Inspector<'_> {
             |(index, &(fatbin, group, entry)): (usize, &(usize, &Group<'_>, &Entry<'_>))| {
                 let mut image = Image {
                     fatbin,
-                    object: group
-                        .place
-                        .member
-                        .clone()
-                        .filter(|_| contents.format == Format::Archive),
+                    object: if contents.format == Format::Archive {
+                        group.place.member.clone()
+                    } else {
+                        None
+                    },
                     role: group.role,
                     kind: entry.kind,
                     arch: entry.arch,
@@ -199,13 +201,12 @@ impl Inspector<'_> {
         let wanted =
             entries.par_iter().enumerate().filter(|(_, (.., entry))| self.wants(entry.arch));
         let images: Vec<_> = wanted.map(image).collect();
-        let alone = matches!(contents.format, Format::Ptx | Format::Cubin);
         Ok(Some(Inspection {
             file: source.place.file.clone(),
             member: source.place.member.clone(),
             format: contents.format,
             size: bytes.len() as u64,
-            fatbins: if alone { 0 } else { groups.len() },
+            fatbins: groups.iter().filter(|group| group.is_fatbin).count(),
             other_images: others.iter().map(|group| group.entries.len()).sum(),
             images: images.into_iter().collect::<Result<_, _>>()?,
         }))
@@ -286,16 +287,25 @@ impl Inspector<'_> {
         };
         let mut kernels: Vec<Kernel> = if kind == Kind::Ptx {
             let text = ptx_text(bytes);
-            ptx::Module::parse(&text)?.kernels().filter_map(|kernel| named(kernel.name)).collect()
+            let described = |kernel: &ptx::Item<'_>| {
+                Some(Kernel {
+                    parameters: launch::of_ptx(kernel).parameters,
+                    ..named(kernel.name)?
+                })
+            };
+            ptx::Module::parse(&text)?.kernels().filter_map(described).collect()
         } else {
             let kernels = Cubin::parse(bytes)?.kernels()?.into_iter();
+            let mut launches = launch::of_cubin(bytes)?;
             let described = kernels.filter_map(|kernel| {
+                let launch = launches.remove(kernel.name.as_bytes()).unwrap_or_default();
                 Some(Kernel {
                     registers: Some(kernel.registers),
                     stack: kernel.stack,
                     shared: Some(kernel.shared),
                     constant: Some(kernel.constant),
                     code: Some(kernel.code),
+                    parameters: launch.parameters,
                     ..named(kernel.name)?
                 })
             });

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::cubin::{Cubin, Preview};
 use warplink_formats::fatbin::{Compression, Entry, Kind};
-use warplink_formats::host::Role;
-use warplink_formats::ptx;
-use warplink_target::{Arch, ArchSuffix, Driver, Version};
+use warplink_formats::host::{Host, Role};
+use warplink_formats::{launch, ptx};
+use warplink_target::{Arch, ArchSuffix, Driver, Gpu, Version};
 
 use crate::input::{Group, Scratches, damaged, ptx_text};
 
@@ -33,6 +33,8 @@ pub struct Image {
     signature: Option<[u8; 24]>,
     /// Sorted indices into [`Inventory::names`]; `None` when the image was not read.
     pub kernels: Option<Vec<u32>>,
+    /// Those that can only trap. Of a large cubin this is known only if it was read in full.
+    pub traps: Vec<u32>,
 }
 
 impl Image {
@@ -48,6 +50,9 @@ impl Image {
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub role: Role,
+    pub is_fatbin: bool,
+    /// Whether it is known to be a part of one of NVIDIA's libraries.
+    pub is_nvidias: bool,
     pub images: Vec<Image>,
     /// The kernels of all its images, sorted.
     pub kernels: Vec<u32>,
@@ -57,6 +62,8 @@ pub struct Unit {
 pub struct Inventory {
     pub names: Vec<Box<str>>,
     pub units: Vec<Unit>,
+    /// The kernels that host code registers and no image holds.
+    pub absent: Vec<u32>,
     variables: HashSet<u64>,
 }
 
@@ -118,8 +125,13 @@ impl Names {
 
 impl Inventory {
     /// Reads every image. The input of a finished device link is read only if its fatbins differ
-    /// in their architectures; otherwise the link's result tells as much.
-    pub fn read(groups: &[Group<'_>], scratches: &Scratches) -> Result<Inventory, Diagnostic> {
+    /// in their architectures; otherwise the link's result tells as much. The cubins that
+    /// `gpus` would run are read in full.
+    pub fn read(
+        groups: &[Group<'_>],
+        gpus: &[Gpu],
+        scratches: &Scratches,
+    ) -> Result<Inventory, Diagnostic> {
         let targets = |group: &Group<'_>| -> HashSet<_> {
             group.entries.iter().map(|entry| (entry.kind, entry.arch)).collect()
         };
@@ -138,15 +150,21 @@ impl Inventory {
                 skip_relocatable && group.role == Role::Relocatable && !is_sample
             };
             let read = |block| read_block(group, block, skips(block), scratches, &names);
-            // The smallest cubin is read in full, and the others are held against it.
-            let cubins = blocks.iter().filter(|block| is_worth_previewing(block));
-            let model =
-                cubins.min_by_key(|block| block[0].size).map(|block| Ok((*block, read(block)?)));
+            let cubins = || blocks.iter().copied().filter(|block| is_worth_previewing(block));
+            let closest = |gpu: &Gpu| {
+                let fitting = cubins().filter(|block| block[0].arch.runs_on(*gpu) == Some(true));
+                fitting.map(|block| block[0].arch.number()).max()
+            };
+            let wanted: Vec<u32> = gpus.iter().filter_map(closest).collect();
+            let is_wanted = |block: &[Entry<'_>]| wanted.contains(&block[0].arch.number());
+            // One cubin is read in full, and the others are held against it.
+            let model = cubins().min_by_key(|block| (!is_wanted(block), block[0].size));
+            let model = model.map(|block| Ok((block, read(block)?)));
             let model: Option<(_, Vec<Image>)> = model.transpose()?;
             let images: Vec<_> = (blocks.par_iter())
                 .map(|&block| match &model {
                     Some((own, images)) if std::ptr::eq(*own, block) => Ok(images.clone()),
-                    Some((_, images)) if is_worth_previewing(block) => {
+                    Some((_, images)) if is_worth_previewing(block) && !is_wanted(block) => {
                         let like = like(&images[0], group, &block[0], scratches, &names);
                         like.map_or_else(|| read(block), |image| Ok(vec![image]))
                     }
@@ -154,13 +172,59 @@ impl Inventory {
                 })
                 .collect();
             let images = images.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-            Ok(Unit::new(group.role, images, &names))
+            Ok(Unit::new(group, images, &names))
         };
         let units: Vec<_> = groups.par_iter().enumerate().map(unit).collect();
         let units = units.into_iter().collect::<Result<_, Diagnostic>>()?;
         let (names, variables) =
             names.into_inner().unwrap_or_else(PoisonError::into_inner).into_list();
-        Ok(Inventory { names, units, variables })
+        Ok(Inventory { names, units, absent: Vec::new(), variables })
+    }
+
+    /// Adds the kernels that `host` registers and that none of `groups`, its images, holds.
+    pub fn add_absent(
+        &mut self,
+        host: &Host<'_>,
+        groups: &[Group<'_>],
+        scratches: &Scratches,
+    ) -> Result<(), Diagnostic> {
+        let entries = groups
+            .iter()
+            .filter(|group| group.role != Role::Embedded)
+            .flat_map(|group| &group.entries);
+        if !host.has_device_sections()
+            || entries.clone().any(|entry| !is_readable(entry.kind, entry.compression))
+        {
+            return Ok(());
+        }
+        let held: HashSet<&str> = self.names.iter().map(|name| &**name).collect();
+        let mut absent = host.registered_kernels(|name| held.contains(name));
+        absent.retain(|name| !held.contains(name) && !is_device_runtime(name));
+        // A device link drops the kernels that nothing launches, though their objects register them.
+        for object in groups.iter().filter(|group| group.role == Role::Relocatable) {
+            if !absent.is_empty() {
+                let before = Inventory::read(std::slice::from_ref(object), &[], scratches)?;
+                let before: HashSet<&str> = before.names.iter().map(|name| &**name).collect();
+                absent.retain(|name| !before.contains(name));
+            }
+        }
+        for name in BTreeSet::from_iter(absent) {
+            self.absent.push(self.names.len() as u32);
+            self.names.push(name.into());
+        }
+        Ok(())
+    }
+
+    /// For each kernel, whether only NVIDIA's fatbins have it.
+    pub fn nvidias_kernels(&self) -> Vec<bool> {
+        let mut is_nvidias = vec![false; self.names.len()];
+        for wanted in [true, false] {
+            let units = self.units.iter().filter(|unit| unit.is_nvidias == wanted);
+            units
+                .flat_map(|unit| &unit.kernels)
+                .for_each(|kernel| is_nvidias[*kernel as usize] = wanted);
+        }
+        is_nvidias
     }
 
     /// Joins files of which a program picks one, such as a cubin for each architecture.
@@ -169,7 +233,10 @@ impl Inventory {
         for part in parts {
             let numbers: Vec<u32> = part.names.iter().map(|name| names.number(name)).collect();
             for mut unit in part.units {
-                let lists = unit.images.iter_mut().filter_map(|image| image.kernels.as_mut());
+                let lists = unit
+                    .images
+                    .iter_mut()
+                    .flat_map(|image| image.kernels.iter_mut().chain([&mut image.traps]));
                 for list in lists.chain([&mut unit.kernels]) {
                     list.iter_mut().for_each(|kernel| *kernel = numbers[*kernel as usize]);
                     list.sort_unstable();
@@ -181,7 +248,7 @@ impl Inventory {
                 units.push(Unit { role: Role::Embedded, ..unit });
             }
         }
-        Inventory { names: names.into_list().0, units, variables: HashSet::new() }
+        Inventory { names: names.into_list().0, units, ..Inventory::default() }
     }
 
     pub fn registered(&self) -> Registered {
@@ -200,16 +267,16 @@ impl Inventory {
 }
 
 impl Unit {
-    fn new(role: Role, images: Vec<Image>, names: &Mutex<Names>) -> Unit {
+    fn new(group: &Group<'_>, images: Vec<Image>, names: &Mutex<Names>) -> Unit {
         let mut kernels: Vec<u32> =
             images.iter().flat_map(|i| &i.kernels).flatten().copied().collect();
         kernels.sort_unstable();
         kernels.dedup();
         let opaque = |image: &Image| !is_readable(image.kind, image.compression);
-        if role != Role::Embedded && !images.is_empty() && images.iter().all(opaque) {
+        if group.role != Role::Embedded && !images.is_empty() && images.iter().all(opaque) {
             kernels.push(names.lock().unwrap_or_else(PoisonError::into_inner).number(UNREADABLE));
         }
-        Unit { role, images, kernels }
+        Unit { role: group.role, is_fatbin: group.is_fatbin, is_nvidias: false, images, kernels }
     }
 }
 
@@ -230,12 +297,17 @@ fn like(
     scratches: &Scratches,
     names: &Mutex<Names>,
 ) -> Option<Image> {
-    let expected = model.kernels.as_ref().filter(|_| model.source_arch == model.arch.number())?;
+    if model.source_arch != model.arch.number() {
+        return None;
+    }
+    let expected = model.kernels.as_ref()?;
     let matches = |block: &mut [u8]| {
         let mut preview = Preview::default();
         let start = entry.decompress_start(block, |start| preview.is_complete(start))?;
-        let kernels =
-            preview.kernel_names(start).filter(|_| Preview::signature(start) == model.signature)?;
+        if Preview::signature(start) != model.signature {
+            return None;
+        }
+        let kernels = preview.kernel_names(start)?;
         let names = names.lock().unwrap_or_else(PoisonError::into_inner);
         let own = kernels.into_iter().filter(|name| !is_device_runtime(name));
         let mut numbers: Vec<u32> =
@@ -244,7 +316,12 @@ fn like(
         (numbers == *expected).then_some(())
     };
     scratches.with_room(entry, &group.place, |block| Ok(matches(block))).ok()??;
-    Some(Image { arch: entry.arch, source_arch: entry.arch.number(), ..model.clone() })
+    Some(Image {
+        arch: entry.arch,
+        source_arch: entry.arch.number(),
+        traps: Vec::new(),
+        ..model.clone()
+    })
 }
 
 fn read_block(
@@ -265,6 +342,7 @@ fn read_block(
         signature: None,
         source_arch: entry.arch.number(),
         kernels: None,
+        traps: Vec::new(),
     };
     let mut images: Vec<Image> = entries.iter().map(unread).collect();
     if skip || !is_readable(entries[0].kind, entries[0].compression) {
@@ -293,6 +371,7 @@ fn read_image(
     names: &Mutex<Names>,
 ) -> warplink_formats::Result<()> {
     let text;
+    let traps: Vec<&str>;
     let (kernels, variables) = if image.kind == Kind::Ptx {
         text = ptx_text(bytes);
         let module = ptx::Module::parse(&text)?;
@@ -302,6 +381,11 @@ fn read_image(
         image.cuda = Driver::for_ptx(module.version).cuda().map(|cuda| cuda.major);
         let variables =
             module.items.iter().filter(|i| i.kind == ptx::Kind::Variable && i.is_definition());
+        traps = module
+            .kernels()
+            .filter(|one| launch::of_ptx(one).only_traps)
+            .map(|one| one.name)
+            .collect();
         (module.kernels().map(|kernel| kernel.name).collect(), variables.map(|v| v.name).collect())
     } else {
         let cubin = Cubin::parse(bytes)?;
@@ -310,7 +394,11 @@ fn read_image(
         image.narrow_to(cubin.arch);
         image.unlinked = cubin.relocatable;
         image.signature = Preview::signature(bytes);
-        (cubin.kernel_names()?, cubin.variable_names()?)
+        let (kernels, launches) = (cubin.kernel_names()?, launch::of_cubin(bytes)?);
+        let only_traps =
+            |name: &&str| launches.get(name.as_bytes()).is_some_and(|one| one.only_traps);
+        traps = kernels.iter().copied().filter(only_traps).collect();
+        (kernels, cubin.variable_names()?)
     };
     let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
     names.variables.extend(variables.iter().map(|name| hash(name.as_bytes())));
@@ -318,6 +406,8 @@ fn read_image(
     let mut numbers: Vec<u32> = own.map(|name| names.number(name)).collect();
     numbers.sort_unstable();
     image.kernels = Some(numbers);
+    image.traps = traps.iter().filter_map(|name| names.kernels.get(*name).copied()).collect();
+    image.traps.sort_unstable();
     Ok(())
 }
 

@@ -97,7 +97,7 @@ fn plan(place: &Place, bytes: &[u8]) -> Result<Isolation, Diagnostic> {
         return Ok(isolation);
     }
     let contents = Contents::of_host(&host, place)?;
-    let registered = Inventory::read(&contents.groups, &Scratches::default())?.registered();
+    let registered = Inventory::read(&contents.groups, &[], &Scratches::default())?.registered();
     let dynamic = host.dynamic().map_err(|error| damaged(place, &error))?;
     let interposable = dynamic.symbols.iter().filter(|symbol| symbol.is_interposable());
     let classed: Vec<_> =

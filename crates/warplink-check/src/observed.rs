@@ -1,15 +1,17 @@
 //! The model, applied to what a traced run showed in place of what is predicted.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use typed_arena::Arena;
-use warplink_diagnostic::{Diagnostic, Place};
+use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
 
 pub use crate::finding::{count, readable};
 pub use crate::gpus::Cause;
+pub use crate::hazards::is_compatibility_driver;
 pub use crate::input::map;
+pub use crate::loader::nvrtc_builtins;
 
 use crate::gpus::{Jit, Subject};
 use crate::input::{Contents, Format, Inputs, Scratches, damaged};
@@ -76,7 +78,30 @@ pub fn causes(
         let wanted = groups.into_iter().enumerate().filter(|(i, g)| *i == own || is_input(g.role));
         groups = wanted.map(|(_, group)| group).collect();
     }
-    let inventory = &Inventory::read(&groups, &Scratches::default())?;
+    let inventory = &Inventory::read(&groups, &[], &Scratches::default())?;
     let subject = Subject { place, name: "", inventory, runtime: None, optional: false };
     Ok(subject.causes(gpu, driver, jit))
+}
+
+/// The `libcuda.so.1` that a program with no rpath would load here, and what is wrong with it.
+pub fn driver_library() -> Option<(PathBuf, Option<Diagnostic>)> {
+    let (inputs, maps) = (Inputs::default(), Arena::new());
+    let mut world = World::new(&inputs, &CheckOptions::default(), &maps);
+    let copies = world.driver_libraries();
+    let copies: Vec<_> = copies.iter().map(|id| &world.modules[*id]).collect();
+    let first = copies.first()?;
+    let fault = if first.is_stub() {
+        let message = "`libcuda.so.1` resolves to the toolkit's stub, in which every call fails";
+        let mut stub = Diagnostic::error(codes::STUB_LIBRARY, message)
+            .at(first.place.clone())
+            .note("CUDA fails to start with cudaErrorStubLibrary (34)")
+            .help("take its folder out of LD_LIBRARY_PATH and `/etc/ld.so.conf.d`");
+        let driver = copies.iter().find(|copy| !copy.is_stub());
+        stub.places
+            .extend(driver.map(|driver| driver.place.clone().label("the driver that it hides")));
+        Some(stub)
+    } else {
+        hazards::driver_shadow(&copies)
+    };
+    Some((first.location.path().to_owned(), fault))
 }

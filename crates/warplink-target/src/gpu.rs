@@ -111,7 +111,9 @@ impl Gpu {
     /// architecture would not run on it, so the cure is an older toolkit.
     pub fn older_toolkit_advice(self) -> Option<String> {
         let major = self.last_toolkit()?;
-        Some(format!("use CUDA {major}, the last to compile for {self}: install it and set CUDA_HOME"))
+        Some(format!(
+            "use CUDA {major}, the last to compile for {self}: install it and set CUDA_HOME"
+        ))
     }
 }
 

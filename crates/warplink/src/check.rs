@@ -13,6 +13,6 @@
 pub use warplink_check::{
     Baseline, Change, CheckOptions, CheckReport, Compression, Coverage, CudaError, Doubt, Driver,
     Failure, FileCoverage, Format, Gpu, Image, ImageKind, InspectOptions, Inspection, Isolation,
-    Jit, Kernel, KernelVerdicts, Load, Role, Support, SymbolClass, Total, Verdict, check, inspect,
-    isolate,
+    Jit, Kernel, KernelVerdicts, Load, Parameter, Role, Support, SymbolClass, Total, Unchecked,
+    Verdict, check, inspect, isolate,
 };

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use warplink_diagnostic::{Code, codes};
 use warplink_target::{Driver, Gpu};
 
-use super::{Failure, Jit, Machine, Subject, Verdict, cure, is_the_drivers};
+use super::findings::is_the_drivers;
+use super::{Failure, Jit, Machine, Subject, Verdict};
 
 /// One reason why some kernels cannot load.
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ impl Subject<'_> {
             failure,
             kernels,
             images: self.images(failure, jit),
-            cure: cure(failure, Some(gpu)),
+            cure: self.cure(failure, Some(gpu)),
         };
         failing.into_iter().map(cause).collect()
     }

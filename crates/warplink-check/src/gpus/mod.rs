@@ -1,13 +1,13 @@
 //! Which kernels of a file work on which GPU, and the findings that follow.
 
 mod cause;
+mod findings;
 mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use warplink_diagnostic::{Diagnostic, Place, codes};
-use warplink_formats::fatbin::Kind;
+use warplink_diagnostic::Place;
 use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
 
@@ -16,7 +16,7 @@ use verdict::Machine;
 pub use verdict::{CudaError, Doubt, Failure, Jit, Verdict};
 
 use crate::CheckOptions;
-use crate::finding::{Finding, count, examples};
+use crate::finding::Finding;
 use crate::inventory::Inventory;
 
 /// How many kernels have each verdict on one GPU.
@@ -28,10 +28,17 @@ pub struct Coverage {
     pub needs_jit: usize,
     pub fails: usize,
     pub unknown: usize,
+    /// How many of `fails` and `unknown` are kernels of NVIDIA's libraries, which launch only those
+    /// that fit the GPU.
+    pub unused: usize,
+    /// How many of `loads` and `needs_jit` can only trap.
+    pub traps: usize,
     /// The oldest driver on which the kernels that work do so.
     pub oldest_driver: Option<Driver>,
     /// False when every kernel fails, not counting embedded ones beside registered ones.
     pub usable: bool,
+    #[serde(skip)]
+    unused_fails: usize,
 }
 
 impl Coverage {
@@ -42,8 +49,11 @@ impl Coverage {
             needs_jit: 0,
             fails: 0,
             unknown: 0,
+            unused: 0,
+            traps: 0,
             oldest_driver: None,
             usable: false,
+            unused_fails: 0,
         }
     }
 
@@ -52,8 +62,29 @@ impl Coverage {
         self.needs_jit += other.needs_jit;
         self.fails += other.fails;
         self.unknown += other.unknown;
+        self.unused += other.unused;
+        self.unused_fails += other.unused_fails;
+        self.traps += other.traps;
         self.oldest_driver = self.oldest_driver.max(other.oldest_driver);
         self.usable |= other.usable;
+    }
+
+    fn count(&mut self, verdict: Verdict, is_nvidias: bool) {
+        *match verdict {
+            Verdict::Loads => &mut self.loads,
+            Verdict::NeedsJit => &mut self.needs_jit,
+            Verdict::Fails(_) => &mut self.fails,
+            Verdict::Unknown(_) => &mut self.unknown,
+        } += 1;
+        if is_nvidias && verdict > Verdict::NeedsJit {
+            self.unused += 1;
+            self.unused_fails += usize::from(matches!(verdict, Verdict::Fails(_)));
+        }
+    }
+
+    /// How many kernels fail, or have an unknown verdict, that a program might launch.
+    pub fn at_risk(&self) -> (usize, usize) {
+        (self.fails - self.unused_fails, self.unknown - (self.unused - self.unused_fails))
     }
 
     pub fn kernels(&self) -> usize {
@@ -70,6 +101,8 @@ pub struct FileCoverage {
     /// Sorted by symbol, and filled only with [`CheckOptions::kernels`].
     pub kernels: Vec<KernelVerdicts>,
     pub(crate) optional: bool,
+    /// The GPUs on which an alternative to this file is the one that counts.
+    pub(crate) passed_over: Vec<Gpu>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +111,8 @@ pub struct KernelVerdicts {
     pub symbol: String,
     /// One for each of [`FileCoverage::gpus`].
     pub verdicts: Vec<Verdict>,
+    /// For each of them, whether the code that loads can only trap.
+    pub traps: Vec<bool>,
 }
 
 /// A file, or a pool of files, to be judged.
@@ -103,177 +138,76 @@ impl Subject<'_> {
             gpus: Vec::new(),
             kernels: Vec::new(),
             optional: self.optional,
+            passed_over: Vec::new(),
         };
-        let mut kernels: BTreeMap<&str, Vec<Verdict>> = BTreeMap::new();
+        let names = &self.inventory.names;
+        let (is_nvidias, is_bare) = (self.inventory.nvidias_kernels(), self.bare_kernels());
+        let has_own_kernels = is_nvidias.contains(&false);
+        let mut kernels: BTreeMap<&str, KernelVerdicts> = BTreeMap::new();
         let mut least_failure = None;
         for gpu in options.gpus_to_judge() {
             let judgement =
                 Machine::new(gpu, options.driver, options.jit).judge(self.inventory, self.runtime);
             let mut coverage = Coverage {
-                oldest_driver: judgement.oldest_driver.filter(|_| !judgement.unusable),
+                oldest_driver: if judgement.unusable { None } else { judgement.oldest_driver },
                 usable: !judgement.unusable,
                 ..Coverage::empty(gpu)
             };
-            let mut by_verdict: BTreeMap<Verdict, Vec<&str>> = BTreeMap::new();
-            for (name, verdict) in self.inventory.names.iter().zip(judgement.verdicts) {
+            let mut reported: BTreeMap<Verdict, Vec<&str>> = BTreeMap::new();
+            let (mut trapping, mut best) = (Vec::new(), None::<Verdict>);
+            for (index, verdict) in judgement.verdicts.into_iter().enumerate() {
                 let Some(verdict) = verdict else { continue };
-                *match verdict {
-                    Verdict::Loads => &mut coverage.loads,
-                    Verdict::NeedsJit => &mut coverage.needs_jit,
-                    Verdict::Fails(_) => &mut coverage.fails,
-                    Verdict::Unknown(_) => &mut coverage.unknown,
-                } += 1;
-                by_verdict.entry(verdict).or_default().push(name);
+                let (name, traps) = (&*names[index], judgement.traps[index] && !is_nvidias[index]);
+                // NVIDIA's library picks among its kernels, unless it has none left to pick.
+                let is_librarys_affair = is_nvidias[index] && (coverage.usable || has_own_kernels);
+                coverage.count(verdict, is_librarys_affair);
+                // Whoever puts PTX into a program as a string means it to be compiled there.
+                if !is_librarys_affair && !(verdict == Verdict::NeedsJit && is_bare[index]) {
+                    reported.entry(verdict).or_default().push(name);
+                }
+                trapping.extend(traps.then_some(name));
+                if coverage.usable || matches!(verdict, Verdict::Fails(_)) {
+                    best = Some(best.map_or(verdict, |best| best.min(verdict)));
+                }
                 if options.kernels {
-                    kernels.entry(name).or_default().push(verdict);
+                    let new = || KernelVerdicts {
+                        symbol: name.into(),
+                        verdicts: Vec::new(),
+                        traps: Vec::new(),
+                    };
+                    let kernel = kernels.entry(name).or_insert_with(new);
+                    kernel.verdicts.push(verdict);
+                    kernel.traps.push(traps);
                 }
             }
-            let first = *by_verdict
-                .keys()
-                .find(|verdict| coverage.usable || matches!(verdict, Verdict::Fails(_)))?;
-            least_failure = Some(least_failure.map_or(first, |least: Verdict| least.min(first)));
+            coverage.traps = trapping.len();
+            let best = best?;
+            least_failure = Some(least_failure.map_or(best, |least: Verdict| least.min(best)));
             if !options.gpus.is_empty() {
-                findings.extend(self.findings(&coverage, &by_verdict, options));
+                findings.extend(self.findings(&coverage, &reported, options));
+                findings.extend(self.trapping_kernels(&coverage, &trapping));
             }
             file.gpus.push(coverage);
         }
-        if let Some(Verdict::Fails(failure)) = least_failure.filter(|_| options.gpus.is_empty()) {
-            // Without a driver to blame, the file may be for a GPU that is not in the table.
-            let blamed = options
-                .driver
-                .filter(|_| is_the_drivers(failure) && failure != Failure::UnsupportedGpu);
-            findings.extend(blamed.map(|driver| self.too_new_for(driver, failure)));
+        // Without a driver to blame, the file may be for a GPU that is not in the table.
+        if let (Some(Verdict::Fails(failure)), Some(driver)) = (least_failure, options.driver)
+            && options.gpus.is_empty()
+            && findings::is_the_drivers(failure)
+            && failure != Failure::UnsupportedGpu
+        {
+            findings.push(self.too_new_for(driver, failure));
         }
-        let kernels = kernels.into_iter();
-        file.kernels = kernels
-            .map(|(name, verdicts)| KernelVerdicts { symbol: name.into(), verdicts })
-            .collect();
+        findings.extend(self.absent_kernels());
+        file.kernels = kernels.into_values().collect();
         Some(file)
     }
 
-    /// The finding for a file that works on no GPU at all with this driver.
-    pub fn too_new_for(&self, driver: Driver, failure: Failure) -> Finding {
-        let message = format!("`{}` does not work with driver {driver}: {failure}", self.name);
-        let diagnostic = Diagnostic::error(codes::DRIVER_TOO_OLD, message)
-            .at(self.place.clone())
-            .note(format!("CUDA reports {}", failure.error()))
-            .help(cure(failure, None));
-        Finding::new(diagnostic, &[self.name], 1).certain(!self.optional)
-    }
-
-    fn findings(
-        &self,
-        coverage: &Coverage,
-        by_verdict: &BTreeMap<Verdict, Vec<&str>>,
-        options: &CheckOptions,
-    ) -> Vec<Finding> {
-        let (gpu, name, total) = (coverage.gpu, self.name, coverage.kernels());
-        let on = match options.driver {
-            Some(driver) => format!("{gpu} with driver {driver}"),
-            None => gpu.to_string(),
-        };
-        let mut findings = Vec::new();
-        for (verdict, kernels) in by_verdict {
-            let some = match kernels.len() {
-                all if all == total => format!("the {}", count(all, "kernel")),
-                part => format!("{part} of the {}", count(total, "kernel")),
-            };
-            let diagnostic = match *verdict {
-                Verdict::Loads => continue,
-                Verdict::NeedsJit | Verdict::Unknown(_) if !coverage.usable => continue,
-                Verdict::NeedsJit => {
-                    let message =
-                        format!("the driver has to compile or link {some} of `{name}` for {gpu}");
-                    Diagnostic::warning(codes::NEEDS_JIT, message)
-                        .note(format!(
-                            "the first launch waits for it, and it needs driver {}",
-                            coverage.oldest_driver.unwrap_or(Driver::FUTURE)
-                        ))
-                        .help(add_arch(gpu))
-                }
-                Verdict::Unknown(doubt) => {
-                    let message =
-                        format!("it is unknown whether {some} of `{name}` will load on {on}");
-                    Diagnostic::warning(codes::UNKNOWN_VERDICT, message).note(doubt.to_string())
-                }
-                Verdict::Fails(failure) => {
-                    let code = match failure {
-                        _ if is_the_drivers(failure) => codes::DRIVER_TOO_OLD,
-                        _ if !coverage.usable => codes::NO_KERNEL_IMAGE,
-                        _ => codes::PARTIAL_COVERAGE,
-                    };
-                    Diagnostic::error(
-                        code,
-                        format!("{some} of `{name}` will fail on {on}: {failure}"),
-                    )
-                    .note(format!("a launch returns {}", failure.error()))
-                    .note(self.images(failure, options.jit))
-                    .help(cure(failure, Some(gpu)))
-                }
-            };
-            let diagnostic = diagnostic.at(self.place.clone()).note(examples(kernels, "--kernels"));
-            let finding = Finding::new(diagnostic, &[name, &gpu.to_string()], kernels.len());
-            findings.push(finding.certain(!coverage.usable && !self.optional));
-        }
-        findings
-    }
-
-    /// What the file does have.
-    fn images(&self, failure: Failure, jit: Jit) -> String {
-        let units = self.inventory.units.iter().filter(|unit| !unit.kernels.is_empty());
-        let linked = self.inventory.units.iter().any(|unit| unit.role == Role::Linked);
-        let mut archs: BTreeMap<Kind, BTreeSet<_>> = BTreeMap::new();
-        let mut concatenated = false;
-        for unit in units {
-            let shown = |kind| !linked || unit.role != Role::Relocatable || kind == Kind::Ptx;
-            for image in unit.images.iter().filter(|image| shown(image.kind)) {
-                archs
-                    .entry(image.kind)
-                    .or_default()
-                    .insert((image.arch.number(), image.arch.to_string()));
-                concatenated |= image.concatenated;
-            }
-        }
-        let list = |(kind, archs): (Kind, BTreeSet<(u32, String)>)| {
-            format!(
-                "{kind} for {}",
-                archs.into_iter().map(|arch| arch.1).collect::<Vec<_>>().join(", ")
-            )
-        };
-        let mut text =
-            format!("the file has {}", archs.into_iter().map(list).collect::<Vec<_>>().join("; "));
-        if matches!(failure, Failure::NoImage { .. }) && jit.forced {
-            text += "\nCUDA_FORCE_PTX_JIT is set, so cubins do not count";
-        } else if matches!(failure, Failure::NoImage { .. }) && concatenated {
-            text += "\ndriver 580 and older ones pass over images that `--concat` packed";
-        }
-        text
-    }
-}
-
-fn is_the_drivers(failure: Failure) -> bool {
-    !matches!(failure, Failure::NoImage { .. } | Failure::NotInImage | Failure::JitDisabled)
-}
-
-fn add_arch(gpu: Gpu) -> String {
-    format!("compile with `-gencode arch={},code={gpu}`", gpu.arch().compute_name())
-}
-
-fn cure(failure: Failure, gpu: Option<Gpu>) -> String {
-    match (failure, gpu) {
-        (Failure::UnsupportedGpu, Some(gpu)) => {
-            let first = gpu.first_driver().map(|first| format!(" from {first}"));
-            let last = gpu.last_driver().map(|last| format!(" up to {last}"));
-            format!(
-                "{gpu} is supported by drivers{}{}",
-                first.unwrap_or_default(),
-                last.unwrap_or_default()
-            )
-        }
-        (Failure::Zstd, _) => "update the driver, or compile with `--compress-mode=none`".into(),
-        (Failure::NotInImage, _) => "define the kernel whatever `__CUDA_ARCH__` is".into(),
-        (Failure::PtxTooNew(_), Some(gpu)) => format!("update the driver, or {}", add_arch(gpu)),
-        (Failure::NoImage { .. } | Failure::JitDisabled, Some(gpu)) => add_arch(gpu),
-        _ => "update the driver, or build with an older CUDA".into(),
+    /// For each kernel, whether it is in an image that lies bare among a program's data.
+    fn bare_kernels(&self) -> Vec<bool> {
+        let mut is_bare = vec![false; self.inventory.names.len()];
+        let units =
+            self.inventory.units.iter().filter(|one| one.role == Role::Embedded && !one.is_fatbin);
+        units.flat_map(|unit| &unit.kernels).for_each(|kernel| is_bare[*kernel as usize] = true);
+        is_bare
     }
 }

@@ -74,6 +74,8 @@ pub enum Failure {
     NoImage {
         relocatable: bool,
     },
+    /// Host code registers the kernel, and no image at all holds it.
+    InNoImage,
 }
 
 /// An error of the CUDA runtime.
@@ -94,7 +96,7 @@ impl Failure {
                 209,
                 "no kernel image is available for execution on the device",
             ),
-            Failure::NoImage { .. } | Failure::NotInImage => {
+            Failure::NoImage { .. } | Failure::NotInImage | Failure::InNoImage => {
                 ("cudaErrorSymbolNotFound", 500, "named symbol not found")
             }
             Failure::PtxTooNew(_) => (
@@ -143,6 +145,9 @@ impl Display for Failure {
             }
             Failure::UnsupportedGpu => f.write_str("the driver does not support the GPU"),
             Failure::NotInImage => f.write_str("the image that the driver picks lacks the kernel"),
+            Failure::InNoImage => {
+                f.write_str("host code registers the kernel, but no image holds it")
+            }
             Failure::NoImage { .. } => f.write_str("no image fits the GPU"),
         }
     }
@@ -151,7 +156,7 @@ impl Display for Failure {
 impl Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Doubt::Tegra => "NVIDIA promises nothing for code shared between Tegra and other GPUs",
+            Doubt::Tegra => "NVIDIA promises nothing for another GPU's cubin on a Tegra chip",
             Doubt::NewerThanKnown => "no driver that is known to read the image supports it",
             Doubt::LinkTimeOptimization => "only LTO-IR fits, so it depends on the device link",
             Doubt::PartialLink => "the driver has to link it, and some of the objects do not fit",
@@ -199,9 +204,11 @@ impl Choice<'_> {
 /// A verdict for each of [`Inventory::names`], and the oldest driver for those that do not fail.
 pub struct Judgement {
     pub verdicts: Vec<Option<Verdict>>,
+    /// For each kernel, whether the image that it loads from can only trap.
+    pub traps: Vec<bool>,
     pub oldest_driver: Option<Driver>,
-    /// Whether every kernel fails. Embedded ones count only where there are no others: a library
-    /// cannot work on those alone.
+    /// Whether every kernel fails. Embedded ones, and those of a static library of NVIDIA's, count
+    /// only where there are no others: a library cannot work on those alone.
     pub unusable: bool,
 }
 
@@ -215,13 +222,13 @@ impl Machine {
     pub fn judge(self, inventory: &Inventory, runtime: Option<u32>) -> Judgement {
         let relocatable = |unit: &&Unit| unit.role == Role::Relocatable;
         let is_linked = inventory.units.iter().any(|unit| unit.role == Role::Linked);
-        let objects = inventory.units.iter().filter(relocatable).filter(|_| is_linked);
+        let objects = inventory.units.iter().filter(|unit| is_linked && relocatable(unit));
         let objects: Vec<_> = objects.map(|unit| (unit, self.choose(unit, runtime))).collect();
 
         // A launch goes to one registered copy of a kernel, which may be the worst. Among the
         // fatbins that a program loads itself, it is taken to pick the best.
         let mut registered = vec![None; inventory.names.len()];
-        let mut embedded: Vec<Option<(Verdict, _)>> = registered.clone();
+        let mut embedded: Vec<Option<(Verdict, bool, _)>> = registered.clone();
         for unit in inventory.units.iter().filter(|unit| !(is_linked && relocatable(unit))) {
             let own = self.choose(unit, runtime);
             let relinks = unit.role == Role::Linked
@@ -233,11 +240,15 @@ impl Machine {
                     _ => whole_link.unwrap_or(own),
                 };
                 let listed = choice.image.and_then(|image| image.kernels.as_ref());
+                let traps =
+                    choice.image.is_some_and(|image| image.traps.binary_search(kernel).is_ok());
                 let outcome = match listed.map(|list| list.binary_search(kernel)) {
                     Some(Err(_)) if choice.verdict <= Verdict::NeedsJit => {
-                        (Verdict::Fails(Failure::NotInImage), None)
+                        (Verdict::Fails(Failure::NotInImage), false, None)
                     }
-                    _ => (choice.verdict, choice.needs),
+                    _ => {
+                        (choice.verdict, traps && choice.verdict <= Verdict::NeedsJit, choice.needs)
+                    }
                 };
                 if unit.role == Role::Embedded {
                     let best = &mut embedded[*kernel as usize];
@@ -248,15 +259,26 @@ impl Machine {
                 }
             }
         }
+        for kernel in &inventory.absent {
+            registered[*kernel as usize] = Some((Verdict::Fails(Failure::InNoImage), false, None));
+        }
         let outcomes = || registered.iter().zip(&embedded).map(|(one, other)| one.or(*other));
-        let main = if registered.iter().any(Option::is_some) { &registered } else { &embedded };
+        let is_nvidias = inventory.nvidias_kernels();
+        let all_fail = |outcomes: &[Option<(Verdict, _, _)>], of_nvidia: bool| {
+            let chosen = outcomes.iter().zip(&is_nvidias).filter(|(_, own)| **own == of_nvidia);
+            let fails = chosen
+                .filter_map(|(outcome, _)| Some(matches!(outcome.as_ref()?.0, Verdict::Fails(_))));
+            fails.reduce(|all, one| all && one)
+        };
+        let everything: Vec<_> = outcomes().collect();
         Judgement {
-            unusable: main
-                .iter()
-                .flatten()
-                .all(|(verdict, _)| matches!(verdict, Verdict::Fails(_))),
+            unusable: all_fail(&registered, false)
+                .or_else(|| all_fail(&embedded, false))
+                .or_else(|| all_fail(&everything, true))
+                .unwrap_or(true),
             verdicts: outcomes().map(|outcome| Some(outcome?.0)).collect(),
-            oldest_driver: outcomes().filter_map(|outcome| outcome?.1).max(),
+            traps: outcomes().map(|outcome| outcome.is_some_and(|(_, traps, _)| traps)).collect(),
+            oldest_driver: outcomes().filter_map(|outcome| outcome?.2).max(),
         }
     }
 
@@ -265,7 +287,7 @@ impl Machine {
         // A static runtime is that of the toolkit that made the images.
         let own_runtime = || unit.images.iter().filter_map(|image| image.cuda).max();
         let is_registered = matches!(unit.role, Role::Registered | Role::Linked);
-        let runtime = runtime.or_else(|| own_runtime().filter(|_| is_registered));
+        let runtime = if is_registered { runtime.or_else(own_runtime) } else { runtime };
         let supported = self.gpu.first_driver().is_none_or(|first| first <= self.driver)
             && self.gpu.last_driver().is_none_or(|last| self.driver <= last);
         let picked = self.pick(unit);
@@ -366,7 +388,11 @@ fn whole_link<'a>(objects: &[(&Unit, Choice<'a>)]) -> Option<Choice<'a>> {
     }
     let verdict = choices().map(|choice| choice.verdict).fold(Verdict::NeedsJit, Verdict::max);
     let needs = choices().filter_map(|choice| choice.needs).max();
-    Some(Choice { verdict, image: None, needs: needs.filter(|_| verdict == Verdict::NeedsJit) })
+    Some(Choice {
+        verdict,
+        image: None,
+        needs: if verdict == Verdict::NeedsJit { needs } else { None },
+    })
 }
 
 /// The driver leaves out the objects with no image, which the others may or may not need.

@@ -1,83 +1,144 @@
 //! Undefined C++ symbols that another library defines, but for a different ABI.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use warplink_diagnostic::{Diagnostic, codes, demangle};
-use warplink_formats::host::Symbol;
+use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
 
-use crate::finding::{Finding, readable};
-use crate::loader::{Id, Process, World};
+use super::Undefined;
+use crate::finding::{Finding, examples, readable};
+use crate::loader::{Id, Module, World};
 use crate::symbols::is_standard_library;
 
-pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
-    let modules = || process.loaded.iter().map(|id| (*id, &world.modules[*id]));
-    let is_cpp =
-        |symbol: &&Symbol<'_>| symbol.name.starts_with(b"_Z") && !is_standard_library(symbol.name);
-    let mut undefined: HashMap<_, Vec<(Id, &[u8])>> = HashMap::new();
-    let mut done = HashSet::new();
-    for scope in &process.scopes {
-        for &user in scope.bound.iter().filter(|id| done.insert(**id)) {
-            // The scope nearly always has it, and is much shorter than the whole process.
-            let providers =
-                || scope.order.iter().chain(&process.loaded).map(|id| &world.modules[*id]);
-            for symbol in world.modules[user].required().filter(is_cpp) {
-                if !providers().any(|provider| provider.lookup(symbol).is_some()) {
-                    undefined
-                        .entry(leading_names(symbol.name))
-                        .or_default()
-                        .push((user, symbol.name));
+pub fn may_depend_on_abi(symbol: &[u8]) -> bool {
+    symbol.starts_with(b"_Z") && !is_standard_library(symbol)
+}
+
+pub fn differ_only_by_abi(one: &[u8], other: &[u8]) -> bool {
+    one != other
+        && may_depend_on_abi(other)
+        && leading_names(one) == leading_names(other)
+        && neutral(one) == neutral(other)
+}
+
+/// Takes the symbols that some library defines for another ABI.
+pub(super) fn find(world: &World<'_>, undefined: &mut Vec<Undefined<'_, '_, '_>>) -> Vec<Finding> {
+    let mut by_names: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, one) in
+        undefined.iter().enumerate().filter(|(_, one)| may_depend_on_abi(one.name()))
+    {
+        by_names.entry(leading_names(one.name())).or_default().push(index);
+    }
+    if by_names.is_empty() {
+        return Vec::new();
+    }
+    let mut pairs: BTreeMap<(Id, Id), BTreeMap<usize, &[u8]>> = BTreeMap::new();
+    let mut is_explained = vec![false; undefined.len()];
+    for (provider, module) in world.modules.iter().enumerate() {
+        let exports = module.dynamic.symbols.iter().filter(|symbol| symbol.is_exported());
+        for symbol in exports.filter(|symbol| may_depend_on_abi(symbol.name)) {
+            for &index in by_names.get(&leading_names(symbol.name)).into_iter().flatten() {
+                let (one, user) = (&undefined[index], undefined[index].unresolved.user);
+                // Modules that only happen to share a package may be builds for the two ABIs.
+                let meet = module.is_named() || one.opening.scope.closure.contains(&provider);
+                if meet
+                    && user != provider
+                    && !is_explained[index]
+                    && differ_only_by_abi(one.name(), symbol.name)
+                {
+                    is_explained[index] = true;
+                    pairs.entry((user, provider)).or_default().insert(index, symbol.name);
                 }
             }
         }
     }
-
-    type Names<'a> = BTreeMap<&'a [u8], &'a [u8]>;
-    let mut pairs: BTreeMap<(Id, Id), Names<'_>> = BTreeMap::new();
-    let mut neutral_names = HashMap::new();
-    for (provider, module) in modules().filter(|_| !undefined.is_empty()) {
-        for symbol in module.dynamic.symbols.iter().filter(|s| s.is_exported()).filter(is_cpp) {
-            let Some(candidates) = undefined.get(&leading_names(symbol.name)) else { continue };
-            let defined = neutral(symbol.name);
-            for &(user, wanted) in candidates
-                .iter()
-                .filter(|(user, wanted)| *user != provider && *wanted != symbol.name)
-            {
-                if *neutral_names.entry(wanted).or_insert_with(|| neutral(wanted)) == defined {
-                    pairs.entry((user, provider)).or_default().insert(wanted, symbol.name);
-                }
-            }
-        }
-    }
-
-    let finding = |((user, provider), names): ((Id, Id), Names<'_>)| {
-        let (wanted, defined) = names.iter().min_by_key(|(wanted, _)| wanted.len())?;
-        // Modules that only happen to share a package may be builds for the two ABIs.
-        let meet =
-            process.scopes.iter().any(|s| s.bound.contains(&user) && s.order.contains(&provider));
-        let certain = (meet || world.modules[provider].is_named()) && !process.is_incomplete(user);
+    let finding = |((user, provider), names): ((Id, Id), BTreeMap<usize, &[u8]>)| {
+        let (index, defined) =
+            names.iter().min_by_key(|(index, _)| undefined[**index].name().len())?;
         let (user, provider) = (&world.modules[user], &world.modules[provider]);
-        let message = format!(
-            "`{}` needs `{}`, which `{}` defines only for another C++ ABI",
-            user.name,
-            readable(wanted),
-            provider.name
+        let mut diagnostic = mismatch(
+            (&user.name, &user.place, undefined[*index].name()),
+            (&provider.name, &provider.place, defined),
         );
-        let mangled = |name| String::from_utf8_lossy(name).into_owned();
-        let mut diagnostic = Diagnostic::error(codes::ABI_MISMATCH, message)
-            .at(user.place.clone().label(format!("needs {}", mangled(wanted))))
-            .at(provider.place.clone().label(format!("defines {}", mangled(defined))))
-            .help(cure(&user.name, &mangled(wanted), &mangled(defined)));
         if names.len() > 1 {
             diagnostic = diagnostic.note(format!("{} symbols differ in this way", names.len()));
         }
-        Some(Finding::new(diagnostic, &[&user.name, &provider.name], names.len()).certain(certain))
+        let finding = Finding::new(diagnostic, &[&user.name, &provider.name], names.len());
+        Some(finding.certain(undefined[*index].is_certain()))
     };
-    pairs.into_iter().filter_map(finding).collect()
+    let findings = pairs.into_iter().filter_map(finding).collect();
+    let mut is_explained = is_explained.into_iter();
+    undefined.retain(|_| is_explained.next() == Some(false));
+    findings
+}
+
+/// A file's name and place, and its spelling of the symbol.
+type Side<'a> = (&'a str, &'a Place, &'a [u8]);
+
+pub fn mismatch((user, at, wanted): Side<'_>, (provider, home, defined): Side<'_>) -> Diagnostic {
+    let message = format!(
+        "`{user}` needs `{}`, which `{provider}` defines only for another C++ ABI",
+        readable(wanted)
+    );
+    let [wanted, defined] = [wanted, defined].map(String::from_utf8_lossy);
+    Diagnostic::error(codes::ABI_MISMATCH, message)
+        .at(at.clone().label(format!("needs {wanted}")))
+        .at(home.clone().label(format!("defines {defined}")))
+        .help(cure(user, &wanted, &defined))
+}
+
+/// Wheels whose name promises one ABI of `std::string`, as in `+cu12torch2.6cxx11abiFALSE`, and
+/// whose files need symbols of the other from outside the wheel.
+pub fn mislabelled_wheels(world: &World<'_>) -> Vec<Finding> {
+    let finding = |module: &Module<'_>| {
+        let wheel = &world.inputs.containers[module.container()?];
+        wheel.wheel.as_ref()?;
+        let file = wheel.path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        let label = file.replace(['.', '_'], "");
+        let promises_new = match label.split_once("cxx11abi")?.1 {
+            rest if rest.starts_with("false") || rest.starts_with('0') => false,
+            _ => !label.contains("precxx11abi"),
+        };
+        let is_other_abi = |name: &[u8]| {
+            let name = demangle(&String::from_utf8_lossy(name)).into_owned();
+            if promises_new {
+                name.contains("std::string") || name.contains("std::basic_string<")
+            } else {
+                name.contains("std::__cxx11::") || name.contains("[abi:cxx11]")
+            }
+        };
+        let neighbours =
+            || world.modules.iter().filter(|other| other.container() == module.container());
+        let foreign = module.required().filter(|symbol| {
+            symbol.library.is_none_or(|library| !library.starts_with(b"libstdc++"))
+                && may_depend_on_abi(symbol.name)
+                && is_other_abi(symbol.name)
+                && !neighbours().any(|other| other.lookup(symbol).is_some())
+        });
+        let names: Vec<&[u8]> = foreign.map(|symbol| symbol.name).collect();
+        names.first()?;
+        let (promised, needed) = if promises_new { ("new", "old") } else { ("old", "new") };
+        let message = format!(
+            "the wheel's name promises the {promised} C++ ABI, but `{}` needs symbols of the {needed} one",
+            module.name
+        );
+        let diagnostic = Diagnostic::warning(codes::ABI_MISMATCH, message)
+            .at(module.place.clone())
+            .note(format!(
+                "with libraries of the {promised} ABI, these are undefined:\n{}",
+                examples(&names, "")
+            ))
+            .help(format!(
+                "build it with -D_GLIBCXX_USE_CXX11_ABI={}, or rename the wheel",
+                u8::from(promises_new)
+            ));
+        Some(Finding::new(diagnostic, &[&module.name], names.len()).certain(false))
+    };
+    world.modules.iter().filter_map(finding).collect()
 }
 
 /// The namespaces and name that a mangled name starts with, which no ABI changes: a cheap way to
 /// tell which symbols are worth demangling.
-fn leading_names(mangled: &[u8]) -> Vec<&[u8]> {
+pub fn leading_names(mangled: &[u8]) -> Vec<&[u8]> {
     let nested = mangled.starts_with(b"_ZN");
     let mut rest = &mangled[mangled.iter().position(u8::is_ascii_digit).unwrap_or(0)..];
     let mut names = Vec::new();

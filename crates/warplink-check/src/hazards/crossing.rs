@@ -65,8 +65,11 @@ fn crossings(world: &World<'_>, process: &Process) -> BTreeMap<(Id, Id), Crossin
     };
     let relevant: HashSet<Id> = process.loaded.iter().copied().filter(uses_cuda).collect();
     let mut crossings: BTreeMap<(Id, Id), Crossing> = BTreeMap::new();
+    if relevant.len() < 2 {
+        return crossings;
+    }
     let (mut unique, mut done) = (HashMap::new(), HashSet::new());
-    for scope in process.scopes.iter().filter(|_| relevant.len() > 1) {
+    for scope in &process.scopes {
         let order: Vec<Id> =
             scope.order.iter().copied().filter(|id| relevant.contains(id)).collect();
         for (position, &user) in order.iter().enumerate().filter(|(_, id)| scope.bound.contains(id))
@@ -136,7 +139,10 @@ impl<'a, 'w> Pair<'a, 'w> {
             }
         }
         let harm = |(class, mut symbols): (SymbolClass, Vec<&Symbol<'w>>)| {
-            let diagnostic = self.describe(class, &mut symbols).filter(|_| !symbols.is_empty())?;
+            let diagnostic = self.describe(class, &mut symbols)?;
+            if symbols.is_empty() {
+                return None;
+            }
             let names: Vec<&[u8]> = symbols.iter().map(|symbol| symbol.name).collect();
             let diagnostic = self.finish(diagnostic, class, &names);
             Some((class, names, diagnostic))
@@ -184,9 +190,12 @@ impl<'a, 'w> Pair<'a, 'w> {
             SymbolClass::Cache => {
                 let archs = |id| &self.world.registered(id).archs;
                 let list = |id| {
-                    let each = archs(id).iter().map(|&(real, source)| match source == real {
-                        true => format!("sm_{real}"),
-                        false => format!("sm_{real} from compute_{source}"),
+                    let each = archs(id).iter().map(|&(real, source)| {
+                        if source == real {
+                            format!("sm_{real}")
+                        } else {
+                            format!("sm_{real} from compute_{source}")
+                        }
                     });
                     each.collect::<Vec<_>>().join(", ")
                 };
@@ -213,9 +222,10 @@ impl<'a, 'w> Pair<'a, 'w> {
                 );
                 let diagnostic = Diagnostic::warning(codes::CROSSING_LAUNCHER, message)
                     .note(format!("the code of `{theirs}` runs instead, which is harmless only if its kernels are the same"));
-                match shared {
-                    true => diagnostic,
-                    false => diagnostic.note("each library has its own CUDA runtime, so one that is handed a kernel pointer fails"),
+                if shared {
+                    diagnostic
+                } else {
+                    diagnostic.note("each library has its own CUDA runtime, so one that is handed a kernel pointer fails")
                 }
             }
             _ => return None,

@@ -5,54 +5,58 @@ use std::collections::BTreeMap;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::host::{REGISTER_PREFIX, WRAPPER_PREFIX};
 
+use super::Undefined;
 use crate::finding::{Finding, examples};
 use crate::loader::{Id, Process, World};
 
-pub fn find(world: &World<'_>, process: &Process) -> Vec<Finding> {
+/// Takes the symbols that only a device link, or the object that it linked, defines.
+pub(super) fn left_out(
+    world: &World<'_>,
+    undefined: &mut Vec<Undefined<'_, '_, '_>>,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for &id in &process.loaded {
-        findings.extend(left_out(world, process, id));
-        findings.extend(repeated(world, process, id));
+    for prefix in [REGISTER_PREFIX, WRAPPER_PREFIX] {
+        let absent: Vec<_> =
+            undefined.extract_if(.., |one| one.name().starts_with(prefix)).collect();
+        for group in absent.chunk_by(|one, other| one.unresolved.user == other.unresolved.user) {
+            let module = &world.modules[group[0].unresolved.user];
+            let names: Vec<&[u8]> = group.iter().map(Undefined::name).collect();
+            let diagnostic = describe(&module.name, names[0]).at(module.place.clone()).note(
+                format!("loading it fails with \"undefined symbol\":\n{}", examples(&names, "")),
+            );
+            let is_certain = group.iter().any(Undefined::is_certain);
+            findings
+                .push(Finding::new(diagnostic, &[&module.name], names.len()).certain(is_certain));
+        }
     }
     findings
 }
 
-fn left_out(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
-    let module = &world.modules[id];
-    let finding = |prefix: &[u8]| {
-        let wanted = module.required().filter(|symbol| symbol.name.starts_with(prefix));
-        let others = process.loaded.iter().map(|other| &world.modules[*other]);
-        let absent =
-            wanted.filter(|symbol| !others.clone().any(|other| other.lookup(symbol).is_some()));
-        let absent: Vec<&[u8]> = absent.map(|symbol| symbol.name).collect();
-        let (name, source) = (&module.name, source_of(absent.first()?));
-        let (message, help) = if prefix == REGISTER_PREFIX {
-            (
-                format!(
-                    "`{name}` has relocatable device code, such as {source}, that is in no device link"
-                ),
-                "link with nvcc, or add the output of `nvcc -dlink` to the host link",
-            )
-        } else {
-            (
-                format!(
-                    "the device link of `{name}` took in objects, such as {source}, that its host link left out"
-                ),
-                "give both links the same objects and libraries",
-            )
-        };
-        let diagnostic = Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
-            .at(module.place.clone())
-            .note(format!("loading it fails with \"undefined symbol\":\n{}", examples(&absent, "")))
-            .help(help);
-        Some(Finding::new(diagnostic, &[name], absent.len()).certain(!process.is_incomplete(id)))
-    };
-    [REGISTER_PREFIX, WRAPPER_PREFIX].into_iter().filter_map(finding).collect()
+/// What it means that the file called `name` has this symbol undefined.
+pub fn describe(name: &str, symbol: &[u8]) -> Diagnostic {
+    let source = source_of(symbol);
+    if symbol.starts_with(REGISTER_PREFIX) {
+        let message = format!(
+            "`{name}` has relocatable device code, such as {source}, that is in no device link"
+        );
+        Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
+            .help("link with nvcc, or add the output of `nvcc -dlink` to the host link")
+    } else {
+        let message = format!(
+            "the device link of `{name}` took in objects, such as {source}, that its host link left out"
+        );
+        Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
+            .help("give both links the same objects and libraries")
+    }
+}
+
+pub fn repeated(world: &World<'_>, process: &Process) -> Vec<Finding> {
+    process.loaded.iter().flat_map(|id| repeated_by(world, process, *id)).collect()
 }
 
 /// A device link that took in an object which lives in another library and is linked there too.
 /// The object registers once, so one of the links waits for ever.
-fn repeated(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
+fn repeated_by(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
     let module = &world.modules[id];
     let mut by_home: BTreeMap<Id, Vec<&[u8]>> = BTreeMap::new();
     for wrapper in module.required().filter(|symbol| symbol.name.starts_with(WRAPPER_PREFIX)) {
@@ -89,7 +93,7 @@ pub fn source_of(identifier: &[u8]) -> String {
     let file = text.match_indices('_').find_map(|(at, _)| {
         let (length, rest) = text[at + 1..].split_once('_')?;
         let (file, after) = rest.split_at_checked(length.parse().ok()?)?;
-        file.rsplit_once('_').filter(|_| after.starts_with('_'))
+        if after.starts_with('_') { file.rsplit_once('_') } else { None }
     });
     match file {
         Some(("cuda_device_runtime", _)) => "libcudadevrt".into(),

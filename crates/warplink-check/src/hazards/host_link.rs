@@ -48,8 +48,10 @@ pub fn host_link<'a>(files: impl Iterator<Item = &'a LinkInput>) -> Vec<Finding>
 
 fn size(files: &[&LinkInput]) -> Option<Finding> {
     let total = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.device_bytes));
-    let largest =
-        files.iter().max_by_key(|file| file.device_bytes).filter(|_| total >= LIMIT / 4 * 3)?;
+    if total < LIMIT / 4 * 3 {
+        return None;
+    }
+    let largest = files.iter().max_by_key(|file| file.device_bytes)?;
     let (what, label) = match files.len() {
         1 => (format!("`{}` has", largest.name), None),
         count => (format!("the {count} objects and archives have"), Some("the largest".into())),

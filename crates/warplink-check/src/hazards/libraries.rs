@@ -5,12 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::host::Symbol;
 
-use super::at_users;
+use super::{Undefined, at_users};
 use crate::finding::{Finding, examples};
 use crate::input::Location;
 use crate::loader::{CudaLibrary, Found, Id, Need, Process, Via, World, runtime_major};
 
-pub fn find(world: &World<'_>, processes: &[Process]) -> Vec<Finding> {
+/// Takes the symbols that are undefined because a CUDA library is too old.
+pub(super) fn find(
+    world: &World<'_>,
+    processes: &[Process],
+    undefined: &mut Vec<Undefined<'_, '_, '_>>,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut by_provider: BTreeMap<Id, Vec<(&Process, &Need)>> = BTreeMap::new();
     for process in processes {
@@ -28,7 +33,7 @@ pub fn find(world: &World<'_>, processes: &[Process]) -> Vec<Finding> {
         } else if module.library.as_ref().is_some_and(CudaLibrary::is_libcuda) {
             findings.extend(bundled(world, id, needs));
         } else {
-            findings.extend(outdated(world, id, needs));
+            findings.extend(outdated(world, id, needs, undefined));
         }
         findings.extend(older_runtime(world, id));
     }
@@ -39,19 +44,12 @@ fn users(needs: &[(&Process, &Need)]) -> Vec<Id> {
     needs.iter().map(|(_, need)| need.user).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn how(need: &Need) -> &'static str {
-    match need.found {
-        Some((_, Found::Search(via))) => via.describe(),
-        _ => "loaded first",
-    }
-}
-
 fn stub(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Finding {
     let (need, users) = (needs[0].1, users(needs));
     let message =
         format!("`{}` resolves to the toolkit's stub, in which every call fails", need.name);
     let diagnostic = Diagnostic::error(codes::STUB_LIBRARY, message)
-        .at(world.modules[id].place.clone().label(how(need)));
+        .at(world.modules[id].place.clone().label(need.how()));
     let diagnostic = at_users(diagnostic, world, &users, "needs it")
         .help("stubs are for linking only: keep them out of rpaths, the library path and packages");
     Finding::new(diagnostic, &[&need.name], users.len())
@@ -80,7 +78,12 @@ fn bundled(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fin
 }
 
 /// The copy `id` lacks what its users need, or hides a newer copy that was meant for them.
-fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Finding> {
+fn outdated(
+    world: &World<'_>,
+    id: Id,
+    needs: &[(&Process, &Need)],
+    undefined: &mut Vec<Undefined<'_, '_, '_>>,
+) -> Option<Finding> {
     let chosen = &world.modules[id];
     let library = needs.first()?.1.library.as_ref().filter(|library| !library.is_driver())?;
     let is_copy = |other: &Id| {
@@ -92,26 +95,24 @@ fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fi
     };
     let copies: Vec<Id> = (0..world.modules.len()).filter(is_copy).collect();
     let mut lacking: Vec<&Symbol<'_>> = Vec::new();
-    let (mut affected, mut hidden) = (Vec::new(), None);
+    let (mut affected, mut hidden, mut is_certain) = (Vec::new(), None, false);
     for &(process, need) in needs {
-        let is_lacking = |symbol: &&Symbol<'_>| match symbol.library {
-            Some(name) => name == need.name.as_bytes() && chosen.lookup(symbol).is_none(),
-            // With no version to tell whose it is, every other library has to be ruled out.
-            None => {
-                (library.owns(symbol.name)
-                    || copies.iter().any(|copy| world.modules[*copy].lookup(symbol).is_some()))
-                    && !process.needs.iter().any(|other| {
-                        other.user == need.user
-                            && other.found.is_none()
-                            && other.library.as_ref().is_none_or(|l| !l.is_driver())
-                    })
-                    && !process.loaded.iter().any(|other| {
-                        !copies.contains(other) && world.modules[*other].lookup(symbol).is_some()
-                    })
-            }
+        let is_lacking = |one: &mut Undefined<'_, '_, '_>| {
+            let symbol = one.unresolved.symbol;
+            let is_own = match symbol.library {
+                Some(name) => name == need.name.as_bytes(),
+                None => {
+                    library.owns(symbol.name)
+                        || copies.iter().any(|copy| world.modules[*copy].lookup(symbol).is_some())
+                }
+            };
+            is_own && one.unresolved.user == need.user && std::ptr::eq(one.opening.process, process)
         };
         let before = lacking.len();
-        lacking.extend(world.modules[need.user].required().filter(is_lacking));
+        for one in undefined.extract_if(.., is_lacking) {
+            lacking.push(one.unresolved.symbol);
+            is_certain |= one.is_certain();
+        }
         // That a system has a newer copy than the one a package brings for itself is no fault.
         let is_own = |via: Via| matches!(via, Via::Origin | Via::Rpath);
         let brought = matches!(need.found, Some((_, Found::Search(via))) if is_own(via) && need.on_path.iter().filter(|(_, via)| is_own(*via)).count() == 1);
@@ -138,7 +139,8 @@ fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fi
         ),
         None => (codes::OUTDATED_LIBRARY, format!("the `{}` that is found is too old", need.name)),
     };
-    let mut diagnostic = Diagnostic::error(code, message).at(chosen.place.clone().label(how(need)));
+    let mut diagnostic =
+        Diagnostic::error(code, message).at(chosen.place.clone().label(need.how()));
     diagnostic.places.extend(hidden.map(|copy| world.modules[copy].place.clone().label("newer")));
     diagnostic = at_users(diagnostic, world, &users(&affected), "needs it");
     let names: Vec<&[u8]> =
@@ -157,8 +159,11 @@ fn outdated(world: &World<'_>, id: Id, needs: &[(&Process, &Need)]) -> Option<Fi
     // A Python package whose rpath does not lead to its copy may load that one by hand first.
     let by_hand = need.root.python
         && hidden.is_some_and(|copy| need.on_path.iter().all(|(other, _)| *other != copy));
-    let certain = !names.is_empty() && !by_hand && !matches!(need.found, Some((_, Found::OffPath)));
-    Some(Finding::new(diagnostic.help(help), &[&need.name], names.len()).certain(certain))
+    let certain = is_certain
+        && !by_hand
+        && (hidden.is_none() || !matches!(need.found, Some((_, Found::OffPath))));
+    let finding = Finding::new(diagnostic.help(help), &[&need.name], names.len()).certain(certain);
+    Some(Finding { may_not_load: finding.may_not_load && !names.is_empty(), ..finding })
 }
 
 /// Two packages each bring a copy. The one imported first serves both.
@@ -184,7 +189,10 @@ fn mixed_majors(world: &World<'_>, process: &Process) -> Vec<Finding> {
     let mut pairs = BTreeSet::new();
     for scope in &process.scopes {
         let needs = process.needs.iter().enumerate().filter(|(_, n)| {
-            n.library.is_some() && n.found.is_some() && scope.order.contains(&n.user)
+            n.library.is_some()
+                && n.found.is_some()
+                && !n.at_run_time
+                && scope.order.contains(&n.user)
         });
         let mut first: BTreeMap<&str, (usize, &CudaLibrary)> = BTreeMap::new();
         for (index, library) in

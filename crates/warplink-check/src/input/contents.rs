@@ -71,6 +71,8 @@ pub struct Group<'a> {
     /// The file, and the member where that is an archive.
     pub place: Place,
     pub role: Role,
+    /// Whether the images are in a fatbin, as opposed to bare.
+    pub is_fatbin: bool,
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -150,28 +152,47 @@ impl<'a> Contents<'a> {
         place: &Place,
         bytes: &'a [u8],
     ) -> Result<Option<Host<'a>>, Error> {
-        let mut add =
-            |role, entries| self.groups.push(Group { place: place.clone(), role, entries });
+        let mut add = |role, is_fatbin, entries| {
+            self.groups.push(Group { place: place.clone(), role, is_fatbin, entries });
+        };
         match format {
             Format::Ptx => {
                 let text = ptx_text(bytes);
                 let module = ptx::Module::parse(&text)?;
-                add(Role::Loose, vec![Entry::loose(Kind::Ptx, module.arch, module.version, bytes)]);
+                add(
+                    Role::Loose,
+                    false,
+                    vec![Entry::loose(Kind::Ptx, module.arch, module.version, bytes)],
+                );
             }
             Format::Cubin => {
                 let cubin = Cubin::parse(bytes)?;
                 add(
                     Role::Loose,
+                    false,
                     vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)],
                 );
             }
             Format::Fatbin => {
-                fatbin::sequence(bytes)?.into_iter().for_each(|f| add(Role::Loose, f.entries));
+                fatbin::sequence(bytes)?
+                    .into_iter()
+                    .for_each(|f| add(Role::Loose, true, f.entries));
             }
             Format::Archive => return Err(Error::new("it is an archive inside an archive")),
             Format::Elf | Format::Pe | Format::Coff => {
                 let host = Host::parse(bytes)?;
-                host.fatbins()?.into_iter().for_each(|(role, fatbin)| add(role, fatbin.entries));
+                host.fatbins()?
+                    .into_iter()
+                    .for_each(|(role, fatbin)| add(role, true, fatbin.entries));
+                for entries in host.offloaded_units()? {
+                    add(Role::Relocatable, false, entries);
+                }
+                // NVIDIA's compilers hold pieces of PTX that are never loaded as they stand.
+                if !crate::vendor::is_nvidias(shown(place)) {
+                    for entry in host.bare_images() {
+                        add(Role::Embedded, false, vec![entry]);
+                    }
+                }
                 self.device_bytes = self.device_bytes.saturating_add(host.device_bytes());
                 let modules = host.linked_modules().into_iter();
                 self.linked_modules.extend(modules.map(|module| (module, place.clone())));

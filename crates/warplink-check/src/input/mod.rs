@@ -23,15 +23,50 @@ use wheel::Wheel;
 /// Enough of a file's start to know its magic number.
 const HEAD_SIZE: u64 = 24;
 
+/// Stands for an environment's `site-packages`, whatever its version of Python.
+const SITE: &str = "lib/python3/site-packages";
+
 /// Where the dynamic loader would find a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     Disk(PathBuf),
-    /// Relative to the `site-packages` that the wheels would be installed into.
+    /// Relative to the environment that the wheels would be installed into.
     Site(PathBuf),
 }
 
 impl Location {
+    /// Where an installer puts a member of a wheel ("Binary distribution format" in the Python
+    /// Packaging User Guide).
+    pub fn in_wheel(member: &str) -> Location {
+        let data = member.split_once('/').filter(|(top, _)| top.ends_with(".data"));
+        let (folder, rest) = match data.and_then(|(_, rest)| rest.split_once('/')) {
+            Some(("platlib" | "purelib", rest)) => (SITE, rest),
+            Some(("scripts", rest)) => ("bin", rest),
+            Some(("data", rest)) => ("", rest),
+            _ => (SITE, member),
+        };
+        Location::in_environment(&Path::new(folder).join(rest))
+    }
+
+    pub fn in_environment(path: &Path) -> Location {
+        let mut parts = path.iter();
+        let is_python = parts.next().is_some_and(|top| top == "lib" || top == "lib64")
+            && parts.next().is_some_and(|name| name.to_string_lossy().starts_with("python3"));
+        let python = Path::new("lib/python3").join(parts.as_path());
+        Location::Site(if is_python { python } else { path.into() })
+    }
+
+    /// The path as a message shows it: for a wheel's member, from `site-packages`.
+    pub fn shown(&self) -> String {
+        let path = match self {
+            Location::Site(path) => path
+                .strip_prefix(SITE)
+                .map_or_else(|_| Path::new("../../..").join(path), Path::to_owned),
+            Location::Disk(path) => path.components().collect(),
+        };
+        if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() }
+    }
+
     pub fn path(&self) -> &Path {
         let (Location::Disk(path) | Location::Site(path)) = self;
         path
@@ -49,13 +84,8 @@ impl Location {
 /// A wheel, a folder or a thin archive.
 pub struct Container {
     pub path: PathBuf,
-    wheel: Option<Wheel>,
-}
-
-impl Container {
-    pub fn is_wheel(&self) -> bool {
-        self.wheel.is_some()
-    }
+    pub wheel: Option<Wheel>,
+    pub is_thin_archive: bool,
 }
 
 /// A file that may hold device code or be loaded into a process.
@@ -102,7 +132,7 @@ impl Inputs {
     }
 
     fn add_container(&mut self, path: &Path, wheel: Option<Wheel>) -> usize {
-        self.containers.push(Container { path: path.into(), wheel });
+        self.containers.push(Container { path: path.into(), wheel, is_thin_archive: false });
         self.containers.len() - 1
     }
 
@@ -172,7 +202,7 @@ impl Inputs {
         let container = Some(self.add_container(path, Some(wheel)));
         self.sources.extend(members.into_iter().map(|(member, name)| Source {
             place: Place::file(path).member(&name),
-            location: Location::Site(wheel::installed_path(&name).into()),
+            location: Location::in_wheel(&name),
             name: wheel::installed_path(&name).to_owned(),
             container,
             member,
@@ -183,7 +213,8 @@ impl Inputs {
     fn add_thin_archive(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let bytes = map(path)?;
         let members = archive::members(&bytes).map_err(|e| damaged(&Place::file(path), &e))?;
-        let container = Some(self.add_container(path, None));
+        let container = Some(self.containers.len());
+        self.containers.push(Container { path: path.into(), wheel: None, is_thin_archive: true });
         members.iter().try_for_each(|member| {
             self.add_file(&path.parent().unwrap_or(path).join(&member.name), container)
         })

@@ -11,6 +11,9 @@ use zip::ZipArchive;
 
 use super::{damaged, head, is_plain_text, is_promising, limits, mapping, no_room, temporary_file};
 
+/// How much of a member is read as text. PyTorch's `RECORD` has 1.3 MB.
+const LONGEST_TEXT: u64 = 32 << 20;
+
 #[derive(Clone)]
 struct Shared(Arc<Mmap>);
 
@@ -51,6 +54,18 @@ impl Wheel {
         let mut members = members.into_iter().collect::<Result<Vec<_>, _>>()?;
         members.sort_by(|one, other| one.1.cmp(&other.1));
         Ok(members)
+    }
+
+    /// The text of each member whose name is `wanted`. One that cannot be read is left out.
+    pub fn texts<'a>(&'a self, wanted: &'a dyn Fn(&str) -> bool) -> impl Iterator<Item = String> {
+        let mut archive = self.0.clone();
+        let members =
+            (0..self.0.len()).filter(move |i| self.0.name_for_index(*i).is_some_and(wanted));
+        members.filter_map(move |index| {
+            let mut bytes = Vec::new();
+            archive.by_index(index).ok()?.take(LONGEST_TEXT).read_to_end(&mut bytes).ok()?;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        })
     }
 
     /// Inflates a member into a temporary file, because it may be larger than memory.

@@ -1,7 +1,9 @@
 //! A model of the dynamic loader. It reads files and never loads them.
 
+mod elsewhere;
 mod module;
 mod names;
+mod paths;
 mod process;
 mod search;
 
@@ -14,16 +16,16 @@ use typed_arena::Arena;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
 use warplink_formats::host::{self, Form};
 
-pub use module::Module;
-pub use names::{CudaLibrary, runtime_major};
-use process::Root;
-pub use process::{Found, Need, Process};
+pub use module::{Module, nvrtc_builtins};
+pub use names::{CudaLibrary, is_interpreter_library, is_system_library, runtime_major};
+pub use process::{Found, Need, Process, Root, Scope};
 use search::Surroundings;
 pub use search::{Via, is_native};
 
 use crate::CheckOptions;
 use crate::input::{self, Contents, Inputs, Location, Scratches, Source, damaged};
 use crate::inventory::{Inventory, Registered};
+use crate::python::{self, Distribution, Habits, Packages};
 
 /// An index into [`World::modules`].
 pub type Id = usize;
@@ -42,7 +44,10 @@ pub enum Load {
 pub struct World<'a> {
     pub modules: Vec<Module<'a>>,
     pub problems: RefCell<Diagnostics>,
-    inputs: &'a Inputs,
+    pub packages: Packages<'a>,
+    pub inputs: &'a Inputs,
+    /// This machine's C library, its `libm`, and for a host link what else `g++` links by itself.
+    pub c_libraries: Vec<Id>,
     load: Option<Load>,
     surroundings: Surroundings,
     maps: &'a Arena<Mmap>,
@@ -58,7 +63,9 @@ impl<'a> World<'a> {
         World {
             modules: Vec::new(),
             problems: RefCell::default(),
+            packages: Packages::find(inputs),
             inputs,
+            c_libraries: Vec::new(),
             load: options.load,
             surroundings: Surroundings::new(options.library_path.clone()),
             maps,
@@ -73,7 +80,7 @@ impl<'a> World<'a> {
         source: &'a Source,
         bytes: Mmap,
         registered: Registered,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<Id, Diagnostic> {
         let mut module =
             Module::new(source.location.clone(), Some(source), self.maps.alloc(bytes))?;
         module.registered = registered.into();
@@ -85,7 +92,7 @@ impl<'a> World<'a> {
             Location::Site(path) => self.site.entry(path.clone()).or_default().push(id),
         }
         self.modules.push(module);
-        Ok(())
+        Ok(id)
     }
 
     /// Adds a file that is known to have been loaded.
@@ -106,7 +113,9 @@ impl<'a> World<'a> {
         let module = &self.modules[id];
         module.registered.get_or_init(|| {
             let contents = Contents::of_host(&module.host, &module.place);
-            match contents.and_then(|contents| Inventory::read(&contents.groups, &self.scratches)) {
+            match contents
+                .and_then(|contents| Inventory::read(&contents.groups, &[], &self.scratches))
+            {
                 Ok(inventory) => inventory.registered(),
                 Err(problem) => {
                     self.problems.borrow_mut().push(problem);
@@ -114,6 +123,70 @@ impl<'a> World<'a> {
                 }
             }
         })
+    }
+
+    pub fn owner(&self, id: Id) -> Option<&Distribution> {
+        self.packages.owner(&self.modules[id].location, self.modules[id].source)
+    }
+
+    pub fn habits(&self, id: Id) -> Habits {
+        self.packages.habits(&self.modules[id].location, self.modules[id].source)
+    }
+
+    /// Whether a file of a wheel or of the disk is there.
+    pub fn exists(&self, location: &Location) -> bool {
+        match location {
+            Location::Disk(path) => path.exists(),
+            Location::Site(path) => self.site.contains_key(path),
+        }
+    }
+
+    /// Reads this machine's C library and `libm`, and with `for_link` those of C++ too.
+    pub fn add_c_libraries(&mut self, for_link: bool) {
+        let names = [
+            "libc.so.6",
+            "libm.so.6",
+            "libstdc++.so.6",
+            "libgcc_s.so.1",
+            "libpthread.so.0",
+            "libdl.so.2",
+            "librt.so.1",
+        ];
+        for name in names.into_iter().take(if for_link { names.len() } else { 2 }) {
+            let files = self.surroundings.system_files(name);
+            let native = files
+                .iter()
+                .find_map(|file| self.disk_module(file).filter(|id| is_native(&self.modules[*id])));
+            self.c_libraries.extend(native);
+        }
+    }
+
+    /// The shared libraries that a host link of the inputs takes.
+    pub fn link_libraries(&self) -> impl Iterator<Item = &Module<'a>> {
+        let named =
+            self.modules.iter().filter(|one| one.is_named() && one.host.form == Form::Library);
+        named.chain(self.c_libraries.iter().map(|id| &self.modules[*id]))
+    }
+
+    /// The copies of the driver's library that this process's search path leads to, in order.
+    pub fn driver_libraries(&mut self) -> Vec<Id> {
+        let files = self.surroundings.files_for_any_program("libcuda.so.1");
+        let mut ids: Vec<Id> = files.iter().filter_map(|file| self.disk_module(file)).collect();
+        ids.retain(|id| is_native(&self.modules[*id]));
+        ids
+    }
+
+    /// The Python of the environment that a module is installed in. Its rpath serves every module,
+    /// which is how conda's libraries are found.
+    fn interpreter(&mut self, id: Id) -> Option<Root> {
+        let Location::Disk(_) = self.modules[id].location else { return None };
+        let path = self.modules[id].real_path();
+        let version = path.ancestors().find(|folder| python::is_site(folder))?.parent()?;
+        let program = version.parent()?.parent()?.join("bin").join(version.file_name()?);
+        // In some environments it is a script.
+        input::map(&program).ok().filter(|bytes| host::is_host(bytes))?;
+        let id = self.module_at(&Location::Disk(program), id)?;
+        Some(Root { id, load: Load::Global, python: true })
     }
 
     pub fn fit_together(&self, one: Id, other: Id) -> bool {
@@ -129,19 +202,24 @@ impl<'a> World<'a> {
                     self.site.get(path)?.iter().copied().filter(|id| self.fit_together(*id, user));
                 ids.min_by_key(|id| self.modules[*id].container() != self.modules[user].container())
             }
-            Location::Disk(path) => {
-                let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-                if !self.disk.contains_key(&real) {
-                    let id = self.read(location).unwrap_or_else(|problem| {
-                        self.problems.get_mut().push(problem);
-                        None
-                    });
-                    self.disk.insert(real.clone(), id);
-                }
-                self.disk[&real]
-            }
+            Location::Disk(path) => self.disk_module(path),
         };
         fitting.filter(|id| self.fit_together(*id, user))
+    }
+
+    fn disk_module(&mut self, path: &Path) -> Option<Id> {
+        if !path.is_file() {
+            return None;
+        }
+        let real = path.canonicalize().ok()?;
+        if !self.disk.contains_key(&real) {
+            let id = self.read(&Location::Disk(path.into())).unwrap_or_else(|problem| {
+                self.problems.get_mut().push(problem);
+                None
+            });
+            self.disk.insert(real.clone(), id);
+        }
+        self.disk[&real]
     }
 
     fn read(&mut self, location: &Location) -> Result<Option<Id>, Diagnostic> {
@@ -183,7 +261,10 @@ impl<'a> World<'a> {
                 .or_default()
                 .push(library);
         }
-        lists.extend(shared.into_values());
+        for libraries in shared.into_values() {
+            let interpreter = libraries.iter().find_map(|library| self.interpreter(library.id));
+            lists.push(interpreter.into_iter().chain(libraries).collect());
+        }
 
         let run = |roots: Vec<Root>| {
             let mut process = Process::default();
@@ -200,14 +281,13 @@ impl<'a> World<'a> {
         lists.into_iter().map(run).collect()
     }
 
-    /// The inputs in the order given. Within a container: Python modules, then the libraries that
+    /// The inputs in the order given. Among containers: Python modules, then the libraries that
     /// nothing needs, then any that are still not loaded.
     fn roots(&self) -> Vec<Root> {
         let in_python = |module: &Module<'_>| {
-            let is_site =
-                |part: &std::ffi::OsStr| part == "site-packages" || part == "dist-packages";
             matches!(module.location, Location::Site(_))
-                || module.location.path().iter().any(is_site)
+                || module.real_path().ancestors().any(python::is_site)
+                || self.packages.owner(&module.location, module.source).is_some()
         };
         let python: HashSet<usize> = (self.modules.iter())
             .filter(|module| in_python(module) || module.is_python_module())
@@ -220,13 +300,16 @@ impl<'a> World<'a> {
             let in_package =
                 module.container().is_some_and(|container| python.contains(&container));
             let load = self.load.unwrap_or(if in_package { Load::Local } else { Load::Global });
-            Root { id, load, python: in_package || in_python(module) || module.is_python_module() }
+            let is_extension = module.is_python_module()
+                || (module.needs_torch() && module.host.form == Form::Library);
+            Root { id, load, python: in_package || in_python(module) || is_extension }
         };
-        let mut roots: Vec<Root> = (0..self.modules.len()).map(root).collect();
+        let inputs = (0..self.modules.len()).filter(|id| self.modules[*id].source.is_some());
+        let mut roots: Vec<Root> = inputs.map(root).collect();
         let container = |root: &Root| self.modules[root.id].container();
-        for run in roots.chunk_by_mut(|one, other| {
-            container(one).is_some() && container(one) == container(other)
-        }) {
+        for run in
+            roots.chunk_by_mut(|one, other| container(one).is_some() && container(other).is_some())
+        {
             run.sort_by_cached_key(|root| {
                 let module = &self.modules[root.id];
                 (!module.is_python_module(), needed.contains(module.soname()))
@@ -238,9 +321,8 @@ impl<'a> World<'a> {
     /// How many wheels of the same project come before this one. They are never installed together.
     fn earlier_builds(&self, container: usize) -> usize {
         let project = |container: &input::Container| {
-            let name =
-                container.path.file_name().filter(|_| container.is_wheel())?.to_string_lossy();
-            name.split('-').next().map(str::to_owned)
+            container.wheel.as_ref()?;
+            container.path.file_name()?.to_string_lossy().split('-').next().map(str::to_owned)
         };
         let own = project(&self.inputs.containers[container]);
         self.inputs.containers[..container]

@@ -1,14 +1,17 @@
 //! One program or library, as the loader sees it.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::ffi::CStr;
+use std::path::PathBuf;
 
+use foldhash::HashMap;
 use warplink_diagnostic::{Diagnostic, Place};
 use warplink_formats::host::{Dynamic, Host, Symbol, SymbolKind, System};
 
-use super::CudaLibrary;
+use super::{CudaLibrary, runtime_major};
 use crate::input::{Location, Source, damaged};
 use crate::inventory::Registered;
+use crate::python::is_torch_library;
 
 pub struct Module<'a> {
     pub place: Place,
@@ -23,6 +26,7 @@ pub struct Module<'a> {
     pub(super) registered: OnceCell<Registered>,
     exports: OnceCell<Exports<'a>>,
     is_stub: OnceCell<bool>,
+    is_python_module: bool,
 }
 
 struct Exports<'a> {
@@ -47,6 +51,8 @@ impl<'a> Module<'a> {
             place,
             name: source.map_or_else(|| file_name.to_string(), |source| source.name.clone()),
             library: CudaLibrary::named(&soname),
+            is_python_module: (dynamic.symbols.iter())
+                .any(|symbol| symbol.defined && symbol.name.starts_with(b"PyInit_")),
             location,
             source,
             host,
@@ -82,7 +88,7 @@ impl<'a> Module<'a> {
 
     fn exports(&self) -> &Exports<'a> {
         self.exports.get_or_init(|| {
-            let mut exports = Exports { by_name: HashMap::new(), others: Vec::new() };
+            let mut exports = Exports { by_name: HashMap::default(), others: Vec::new() };
             for (index, symbol) in self.dynamic.symbols.iter().enumerate() {
                 if symbol.is_exported() {
                     exports.others.extend(exports.by_name.insert(symbol.name, index));
@@ -110,20 +116,48 @@ impl<'a> Module<'a> {
     }
 
     pub fn is_python_module(&self) -> bool {
-        self.dynamic
-            .symbols
-            .iter()
-            .any(|symbol| symbol.defined && symbol.name.starts_with(b"PyInit_"))
+        self.is_python_module
+    }
+
+    pub fn needs_torch(&self) -> bool {
+        self.dynamic.needed.iter().any(|name| is_torch_library(&String::from_utf8_lossy(name)))
+    }
+
+    /// The top-level folder that it is in, or else its own name.
+    pub fn package(&self) -> &str {
+        self.name.split('/').next().unwrap_or(&self.name)
+    }
+
+    /// The library that NVIDIA's code in this file opens by name once it is used: the driver for a
+    /// CUDA runtime, and NVRTC's builtins for NVRTC.
+    pub fn opened_at_run_time(&self) -> Option<String> {
+        let family = self.library.as_ref().map(|library| &*library.family);
+        if matches!(family, Some("nvrtc" | "nvrtc.alt")) {
+            return nvrtc_builtins(self.host.bytes()).map(str::to_owned);
+        }
+        let has_runtime = family == Some("cudart")
+            || (family.is_none()
+                && self.source.is_some()
+                && runtime_major(&self.dynamic).is_none()
+                && (self.host.has_device_sections() || self.is_named())
+                && self.host.has_static_runtime());
+        (has_runtime && self.host.system == System::Linux).then(|| "libcuda.so.1".into())
+    }
+
+    /// The real path of a file on disk, or the path in its environment of a wheel's member.
+    pub fn real_path(&self) -> PathBuf {
+        match &self.location {
+            Location::Disk(path) => path.canonicalize().unwrap_or_else(|_| path.clone()),
+            Location::Site(path) => path.clone(),
+        }
     }
 
     /// Whether it is one of the toolkit's link-time stand-ins, wherever it has been copied to.
     pub fn is_stub(&self) -> bool {
         let Some(library) = &self.library else { return false };
         *self.is_stub.get_or_init(|| {
-            let path = self.location.path();
-            let real =
-                path.canonicalize().ok().filter(|_| matches!(self.location, Location::Disk(_)));
-            let folder = real.as_deref().unwrap_or(path).parent();
+            let real = self.real_path();
+            let folder = real.parent();
             let small = Some(self.host.bytes()).filter(|bytes| bytes.len() < 4 << 20);
             folder.is_some_and(|folder| folder.ends_with("stubs"))
                 || small.is_some_and(|bytes| {
@@ -153,13 +187,21 @@ impl<'a> Module<'a> {
         own.len() < theirs.len() && own.keys().all(|name| theirs.contains_key(name))
     }
 
-    fn version(&self) -> Vec<u32> {
-        let path = match &self.location {
-            Location::Disk(path) => path.canonicalize().unwrap_or_default(),
-            Location::Site(path) => path.clone(),
-        };
+    /// The numbers after `.so` in its real name.
+    pub fn version(&self) -> Vec<u32> {
+        let path = self.real_path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let version = name.split_once(".so.").map_or("", |(_, version)| version);
         version.split('.').map_while(|part| part.parse().ok()).collect()
     }
+}
+
+/// The name, such as `libnvrtc-builtins.so.13.0`, under which this NVRTC opens its builtins.
+pub fn nvrtc_builtins(nvrtc: &[u8]) -> Option<&str> {
+    memchr::memmem::find_iter(nvrtc, b"nvrtc-builtins").find_map(|at| {
+        let start = if nvrtc[..at].ends_with(b"lib") { at - 3 } else { at };
+        let name = CStr::from_bytes_until_nul(&nvrtc[start..]).ok()?.to_str().ok()?;
+        let is_whole = name.ends_with(".dll") || name.ends_with(|c: char| c.is_ascii_digit());
+        (is_whole && !name.contains([' ', '%'])).then_some(name)
+    })
 }

@@ -1,6 +1,6 @@
-//! NVIDIA's libraries, known by their file names.
+//! NVIDIA's libraries and the system's, known by their file names.
 
-use warplink_formats::host::Dynamic;
+use warplink_formats::host::{Dynamic, REGISTER_PREFIX};
 
 use crate::finding::without_hash;
 
@@ -34,6 +34,95 @@ const FAMILIES: &[&str] = &[
 /// What the driver installs, besides `libnvidia-*`.
 const DRIVER: &[&str] =
     &["cuda", "cudadebugger", "nvcuda", "nvcuvid", "nvencodeapi", "nvml", "nvoptix"];
+
+/// The parts that do not come with the toolkit.
+const APART: &[&str] = &[
+    "cudnn",
+    "cudss",
+    "cusparselt",
+    "custatevec",
+    "cutensor",
+    "nccl",
+    "nvcomp",
+    "nvinfer",
+    "nvshmem",
+];
+/// What every Linux has, by the `manylinux` standard, and the loader's own name.
+const LINUX: &[&str] = &[
+    "ld-linux-aarch64",
+    "ld-linux-x86-64",
+    "libanl",
+    "libatomic",
+    "libc",
+    "libdl",
+    "libgcc_s",
+    "libm",
+    "libmvec",
+    "libnsl",
+    "libpthread",
+    "libresolv",
+    "librt",
+    "libstdc++",
+    "libutil",
+    "libz",
+];
+/// How the names of the DLLs of Windows and of Visual C++'s runtime start.
+const WINDOWS: &[&str] = &[
+    "advapi32",
+    "api-ms-",
+    "bcrypt",
+    "cfgmgr32",
+    "comctl32",
+    "comdlg32",
+    "concrt",
+    "crypt32",
+    "d3d",
+    "dbghelp",
+    "dxgi",
+    "ext-ms-",
+    "gdi32",
+    "imagehlp",
+    "imm32",
+    "iphlpapi",
+    "kernel32",
+    "msvcp",
+    "msvcr",
+    "ntdll",
+    "ole32",
+    "oleaut32",
+    "opengl32",
+    "powrprof",
+    "psapi",
+    "rpcrt4",
+    "secur32",
+    "setupapi",
+    "shell32",
+    "shlwapi",
+    "ucrtbase",
+    "user32",
+    "userenv",
+    "vcomp",
+    "vcruntime",
+    "version.",
+    "winmm",
+    "wintrust",
+    "ws2_32",
+    "wsock32",
+];
+
+/// Whether the library comes with the operating system.
+pub fn is_system_library(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    match name.split_once(".so") {
+        Some((stem, _)) => LINUX.contains(&stem),
+        None => WINDOWS.iter().any(|start| name.starts_with(start)),
+    }
+}
+
+/// Whether the library is Python's own, such as `libpython3.12.so.1.0` or `python3.dll`.
+pub fn is_interpreter_library(name: &str) -> bool {
+    name.to_ascii_lowercase().trim_start_matches("lib").starts_with("python3")
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CudaLibrary {
@@ -75,13 +164,86 @@ impl CudaLibrary {
         self.family == other.family && self.major.zip(other.major).is_some_and(|(a, b)| a != b)
     }
 
+    /// The part of CUDA that it comes with, as NVIDIA's wheels name it: `cublas` for `cublaslt`.
+    pub fn part(&self) -> &str {
+        match &*self.family {
+            "cusparselt" => "cusparselt",
+            "nvblas" => "cublas",
+            "nvshmem_host" => "nvshmem",
+            "nvtoolsext" => "nvtx",
+            family => FAMILIES.iter().find(|start| family.starts_with(**start)).unwrap_or(&family),
+        }
+    }
+
+    /// The other parts that a part of CUDA needs.
+    pub fn dependencies(part: &str) -> &'static [&'static str] {
+        match part {
+            "cusolver" => &["cublas", "cusparse", "nvjitlink"],
+            "cufft" | "cusparse" => &["nvjitlink"],
+            "cudnn" => &["cublas"],
+            _ => &[],
+        }
+    }
+
+    pub fn is_in_toolkit(&self) -> bool {
+        !self.is_driver() && !APART.contains(&self.part())
+    }
+
+    /// The library that a C function's name says it belongs to, as `-l` takes it.
+    pub fn of_symbol(symbol: &[u8]) -> Option<&'static str> {
+        const PREFIXES: &[(&str, &str)] = &[
+            ("__cuda", "cudart"),
+            ("cuda", "cudart"),
+            ("cublasLt", "cublasLt"),
+            ("cublas", "cublas"),
+            ("cudnn", "cudnn"),
+            ("cufft", "cufft"),
+            ("cuFile", "cufile"),
+            ("cupti", "cupti"),
+            ("curand", "curand"),
+            ("cusolverMg", "cusolverMg"),
+            ("cusolver", "cusolver"),
+            ("cusparseLt", "cusparseLt"),
+            ("cusparse", "cusparse"),
+            ("cutensor", "cutensor"),
+            ("nccl", "nccl"),
+            ("nvJitLink", "nvJitLink"),
+            ("__nvJitLink", "nvJitLink"),
+            ("nvjpeg", "nvjpeg"),
+            ("nvml", "nvidia-ml"),
+            ("nvrtc", "nvrtc"),
+            ("nvtx", "nvToolsExt"),
+            ("nvvm", "nvvm"),
+            ("cu", "cuda"),
+        ];
+        let starts = |(prefix, _): &&(&str, &str)| {
+            let rest = symbol.strip_prefix(prefix.as_bytes());
+            rest.and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase)
+        };
+        // A device link defines these, not the runtime.
+        if symbol.starts_with(REGISTER_PREFIX) {
+            return None;
+        }
+        PREFIXES.iter().find(starts).map(|(_, library)| *library)
+    }
+
     /// Whether a C function's name says that it is this library's.
     pub fn owns(&self, symbol: &[u8]) -> bool {
-        let family = if self.family == "cudart" { "cuda" } else { &self.family };
-        let (start, rest) = symbol.split_at_checked(family.len()).unwrap_or_default();
-        !self.is_driver()
-            && start.eq_ignore_ascii_case(family.as_bytes())
-            && rest.first().is_some_and(u8::is_ascii_uppercase)
+        CudaLibrary::of_symbol(symbol).is_some_and(|own| own.eq_ignore_ascii_case(&self.family))
+    }
+
+    /// Whether this library, or one that it needs, may define the symbol, for all that is known
+    /// without reading it. NVIDIA's libraries put their own name into what they export.
+    pub fn may_define(&self, symbol: &[u8]) -> bool {
+        let lower = symbol.to_ascii_lowercase();
+        let has = |word: &&str| memchr::memmem::find(&lower, word.as_bytes()).is_some();
+        match self.part() {
+            "cuda" | "cudart" | "nvcuda" | "nvidia-ml" => self.owns(symbol),
+            "cufft" if has(&"fftw") => true,
+            "nvinfer" => true,
+            _ if self.is_driver() => ["cuvid", "nv", "optix"].iter().any(has),
+            part => has(&part) || CudaLibrary::dependencies(part).iter().any(has),
+        }
     }
 }
 

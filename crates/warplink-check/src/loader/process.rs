@@ -1,5 +1,6 @@
 //! Loading: which file satisfies each need, and the order in which symbols are looked up.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use warplink_formats::host::Form;
@@ -35,12 +36,29 @@ pub struct Need {
     pub found: Option<(Id, Found)>,
     /// For a CUDA library: every copy on the search path, or with none, other major versions there.
     pub on_path: Vec<(Id, Via)>,
-    /// For a library that was not found: where the loader looked.
-    pub searched: Vec<(Location, Via)>,
+    /// The files through which the user came to be loaded, and the user last.
+    pub chain: Vec<Link>,
+    /// Whether this machine's folders count for it.
+    pub is_local: bool,
+    /// Whether the user opens it when it is first used, and so loads without it.
+    pub at_run_time: bool,
+}
+
+impl Need {
+    /// How the library was found, in words.
+    pub fn how(&self) -> &'static str {
+        match self.found {
+            Some((_, Found::Search(via))) => via.describe(),
+            _ => "loaded first",
+        }
+    }
 }
 
 /// The order in which files are searched for the symbols of those in `bound`.
 pub struct Scope {
+    pub root: Root,
+    /// The root and all that it needs.
+    pub closure: Vec<Id>,
     pub order: Vec<Id>,
     pub bound: Vec<Id>,
     /// Whether it rests on a guess about what is loaded when.
@@ -52,21 +70,16 @@ pub struct Process {
     pub loaded: Vec<Id>,
     pub needs: Vec<Need>,
     pub scopes: Vec<Scope>,
-    global: Vec<Id>,
+    /// The files whose symbols serve all, once everything has been opened.
+    pub global: Vec<Id>,
+    /// How many of `global` come with the program.
+    pub from_program: usize,
     dependencies: HashMap<Id, Vec<Id>>,
     /// A program's rpath also serves the libraries that it opens.
     program: Option<Link>,
 }
 
 impl Process {
-    /// Whether a library that `id` needs, other than NVIDIA's, was not found, so that any symbol
-    /// might be defined there.
-    pub fn is_incomplete(&self, id: Id) -> bool {
-        self.needs
-            .iter()
-            .any(|need| need.user == id && need.found.is_none() && need.library.is_none())
-    }
-
     pub(super) fn has_soname_of(&self, world: &World<'_>, id: Id) -> bool {
         let soname = world.modules[id].dynamic.soname;
         soname.is_some()
@@ -95,9 +108,13 @@ impl Process {
                 None => {
                     let names = world.modules[user].dynamic.needed.clone();
                     let names = names.iter().map(|name| String::from_utf8_lossy(name));
-                    names
-                        .filter_map(|name| self.satisfy(world, root, &chains[next], &name))
-                        .collect()
+                    let satisfy =
+                        |name: Cow<'_, str>| self.satisfy(world, root, &chains[next], &name, false);
+                    let links = names.filter_map(satisfy).collect();
+                    if let Some(name) = world.modules[user].opened_at_run_time() {
+                        self.satisfy(world, root, &chains[next], &name, true);
+                    }
+                    links
                 }
             };
             self.dependencies.insert(user, links.iter().map(|(id, _)| *id).collect());
@@ -108,15 +125,19 @@ impl Process {
             next += 1;
         }
 
-        closure.retain(|id| !self.global.contains(id));
+        let added: Vec<Id> =
+            closure.iter().copied().filter(|id| !self.global.contains(id)).collect();
         let assumed = !world.modules[root.id].is_named();
         // A file binds once, in the scope that first loads it. Any module may be imported first.
-        let bound = if assumed { closure.clone() } else { self.loaded[first_new..].to_vec() };
-        let order: Vec<Id> = self.global.iter().chain(&closure).copied().collect();
+        let bound = if assumed { added.clone() } else { self.loaded[first_new..].to_vec() };
+        let order: Vec<Id> = self.global.iter().chain(&added).copied().collect();
         if root.load == Load::Global {
             self.global.clone_from(&order);
         }
-        self.scopes.push(Scope { order, bound, assumed });
+        if world.modules[root.id].host.form == Form::Program {
+            self.from_program = self.global.len();
+        }
+        self.scopes.push(Scope { root, closure, order, bound, assumed });
     }
 
     fn satisfy(
@@ -125,12 +146,19 @@ impl Process {
         root: Root,
         chain: &[Link],
         name: &str,
+        at_run_time: bool,
     ) -> Option<Link> {
         let user = chain[chain.len() - 1].0;
         let library = CudaLibrary::named(name);
         // A wheel will be installed elsewhere, so this machine's CUDA says nothing about it.
         let local =
             library.is_none() || matches!(world.modules[root.id].location, Location::Disk(_));
+        // The libraries of an installed package count, though only a part of it was given.
+        let installed: Vec<Location> = if root.python && local {
+            world.packages.listed(name).map(|(_, file)| file.clone()).collect()
+        } else {
+            Vec::new()
+        };
         let mut on_path = Vec::new();
         for (location, via) in world.candidates(chain, name, local) {
             on_path.extend(world.module_at(&location, user).map(|id| (id, via, location)));
@@ -138,20 +166,33 @@ impl Process {
                 break;
             }
         }
+        let installed: Vec<Id> =
+            installed.iter().filter_map(|file| world.module_at(file, user)).collect();
 
         let answers = |id: &Id| {
             world.fit_together(*id, user) && world.modules[*id].answers_to(name.as_bytes())
         };
         // What a guessed order happened to load first must not decide anything.
         let is_certain = world.modules[root.id].is_named();
-        let loaded = self.loaded.iter().copied().filter(|_| is_certain).find(answers);
+        let surely_loaded =
+            if is_certain { &self.loaded[..] } else { &self.global[..self.from_program] };
+        // The loader also knows a library by the name that it was first asked for under.
+        let asked_before = || {
+            let same = self.needs.iter().filter(|need| need.name == name);
+            same.filter_map(|need| Some(need.found?.0)).find(|id| surely_loaded.contains(id))
+        };
+        let loaded = surely_loaded.iter().copied().find(answers).or_else(asked_before);
         let named =
             || (0..world.modules.len()).filter(|id| world.modules[*id].is_named()).find(answers);
         let off_path = || {
             let is_real = |id: &Id| {
                 !world.modules[*id].is_stub() && library.as_ref().is_none_or(|l| !l.is_driver())
             };
-            let is_near = |id: &Id| world.modules[*id].source.is_some() || self.loaded.contains(id);
+            let is_near = |id: &Id| {
+                world.modules[*id].source.is_some()
+                    || self.loaded.contains(id)
+                    || installed.contains(id)
+            };
             let copies = (0..world.modules.len()).filter(answers).filter(is_near).filter(is_real);
             copies.reduce(|best, id| {
                 if world.modules[best].is_older_than(&world.modules[id]) { id } else { best }
@@ -175,7 +216,9 @@ impl Process {
             library: library.clone(),
             found: found.as_ref().map(|(id, how, _)| (*id, *how)),
             on_path: on_path.into_iter().map(|(id, via, _)| (id, via)).collect(),
-            searched: if found.is_none() { world.folders(chain, local) } else { Vec::new() },
+            chain: chain.to_vec(),
+            is_local: local,
+            at_run_time,
         };
         if let (None, Some(wanted)) = (&found, &library) {
             let is_sibling =
@@ -186,7 +229,7 @@ impl Process {
         }
         self.needs.push(need);
         let (id, _, at) = found?;
-        if !self.loaded.contains(&id) {
+        if !at_run_time && !self.loaded.contains(&id) {
             self.loaded.push(id);
         }
         Some((id, at))

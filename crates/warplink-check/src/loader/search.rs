@@ -1,11 +1,14 @@
 //! Where the loader looks for a library: ld.so(8) on Linux, and "Dynamic-link library search
 //! order" in Microsoft's documentation.
 
-use std::path::{Component, Path, PathBuf};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use warplink_formats::host::{self, Form, Machine, System};
 use warplink_toolchain::env;
 
+use super::paths::{expand, hardware_levels, origin, uses_origin};
 use super::{Id, Module, World};
 use crate::input::Location;
 
@@ -40,19 +43,73 @@ pub struct Surroundings {
     inherited: Vec<PathBuf>,
     /// `ld.so.cache`
     cache: Vec<(String, PathBuf)>,
+    levels: Vec<&'static str>,
+    /// Whether each folder that was searched has a `glibc-hwcaps`.
+    has_levels: RefCell<HashMap<PathBuf, bool>>,
 }
 
 impl Surroundings {
     pub fn new(given: Option<Vec<PathBuf>>) -> Surroundings {
         let variable = if cfg!(windows) { env::PATH } else { env::LD_LIBRARY_PATH }.get();
         let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
-        let cache = host::loader_cache(&cache).into_iter();
+        let levels = hardware_levels();
+        let is_usable = |(_, path): &(&str, &str)| {
+            let level = path.split_once("/glibc-hwcaps/").and_then(|(_, at)| at.split('/').next());
+            level.is_none_or(|level| levels.contains(&level))
+        };
+        let cache = host::loader_cache(&cache).into_iter().filter(is_usable);
         Surroundings {
-            given,
-            inherited: variable.iter().flat_map(std::env::split_paths).collect(),
+            given: given.map(split_at_semicolons),
+            inherited: split_at_semicolons(
+                variable.iter().flat_map(std::env::split_paths).collect(),
+            ),
             cache: cache.map(|(name, path)| (name.into(), path.into())).collect(),
+            levels,
+            has_levels: RefCell::default(),
         }
     }
+
+    /// The files that the loader tries for `name` once it comes to the system's own.
+    pub fn system_files(&self, name: &str) -> Vec<PathBuf> {
+        let cached = self.cache.iter().filter(|(own, _)| own == name).map(|(_, path)| path.clone());
+        cached.chain(default_folders().into_iter().map(|folder| folder.join(name))).collect()
+    }
+
+    /// The files that the loader tries for `name` in a program with no rpath.
+    pub fn files_for_any_program(&self, name: &str) -> Vec<PathBuf> {
+        self.inherited
+            .iter()
+            .map(|folder| folder.join(name))
+            .chain(self.system_files(name))
+            .collect()
+    }
+
+    /// The files that the loader tries for `name` in one folder.
+    fn files_in(&self, folder: &Location, name: &str) -> Vec<Location> {
+        let by_level = folder.path().join("glibc-hwcaps");
+        let mut known = self.has_levels.borrow_mut();
+        let has_levels = matches!(folder, Location::Site(_))
+            || *known.entry(by_level.clone()).or_insert_with(|| by_level.is_dir());
+        let levels = if has_levels { &self.levels[..] } else { &[] };
+        let folders = levels.iter().map(|level| by_level.join(level)).chain([folder.path().into()]);
+        folders.map(|path| folder.with(path.join(name))).collect()
+    }
+}
+
+fn default_folders() -> Vec<PathBuf> {
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    [&multiarch, "lib64", "lib"]
+        .map(|name| ["/", "/usr"].map(|top| Path::new(top).join(name)))
+        .concat()
+}
+
+/// glibc takes `;` between the folders of `LD_LIBRARY_PATH` as well as `:`.
+fn split_at_semicolons(folders: Vec<PathBuf>) -> Vec<PathBuf> {
+    let split = |folder: PathBuf| match folder.to_str() {
+        Some(list) => list.split(';').map(PathBuf::from).collect(),
+        None => vec![folder],
+    };
+    folders.into_iter().flat_map(split).collect()
 }
 
 /// Whether this machine could load the module, so that its folders say anything about it.
@@ -72,12 +129,7 @@ pub fn is_native(module: &Module<'_>) -> bool {
 impl World<'_> {
     /// The files that the loader would try for `name`, in order. `chain` runs from the file that
     /// was opened to the one that needs `name`. Without `local`, this machine's folders are left out.
-    pub(super) fn candidates(
-        &self,
-        chain: &[Link],
-        name: &str,
-        local: bool,
-    ) -> Vec<(Location, Via)> {
+    pub fn candidates(&self, chain: &[Link], name: &str, local: bool) -> Vec<(Location, Via)> {
         let (user, from) = &chain[chain.len() - 1];
         let user = &self.modules[*user];
         if user.host.system == System::Windows {
@@ -87,8 +139,10 @@ impl World<'_> {
             return expand(name, user, from).into_iter().collect();
         }
         let folders = self.folders(chain, local).into_iter();
-        let mut files: Vec<_> =
-            folders.map(|(folder, via)| (folder.with(folder.path().join(name)), via)).collect();
+        let tried = |(folder, via): (Location, Via)| {
+            self.surroundings.files_in(&folder, name).into_iter().map(move |file| (file, via))
+        };
+        let mut files: Vec<_> = folders.flat_map(tried).collect();
         let system = files.iter().position(|(_, via)| *via == Via::System).unwrap_or(files.len());
         files.splice(system..system, self.cached(user, local, &|file| file == name));
         files
@@ -132,95 +186,61 @@ impl World<'_> {
         local: bool,
         wanted: &dyn Fn(&str) -> bool,
     ) -> Vec<(Location, Via)> {
-        let used = local && is_native(user) && !user.dynamic.no_default_folders;
-        let entries = self.surroundings.cache.iter().filter(|(name, _)| used && wanted(name));
+        if !local || !is_native(user) || user.dynamic.no_default_folders {
+            return Vec::new();
+        }
+        let entries = self.surroundings.cache.iter().filter(|(name, _)| wanted(name));
         entries.map(|(_, path)| (Location::Disk(path.clone()), Via::System)).collect()
     }
 
-    pub(super) fn folders(&self, chain: &[Link], local: bool) -> Vec<(Location, Via)> {
+    pub fn folders(&self, chain: &[Link], local: bool) -> Vec<(Location, Via)> {
         let (user, from) = &chain[chain.len() - 1];
         let user = &self.modules[*user];
         let local = local && is_native(user);
         let on_disk = |via| move |path: &PathBuf| (Location::Disk(path.clone()), via);
-        let inherited = Some(&self.surroundings.inherited).filter(|_| local);
-        let library_path = self.surroundings.given.as_ref().or(inherited);
-        let library_path = library_path.into_iter().flatten().map(on_disk(Via::LibraryPath));
+        let inherited = if local { &self.surroundings.inherited[..] } else { &[] };
+        let library_path = self.surroundings.given.as_deref().unwrap_or(inherited);
+        // In the library path `$ORIGIN` is the program's folder, which a library alone does not tell.
+        let (first, at) = (&self.modules[chain[0].0], &chain[0].1);
+        let library_path = library_path.iter().filter_map(|folder| match folder.to_str() {
+            Some(entry) if uses_origin(entry) && first.host.form != Form::Program => None,
+            Some(entry) => Some((expand(entry, first, at)?.0, Via::LibraryPath)),
+            None => Some((Location::Disk(folder.clone()), Via::LibraryPath)),
+        });
         let mut folders = Vec::new();
         if user.host.system == System::Windows {
             // Windows looks beside the file that was opened, never beside each dependency.
-            let (root, at) = &chain[0];
-            folders.push((origin(&self.modules[*root], at), Via::Origin));
-            let windows = env::SYSTEM_ROOT.path().filter(|_| local);
+            folders.push((origin(first, at), Via::Origin));
+            let windows = if local { env::SYSTEM_ROOT.path() } else { None };
             let system: Vec<_> =
                 windows.iter().flat_map(|w| [w.join("System32"), w.clone()]).collect();
             folders.extend(system.iter().map(on_disk(Via::System)));
             // Python does not search `PATH` for a module's DLLs.
-            if self.surroundings.given.is_some() || !self.modules[*root].is_python_module() {
+            if self.surroundings.given.is_some() || !first.is_python_module() {
                 folders.extend(library_path);
             }
             return folders;
         }
         let split = |list: Option<&[u8]>, owner, at| -> Vec<_> {
             let list = String::from_utf8_lossy(list.unwrap_or_default());
-            list.split(':')
-                .filter(|_| !list.is_empty())
-                .filter_map(|part| expand(part, owner, at))
-                .collect()
+            if list.is_empty() {
+                return Vec::new();
+            }
+            list.split(':').filter_map(|part| expand(part, owner, at)).collect()
         };
         // A runpath switches off its own file's rpath, and for that file's needs everyone's.
         if user.dynamic.runpath.is_none() {
             for (owner, at) in chain.iter().rev().map(|(id, at)| (&self.modules[*id], at)) {
-                folders.extend(split(
-                    owner.dynamic.rpath.filter(|_| owner.dynamic.runpath.is_none()),
-                    owner,
-                    at,
-                ));
+                if owner.dynamic.runpath.is_none() {
+                    folders.extend(split(owner.dynamic.rpath, owner, at));
+                }
             }
         }
         folders.extend(library_path);
         folders.extend(split(user.dynamic.runpath, user, from));
         if local && !user.dynamic.no_default_folders {
-            let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-            let names = [&multiarch, "lib64", "lib"];
-            let system = names.map(|name| ["/", "/usr"].map(|top| Path::new(top).join(name)));
-            folders.extend(system.iter().flatten().map(on_disk(Via::System)));
+            folders.extend(default_folders().iter().map(on_disk(Via::System)));
         }
         folders
     }
-}
-
-fn origin(module: &Module<'_>, at: &Location) -> Location {
-    // Only a program's own path has its links resolved.
-    let real = match at {
-        Location::Disk(path) if module.host.form == Form::Program => path.canonicalize().ok(),
-        _ => None,
-    };
-    at.with(real.as_deref().unwrap_or(at.path()).parent().unwrap_or(Path::new("")))
-}
-
-/// One entry of an rpath, with its tokens replaced. `None` if it leads out of `site-packages`.
-fn expand(entry: &str, owner: &Module<'_>, at: &Location) -> Option<(Location, Via)> {
-    let platform = if owner.host.machine == Machine::Aarch64 { "aarch64" } else { "x86_64" };
-    // glibc's own folder, which Debian names differently.
-    let multiarch = format!("lib/{platform}-linux-gnu");
-    let lib = if Path::new("/").join(&multiarch).is_dir() { &multiarch } else { "lib64" };
-    let mut entry = entry.replace("${ORIGIN}", "$ORIGIN");
-    for (token, value) in [("LIB", lib), ("PLATFORM", platform)] {
-        entry = entry.replace(&format!("${{{token}}}"), value).replace(&format!("${token}"), value);
-    }
-    let Some(rest) = entry.strip_prefix("$ORIGIN") else {
-        return Some((Location::Disk(entry.into()), Via::Rpath));
-    };
-    let start = origin(owner, at);
-    let joined = start.path().join(rest.trim_start_matches('/'));
-    let Location::Site(_) = start else { return Some((Location::Disk(joined), Via::Origin)) };
-    let mut path = PathBuf::new();
-    for part in joined.components() {
-        match part {
-            Component::ParentDir => path.pop().then_some(())?,
-            Component::Normal(name) => path.push(name),
-            _ => {}
-        }
-    }
-    Some((Location::Site(path), Via::Origin))
 }

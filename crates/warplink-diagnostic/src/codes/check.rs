@@ -14,6 +14,8 @@ codes! {
     DRIVER_TOO_OLD = "driver-too-old",
     DUPLICATE_DEVICE_LINK = "duplicate-device-link",
     MISSING_DEVICE_LINK = "missing-device-link",
+    MISMATCHED_TOOLS = "mismatched-tools",
+    MISSING_KERNEL = "missing-kernel",
     MISSING_LIBRARY = "missing-library",
     NEEDS_JIT = "needs-jit",
     NO_KERNEL_IMAGE = "no-kernel-image",
@@ -21,6 +23,7 @@ codes! {
     PARTIAL_COVERAGE = "partial-coverage",
     SHADOWED_LIBRARY = "shadowed-library",
     STUB_LIBRARY = "stub-library",
+    TRAPPING_KERNEL = "trapping-kernel",
     UNKNOWN_VERDICT = "unknown-verdict",
     WRONG_LIBRARY_VERSION = "wrong-library-version",
 }

@@ -91,7 +91,8 @@ impl<'a> Host<'a> {
         let mut units: Vec<Vec<Entry<'a>>> = Vec::new();
         for binary in self.offload_binaries()? {
             for entry in binary.entries()? {
-                let is_new = |known: &Entry<'_>| (known.kind, known.arch) != (entry.kind, entry.arch);
+                let is_new =
+                    |known: &Entry<'_>| (known.kind, known.arch) != (entry.kind, entry.arch);
                 match units.last_mut() {
                     Some(unit) if unit.iter().all(is_new) => unit.push(entry),
                     _ => units.push(vec![entry]),

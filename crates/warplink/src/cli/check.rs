@@ -4,19 +4,21 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use warplink::check::{
-    Baseline, CheckOptions, CheckReport, Driver, FileCoverage, Gpu, Load, Support, Verdict, check,
+    Baseline, CheckOptions, CheckReport, FileCoverage, Gpu, Load, Support, Unchecked, Verdict,
+    check,
 };
 use warplink::{Diagnostic, Diagnostics};
 use warplink_diagnostic::{codes, demangle, printable};
 
 use super::Report;
+use super::machine::{DriverChoice, GpuList};
 use super::table::{plural, table};
 
 const EXAMPLES: &str = "\
 Examples:
   warplink check ops.whl --gpu T4,A100,H100 --driver 12.4
   warplink check liba.so libb.so
-  warplink check .venv";
+  warplink check .venv --gpu native --driver native";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -24,12 +26,12 @@ pub struct Args {
     /// Device code, libraries and programs in the order that they are loaded, wheels or folders
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// GPUs that must work, such as sm_90, 8.6 or H100 [default: print a table of all]
-    #[arg(long, value_parser = gpus, value_name = "GPU,...")]
-    gpu: Vec<Gpus>,
-    /// The driver, as a CUDA version or its own: 13.0 or 580.65 [default: one new enough]
+    /// GPUs that must work, such as sm_90, 8.6, H100 or native [default: print a table of all]
+    #[arg(long, value_name = "GPU,...")]
+    gpu: Vec<GpuList>,
+    /// The driver, as a CUDA version or its own: 13.0, 580.65 or native [default: one new enough]
     #[arg(long, value_name = "VERSION")]
-    driver: Option<Driver>,
+    driver: Option<DriverChoice>,
     /// How libraries are loaded [default: local in Python packages, else global]
     #[arg(long, value_enum)]
     load: Option<Mode>,
@@ -50,21 +52,6 @@ pub struct Args {
     write_baseline: Option<PathBuf>,
 }
 
-#[derive(Clone)]
-struct Gpus(Vec<Gpu>);
-
-/// Takes a list of architectures in any spelling, such as `TORCH_CUDA_ARCH_LIST`, or of products.
-fn gpus(text: &str) -> Result<Gpus, String> {
-    let mut gpus = Vec::new();
-    for part in text.split([',', ';']).filter(|part| !part.trim().is_empty()) {
-        match warplink::Target::parse_list(part) {
-            Ok(targets) => gpus.extend(targets.iter().map(|target| Gpu::from(target.arch))),
-            Err(_) => gpus.push(part.parse::<Gpu>().map_err(|error| error.to_string())?),
-        }
-    }
-    if gpus.is_empty() { Err("the list of GPUs is empty".into()) } else { Ok(Gpus(gpus)) }
-}
-
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
     Global,
@@ -79,8 +66,8 @@ enum Deny {
 impl Args {
     fn options(&self) -> Result<CheckOptions, Diagnostic> {
         let mut options = CheckOptions::default();
-        options.gpus = self.gpu.iter().flat_map(|list| list.0.clone()).collect();
-        options.driver = self.driver;
+        options.gpus = GpuList::resolve(&self.gpu)?;
+        options.driver = self.driver.map(DriverChoice::resolve).transpose()?;
         options.jit = warplink::check::Jit::from_environment();
         options.load = self.load.map(|mode| match mode {
             Mode::Global => Load::Global,
@@ -112,21 +99,26 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     if report.is_json() {
         for support in &checked.support {
             let mut record = json!(support);
-            record["works"] = works(support).into();
+            record["works"] = support.works().into();
             report.record("support", &record);
         }
     } else if !checked.files.is_empty() {
         report.result("", &(), || support_table(&checked, args.gpu.is_empty()));
     }
+    for unchecked in &checked.unchecked {
+        report.result("unchecked", unchecked, || describe(unchecked));
+    }
 
     let errors = checked.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
     let warnings = checked.diagnostics.iter().count() - errors;
     let kernels = checked.support.first().map_or(0, |support| support.total.kernels());
+    let unchecked: usize = checked.unchecked.iter().map(|unchecked| unchecked.names.len()).sum();
     let summary = json!({
         "files": checked.files_read,
         "kernels": kernels,
         "errors": errors,
         "warnings": warnings,
+        "unchecked": unchecked,
         "accepted": checked.accepted,
         "unused_baseline_lines": checked.unused_baseline_lines,
     });
@@ -139,6 +131,9 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         ]
         .map(|(number, noun)| plural(number, noun));
         let mut line = format!("checked {files} with {kernels}: {errors}, {warnings}");
+        if unchecked > 0 {
+            line += &format!("; {unchecked} not checked");
+        }
         if args.baseline.is_some() || checked.accepted > 0 {
             line += &format!("; the baseline accepts {}", plural(checked.accepted, "finding"));
         }
@@ -163,22 +158,24 @@ fn print_file(file: &FileCoverage, report: &Report) {
     }
     for kernel in &file.kernels {
         let name = demangle(&kernel.symbol);
-        let verdicts = || file.gpus.iter().map(|coverage| coverage.gpu).zip(&kernel.verdicts);
+        let verdicts =
+            || file.gpus.iter().map(|one| one.gpu).zip(&kernel.verdicts).zip(&kernel.traps);
         if report.is_json() {
-            let verdict = |(gpu, verdict): (Gpu, &Verdict)| {
+            let verdict = |((gpu, verdict), traps): ((Gpu, &Verdict), &bool)| {
                 let (error, reason) = match verdict {
                     Verdict::Fails(failure) => (Some(failure.error()), Some(failure.to_string())),
                     Verdict::Unknown(doubt) => (None, Some(doubt.to_string())),
                     _ => (None, None),
                 };
-                json!({ "gpu": gpu, "verdict": verdict.to_string(), "error": error, "reason": reason })
+                json!({ "gpu": gpu, "verdict": verdict.to_string(), "error": error, "reason": reason, "traps": traps })
             };
             let verdicts: Vec<_> = verdicts().map(verdict).collect();
             let record = json!({ "file": path, "member": member, "symbol": kernel.symbol, "name": name, "verdicts": verdicts });
             report.record("kernel", &record);
         } else {
-            let verdicts = verdicts().map(|(gpu, verdict)| match verdict {
+            let verdicts = verdicts().map(|((gpu, verdict), traps)| match verdict {
                 Verdict::Fails(failure) => format!("{gpu} fails ({})", failure.error().name),
+                other if *traps => format!("{gpu} {other}, and can only trap"),
                 other => format!("{gpu} {other}"),
             });
             report.result("", &(), || {
@@ -188,16 +185,24 @@ fn print_file(file: &FileCoverage, report: &Report) {
     }
 }
 
-fn works(support: &Support) -> String {
-    let total = &support.total;
-    match support.unusable_files {
-        _ if !total.usable => "no".into(),
-        files @ 1.. => format!("not {}", plural(files, "file")),
-        _ if total.fails > 0 => "in part".into(),
-        _ if total.unknown > 0 => "unknown".into(),
-        _ if total.needs_jit > 0 => "by JIT".into(),
-        _ => "yes".into(),
+/// The first few names, and how many are left.
+fn first_few(names: &[String]) -> String {
+    const SHOWN: usize = 6;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| printable(name)).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+fn describe(unchecked: &Unchecked) -> String {
+    let users = if unchecked.optional { "needed only by optional files:" } else { "needed by" };
+    format!(
+        "not checked: {}\n  {users} {}\n  {}",
+        first_few(&unchecked.names),
+        first_few(&unchecked.needed_by),
+        printable(&unchecked.help)
+    )
 }
 
 fn support_table(checked: &CheckReport, is_survey: bool) -> String {
@@ -205,19 +210,19 @@ fn support_table(checked: &CheckReport, is_survey: bool) -> String {
     let too_old = |support: &&Support| {
         is_survey && !support.total.usable && support.total.gpu < warplink::Arch::SM_75.into()
     };
+    let has_unused = checked.support.iter().any(|support| support.total.unused > 0);
     let row = |support: &Support| {
         let total = &support.total;
-        let mut row = vec![total.gpu.to_string(), total.gpu.examples().join(", "), works(support)];
-        row.extend(
-            [total.loads, total.needs_jit, total.fails, total.unknown].map(|n| n.to_string()),
-        );
+        let mut row = vec![total.gpu.to_string(), total.gpu.examples().join(", "), support.works()];
+        let (fails, unknown) = total.at_risk();
+        row.extend([total.loads, total.needs_jit, fails, unknown].map(|n| n.to_string()));
+        row.extend(has_unused.then(|| total.unused.to_string()));
         row.push(total.oldest_driver.map_or("-".into(), |driver| driver.to_string()));
         row
     };
     let rows: Vec<_> = checked.support.iter().skip_while(too_old).map(row).collect();
-    table(
-        "",
-        &["GPU", "such as", "works", ">loads", ">JIT", ">fails", ">unknown", "oldest driver"],
-        &rows,
-    )
+    let mut headings = vec!["GPU", "such as", "works", ">loads", ">JIT", ">fails", ">unknown"];
+    headings.extend(has_unused.then_some(">unused"));
+    headings.push("oldest driver");
+    table("", &headings, &rows)
 }

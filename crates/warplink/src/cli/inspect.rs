@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use warplink::check::{Image, ImageKind, InspectOptions, Inspection, Role, Total, inspect};
+use warplink::check::{
+    Image, ImageKind, InspectOptions, Inspection, Parameter, Role, Total, inspect,
+};
 use warplink::{Arch, Diagnostics};
 use warplink_diagnostic::printable;
 
@@ -21,7 +23,7 @@ pub struct Args {
     /// PTX, cubins, fatbins, objects, archives, libraries, programs, wheels or folders
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// List each kernel with its registers, stack, shared and constant memory
+    /// List each kernel with its registers, stack, shared and constant memory, and its parameters
     #[arg(long, short)]
     kernels: bool,
     /// List only kernels whose name holds this text, in any case
@@ -177,7 +179,7 @@ fn kernels(images: &[Image]) -> String {
     }
     all.sort_by_key(|(image, kernel)| (&kernel.name, image.kind, image.arch.number()));
     let number = |value: Option<u64>| value.map_or("-".into(), |value| value.to_string());
-    let rows = all.into_iter().map(|(image, kernel)| {
+    let rows = all.iter().map(|(image, kernel)| {
         let unbounded = kernel.registers.is_some() && kernel.stack.is_none();
         vec![
             if image.kind == ImageKind::Ptx {
@@ -194,7 +196,23 @@ fn kernels(images: &[Image]) -> String {
         ]
     });
     let headings = ["arch", ">registers", ">stack", ">shared", ">constant", ">code", "kernel"];
-    table("  ", &headings, &rows.collect::<Vec<_>>())
+    let table = table("  ", &headings, &rows.collect::<Vec<_>>());
+    // A kernel's parameters follow the last of its rows that have the same ones.
+    let mut lines: Vec<String> = table.lines().map(String::from).collect();
+    let mut line = 0;
+    for run in all.chunk_by(|(_, one), (_, other)| {
+        (&one.symbol, &one.parameters) == (&other.symbol, &other.parameters)
+    }) {
+        line += run.len();
+        lines[line] += &parameters(&run[0].1.parameters);
+    }
+    lines.join("\n")
+}
+
+fn parameters(parameters: &[Parameter]) -> String {
+    let each: Vec<_> =
+        parameters.iter().map(|one| format!("{} B at {}", one.size, one.offset)).collect();
+    if each.is_empty() { String::new() } else { format!("\n    parameters: {}", each.join(", ")) }
 }
 
 fn size(bytes: u64) -> String {

@@ -11,6 +11,7 @@ mod inspect;
 mod isolate;
 mod link;
 mod link_report;
+mod machine;
 mod report;
 mod rustc;
 mod serve;
