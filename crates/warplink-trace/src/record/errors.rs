@@ -9,6 +9,20 @@ pub const NO_DEVICE: u32 = 100;
 pub const INVALID_HANDLE: u32 = 400;
 /// An answer to a query, and no failure.
 pub const NOT_READY: u32 = 600;
+pub const DRIVER_MISMATCH: u32 = 803;
+pub const COMPATIBILITY_UNSUPPORTED: u32 = 804;
+
+/// Whether this says that CUDA did not start.
+pub fn is_about_starting(number: u32) -> bool {
+    matches!(
+        number,
+        STUB_LIBRARY
+            | INSUFFICIENT_DRIVER
+            | NO_DEVICE
+            | DRIVER_MISMATCH
+            | COMPATIBILITY_UNSUPPORTED
+    )
+}
 
 /// Whether a runtime returns this for a kernel or a variable that it does not know.
 pub fn is_about_registration(number: u32) -> bool {

@@ -1,8 +1,12 @@
 //! `warplink doctor`
 
+mod compare;
+mod installation;
+
 use std::path::PathBuf;
 
 use serde::Serialize;
+use warplink::check::Gpu;
 use warplink::{Diagnostic, Diagnostics, Session};
 use warplink_build::tools;
 use warplink_diagnostic::printable;
@@ -11,6 +15,18 @@ use warplink_toolchain::{
 };
 
 use super::Report;
+use super::machine::{DriverChoice, GpuList};
+use installation::Installation;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// GPUs that the tools must serve, such as sm_90 or H100 [default: this machine's]
+    #[arg(long, value_name = "GPU,...")]
+    gpu: Vec<GpuList>,
+    /// The driver, as a CUDA version or its own: 13.0 or 580.65 [default: this machine's]
+    #[arg(long, value_name = "VERSION")]
+    driver: Option<DriverChoice>,
+}
 
 #[derive(Default, Serialize)]
 struct Tool {
@@ -19,6 +35,8 @@ struct Tool {
     needed_for: &'static str,
     path: Option<String>,
     version: Option<String>,
+    /// The CUDA release that it comes from.
+    release: Option<String>,
     /// Why this one was chosen.
     reason: Option<String>,
     /// Why it cannot be used.
@@ -54,8 +72,12 @@ impl Tool {
     }
 
     fn text(&self) -> String {
-        let found: Vec<&str> =
-            [&self.version, &self.path].into_iter().flatten().map(String::as_str).collect();
+        let mut found: Vec<&str> = [&self.release, &self.version, &self.path]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect();
+        found.dedup();
         let mut lines: Vec<String> =
             (!found.is_empty()).then(|| found.join("  ")).into_iter().collect();
         lines.extend(
@@ -88,8 +110,29 @@ fn compilers(cuda: Option<&Cuda>) -> [Tool; 4] {
     ]
 }
 
+/// The rows for the parts that only other programs use, and for the machine.
+fn surveyed(found: &Installation) -> [Tool; 5] {
+    let path = |name| found.part(name).map(|part| &part.path);
+    let known = |tool: Tool, version: Option<String>| match version {
+        Some(_) => Tool { version, problem: None, ..tool },
+        None => tool,
+    };
+    let builtins = found.builtins.as_ref().and_then(|builtins| builtins.path.as_ref());
+    let driver = found.driver_library.as_ref().map(|(path, _)| path);
+    [
+        Tool::new("builtins", "NVRTC", builtins),
+        Tool::new("headers", "build", path("headers")),
+        Tool::new("nvJitLink", "LTO-IR", path("nvJitLink")),
+        known(Tool::new("glibc", "build on Linux", None), found.glibc.map(|one| one.to_string())),
+        known(
+            Tool::new("driver", "running kernels", driver),
+            found.driver.map(|one| one.to_string()),
+        ),
+    ]
+}
+
 /// A missing tool is no failure: most jobs need only some.
-pub fn run(report: &Report) -> Result<(), Diagnostics> {
+pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let (llvm, search, described) =
         (find_llvm(), find_cuda(), warplink_link::describe(&Session::new()));
     let mut tools = vec![
@@ -115,8 +158,20 @@ pub fn run(report: &Report) -> Result<(), Diagnostics> {
         ]);
     }
     tools.extend(compilers(search.found.as_ref()));
-    let gpus = installed_gpus()
-        .map(|archs| archs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    let (installed, mut gpus) = (installed_gpus(), GpuList::resolve(&args.gpu)?);
+    if gpus.is_empty() {
+        gpus.extend(installed.iter().flatten().map(|arch| Gpu::from(*arch)));
+    }
+    let limits = search.found.as_ref().map(|cuda| Kit::of(cuda).limits());
+    let compiler = tools::host(&Session::new(), None, limits);
+    let driver = args.driver.map(DriverChoice::resolve).transpose()?;
+    let found = Installation::survey(search.found.as_ref(), compiler, gpus, driver);
+    tools.extend(surveyed(&found));
+    for tool in &mut tools {
+        tool.release = found.dated(tool.name).map(|(_, release)| release.to_string());
+    }
+    let gpus =
+        installed.map(|archs| archs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
     tools.push(Tool::new("GPU", "--arch native", None).loaded(gpus));
     tools.push(Tool::new(
         "cache",
@@ -124,5 +179,7 @@ pub fn run(report: &Report) -> Result<(), Diagnostics> {
         warplink_toolchain::env::cache_folder().as_ref(),
     ));
     tools.iter().for_each(|tool| report.result("tool", tool, || tool.text()));
-    Ok(())
+    // Warnings alone leave the exit status 0.
+    let mismatches = Diagnostics::from_iter(found.mismatches());
+    if mismatches.is_empty() { Ok(()) } else { Err(mismatches.deduplicated()) }
 }

@@ -67,9 +67,11 @@ enum Command {
     Replay(link::Replay),
     /// Compile CUDA C++ or a Rust crate into a library, PTX, a cubin or a fatbin
     Build(Box<build::Args>),
-    /// Show which tools were chosen, and why
-    #[command(after_help = "Examples:\n  warplink doctor")]
-    Doctor,
+    /// Show which tools were chosen, and whether they fit each other, the driver and the GPU
+    #[command(
+        after_help = "Examples:\n  warplink doctor\n  warplink doctor --gpu P40 --driver 535"
+    )]
+    Doctor(doctor::Args),
     /// Show or empty the cache
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  warplink cache info\n  warplink cache clean")]
@@ -147,7 +149,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
             report.result("cmake", &serde_json::json!({ "module": module }), || module);
             Ok(())
         }
-        Command::Doctor => doctor::run(report),
+        Command::Doctor(args) => doctor::run(&args, report),
         Command::Cache(action) => cache::run(action, report),
         Command::Inspect(args) => inspect::run(&args, report),
         Command::Check(args) => check::run(&args, report),

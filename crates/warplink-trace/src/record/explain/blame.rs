@@ -48,8 +48,7 @@ impl<'a> Judge<'a> {
     /// `None` for a call that is about no kernel, variable or image.
     pub fn blame(&mut self, index: usize, call: &Call, crossings: &[Crossing]) -> Option<Blame> {
         let number = call.error.as_ref()?.number;
-        if matches!(number, errors::STUB_LIBRARY | errors::INSUFFICIENT_DRIVER | errors::NO_DEVICE)
-        {
+        if errors::is_about_starting(number) {
             return Some(Blame::NoStart(number));
         }
         let library = call.subject.library.clone();

@@ -168,6 +168,9 @@ fn no_start(number: u32, calls: &[&Call], run: &Run<'_>) -> Diagnostic {
             "CUDA did not start: the driver is a stub for linking",
         )
         .help("take its folder out of LD_LIBRARY_PATH and the RPATH"),
+        (_, errors::DRIVER_MISMATCH | errors::COMPATIBILITY_UNSUPPORTED) => {
+            super::opened::mismatched_driver(run, number)
+        }
         (_, errors::INSUFFICIENT_DRIVER) => {
             let message = "CUDA did not start: the driver is older than the runtime";
             Diagnostic::error(codes::DRIVER_TOO_OLD, message)

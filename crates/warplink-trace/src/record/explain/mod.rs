@@ -4,6 +4,7 @@ mod blame;
 mod crossings;
 mod dropped;
 mod failures;
+mod opened;
 mod unseen;
 
 use std::cmp::Reverse;
@@ -30,6 +31,7 @@ pub fn findings(run: &mut Run<'_>) -> Vec<Finding> {
     let unloadable =
         run.files.values().filter(|file| file.has(flag::DEVICE_CODE) && !file.was_ready);
     findings.extend(unloadable.filter_map(|file| predicted(file, codes::MISSING_DEVICE_LINK)));
+    findings.extend(opened::missing_builtins(run));
     // A registration that was taken is the root of whatever else went wrong.
     findings.sort_by_key(|Finding { diagnostic, .. }| {
         Reverse((diagnostic.severity, diagnostic.code == codes::CROSSING_REGISTRATION))
