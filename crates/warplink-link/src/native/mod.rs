@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_target::Target;
 
+pub use explain::explain_log;
 pub use limits::exceeded_in_ptx;
 pub use targets::{want, wants_cubin};
 pub use unchanged::Unchanged;
@@ -94,7 +95,8 @@ pub fn link(
         Some(ir) => ir.whole.clone(),
         None => std::mem::take(&mut plans[0].symbols),
     };
-    let assembler = Assembler::new(session, request, &symbols);
+    let assembler =
+        Assembler::new(session, request, &symbols, compiled.first().map_or(&[], |ir| &ir.assembly));
     let pairs: Vec<(&Part<'_>, &Plan)> = parts.iter().zip(&plans).collect();
     let meter = session.meter("linking");
     meter.plan(pairs.len());
@@ -238,7 +240,13 @@ fn machine_code(
         ..Outcome::default()
     };
     match &plan.joined {
-        _ if !targets::wants_cubin(part.request, part.target) => return Ok(outcome),
+        joined if !targets::wants_cubin(part.request, part.target) => {
+            if let Some(ptx) = joined {
+                let warnings = assembler.check(ptx.as_bytes(), false);
+                outcome.warnings.extend(warnings.map_err(Failure::into_diagnostic)?);
+            }
+            return Ok(outcome);
+        }
         // Assembled whole, a call from one module to another costs no registers.
         Some(ptx) if plan.is_all_ptx => {
             let image = Image {
@@ -248,7 +256,14 @@ fn machine_code(
                 warning: None,
             };
             let cubins = assembler.run(&[&image], &mut outcome.warnings);
-            outcome.cubin = cubins.map_err(Failure::into_diagnostic)?.pop();
+            let blame = |failure: Failure| {
+                let problem = failure.into_diagnostic();
+                match plan.linked[..] {
+                    [only] if problem.places.is_empty() => problem.at(part.place(only)),
+                    _ => problem,
+                }
+            };
+            outcome.cubin = cubins.map_err(blame)?.pop();
         }
         _ => outcome = nvlink::run(session, assembler, part, plan)?,
     }

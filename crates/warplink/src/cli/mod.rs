@@ -15,9 +15,13 @@ mod machine;
 mod report;
 mod rustc;
 mod serve;
+#[cfg(unix)]
+mod signals;
+mod stand_in;
 mod table;
 mod trace;
 mod trace_report;
+mod version_script;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -27,7 +31,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use warplink::{Diagnostic, Diagnostics};
 use warplink_diagnostic::codes;
 
+pub use drop_in::parse_as_both_tools;
 use report::{MessageFormat, Report};
+#[cfg(unix)]
+pub use signals::survive_file_size_limit;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,15 +106,28 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let format = arguments::message_format(&words);
+    std::panic::set_hook(Box::new(move |panic| {
+        Report::new(format).diagnostic(&Diagnostic::panic(&panic.to_string()));
+    }));
+    // Unwinding removes the temporary files.
+    std::panic::catch_unwind(|| dispatch(words, format)).unwrap_or(ExitCode::FAILURE)
+}
+
+fn dispatch(words: Vec<OsString>, format: MessageFormat) -> ExitCode {
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     if let Some((tool, words)) = drop_in::recognize(&program, &words) {
         return drop_in::main(tool, &program, words);
     }
-    let format = arguments::message_format(&words);
     let cli = match parse(words) {
         Ok(cli) => cli,
         Err(problem) => return Report::new(format).finish(Err(problem.into())),
     };
+    // `trace` passes signals on to the program that it runs.
+    #[cfg(unix)]
+    if !matches!(cli.command, Command::Trace(_)) {
+        signals::clean_up_on_signals();
+    }
     let report = Report::new(cli.message_format);
     let outcome = run(cli.command, &report);
     report.finish(outcome)
@@ -119,8 +139,14 @@ fn parse(words: Vec<OsString>) -> Result<Cli, Diagnostic> {
         words = rustc::translate(words)?;
     }
     let is_json = arguments::message_format(&words) == MessageFormat::Json;
+    let stray_space = words.iter().find_map(|word| arguments::refuse_no_break_space(word).err());
     Cli::try_parse_from(std::iter::once("warplink".into()).chain(arguments::join_booleans(words)))
         .map_err(|error| {
+            if let Some(problem) = stray_space
+                && error.use_stderr()
+            {
+                return problem;
+            }
             if !is_json || !error.use_stderr() {
                 error.exit();
             }

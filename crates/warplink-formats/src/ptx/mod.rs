@@ -1,10 +1,17 @@
 //! PTX text, read as far as its top-level items. Instructions are not interpreted.
 
+mod declaration;
+mod mentions;
+
+use std::borrow::Cow;
 use std::ops::Range;
 
 use warplink_target::{Arch, Version};
 
-use crate::{Error, Result};
+pub use declaration::{Layout, signature};
+pub use mentions::{Mention, Role, mentions_in};
+
+use crate::{Error, Result, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -54,6 +61,33 @@ impl<'a> Item<'a> {
         self.text[..self.body.unwrap_or(self.text.len())].trim_end().trim_end_matches(';')
     }
 
+    /// A variable's address space, by LLVM's number for it.
+    pub fn space(&self) -> Option<u32> {
+        let keyword = &self.text[Tokens::new(self.text).next()?];
+        (self.kind == Kind::Variable).then_some(match keyword {
+            ".shared" => 3,
+            ".const" => 4,
+            ".local" => 5,
+            _ => 1,
+        })
+    }
+
+    /// Whether this declares the shared memory whose size the launch gives.
+    pub fn is_dynamic_shared(&self) -> bool {
+        self.linkage == Linkage::Extern
+            && self.text.starts_with(".shared")
+            && Layout::of(self.head()).is_some_and(|layout| layout.size == 0)
+    }
+
+    /// The head as it may stand ahead of the definition. A kernel's may not repeat its launch bounds.
+    pub fn prototype(&self) -> &'a str {
+        let head = self.head();
+        match head.find(')') {
+            Some(end) if self.kind == Kind::Kernel => &head[..=end],
+            _ => head,
+        }
+    }
+
     /// The new name and the old one, if this is an `.alias`.
     pub fn alias(&self) -> Option<(&'a str, &'a str)> {
         let (alias, target) = self.text.strip_prefix(".alias")?.split_once(',')?;
@@ -68,6 +102,22 @@ pub struct Module<'a> {
     /// Whether `.target` has the `debug` option.
     pub debug: bool,
     pub items: Vec<Item<'a>>,
+}
+
+/// The text of a PTX file. ptxas and the driver refuse any character that is not ASCII, even in a
+/// comment, so there each becomes a `?`.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let text = text::decode(bytes)?;
+    if text.is_ascii() {
+        return Ok(text);
+    }
+    let (mut plain, mut end) = (String::new(), 0);
+    for comment in text::comments(&text, text::Language::Ptx)? {
+        plain += &text[end..comment.start];
+        end = comment.end;
+        plain += &text[comment].replace(|c: char| !c.is_ascii(), "?");
+    }
+    Ok((plain + &text[end..]).into())
 }
 
 /// Whether the text starts as PTX must.
