@@ -1,6 +1,8 @@
 """`link`, `inspect` and `check`."""
 
 import pickle
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -88,6 +90,22 @@ def test_inspect_and_check_take_a_result():
     assert report.kernels[1].error == "cudaErrorNoKernelImageForDevice"
     with pytest.raises(warplink.Error, match="no-kernel-image"):
         report.raise_for_errors()
+
+
+def test_inspect_gives_parameters():
+    ptx = b".version 8.0\n.target sm_90\n.entry k(.param .u32 n, .param .u64 p) { ret; }\n"
+    assert warplink.inspect(ptx).kernels[0].parameters == ((0, 4), (8, 8))
+
+
+def test_check_says_what_it_could_not_see():
+    Path("ext.c").write_text("void PyInit_ext(void) {}")
+    for command in ("-o libcore.so", "-Wl,--no-as-needed libcore.so -o ext.so"):
+        subprocess.run(["gcc", "-shared", "ext.c", *command.split()], check=True)
+    with zipfile.ZipFile("ext-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("ext.so")
+    report = warplink.check("ext-1-py3-none-any.whl")
+    assert report.ok and [each.names for each in report.unchecked] == [("libcore.so",)]
+    assert "not checked: libcore.so" in repr(report)
 
 
 def test_tables_show_names_as_text():

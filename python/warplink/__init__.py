@@ -1,7 +1,7 @@
 """Link, build, inspect and check CUDA device code. Each call runs the `warplink` executable."""
 
 from ._build import Built, Step, build
-from ._check import Report, Support, Verdict, check
+from ._check import Report, Support, Unchecked, Verdict, check
 from ._diagnostics import Diagnostic, Error, Place, Warning
 from ._inline import build_inline, load_inline
 from ._inspect import File, Image, Inspection, Kernel, inspect
@@ -22,6 +22,7 @@ __all__ = [
     "Step",
     "Support",
     "Table",
+    "Unchecked",
     "Verdict",
     "Warning",
     "build",

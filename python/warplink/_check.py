@@ -41,6 +41,16 @@ class Verdict:
     member: str | None
 
 
+@dataclass(frozen=True)
+class Unchecked:
+    """Libraries or symbols that the inputs need and that were not given, and how to give them."""
+
+    names: tuple[str, ...]
+    needed_by: tuple[str, ...] = field(repr=False)
+    optional: bool
+    help: str
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """What `check` found. It is true when it is `ok`."""
@@ -48,6 +58,7 @@ class Report:
     gpus: Table[Support]
     kernels: Table[Verdict]
     diagnostics: tuple[Diagnostic, ...]
+    unchecked: tuple[Unchecked, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -62,7 +73,9 @@ class Report:
             raise Error(*self.diagnostics)
 
     def _findings(self) -> str:
-        return "\n\n".join(map(str, self.diagnostics)) or "no findings"
+        findings = "\n\n".join(map(str, self.diagnostics)) or "no findings"
+        absent = (f"not checked: {', '.join(one.names)}\n  {one.help}" for one in self.unchecked)
+        return "\n\n".join([findings, *absent])
 
     def __repr__(self) -> str:
         tables = [repr(table) for table in (self.gpus, self.kernels) if table]
@@ -109,4 +122,8 @@ def check(
         for kernel in result.all("kernel")
         for each in kernel["verdicts"]
     )
-    return Report(Table(gpus), Table(verdicts), result.diagnostics)
+    unchecked = (
+        row(Unchecked, record, names=tuple(record["names"]), needed_by=tuple(record["needed_by"]))
+        for record in result.all("unchecked")
+    )
+    return Report(Table(gpus), Table(verdicts), result.diagnostics, tuple(unchecked))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ._arguments import Inputs, PathLike, Words, files, options, scratch_folder
-from ._diagnostics import warn
+from ._diagnostics import Record, warn
 from ._process import run
 from ._table import Table, row
 
@@ -41,7 +41,10 @@ class Image:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel in one image. Sizes are in bytes; PTX has none until it is compiled."""
+    """A kernel in one image. Sizes are in bytes; PTX has none until it is compiled.
+
+    `parameters` has the offset and the size of each parameter.
+    """
 
     name: str
     symbol: str = field(repr=False)
@@ -54,6 +57,7 @@ class Kernel:
     code: int | None
     file: str
     member: str | None
+    parameters: tuple[tuple[int, int], ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +76,11 @@ class Inspection:
 
     def _repr_html_(self) -> str:
         return "".join(table._repr_html_() for table in self._tables())
+
+
+def kernel(image: Record, record: Record) -> Kernel:
+    parameters = tuple((each["offset"], each["size"]) for each in record["parameters"])
+    return row(Kernel, {**image, **record}, parameters=parameters)
 
 
 def inspect(
@@ -95,7 +104,5 @@ def inspect(
     return Inspection(
         Table(row(File, record) for record in records),
         Table(row(Image, image) for image in images),
-        Table(
-            row(Kernel, {**image, **each}) for image in images for each in image.get("kernels", ())
-        ),
+        Table(kernel(image, each) for image in images for each in image.get("kernels", ())),
     )

@@ -144,14 +144,7 @@ fn not_found(world: &World<'_>, gaps: &[&Gap<'_>], is_certain: bool) -> Finding 
         (Absence::Removed(lister), _) => {
             diagnostic = diagnostic
                 .note(format!("the `RECORD` of {} lists it, but it is gone", lister.name));
-            if lister.is_installed {
-                format!(
-                    "run `pip install --force-reinstall --no-deps {}=={}`",
-                    lister.name, lister.version
-                )
-            } else {
-                "pack the wheel again, with that file".into()
-            }
+            lister.repair()
         }
         (Absence::Declared(requirement), _) if sibling.is_none() => {
             format!("a requirement is not installed: run `pip install '{}'`", requirement.text)

@@ -8,6 +8,7 @@ mod host_link;
 mod host_symbols;
 mod libraries;
 mod missing;
+mod removed;
 mod undefined;
 mod versions;
 
@@ -55,6 +56,7 @@ pub fn find(
         findings.extend(device_link::repeated(world, process));
     }
     findings.extend(missing::find(world, openings, unchecked));
+    findings.extend(removed::find(world, openings));
     findings.extend(versions::find(world, openings, unchecked));
     // Each of these takes the symbols that it can explain out of the list.
     let mut undefined = undefined_symbols(openings);

@@ -52,8 +52,8 @@ pub struct World<'a> {
     surroundings: Surroundings,
     maps: &'a Arena<Mmap>,
     scratches: Scratches,
-    /// By real path; `None` for a file that cannot be loaded.
-    disk: HashMap<PathBuf, Option<Id>>,
+    /// By real path; `None` for a file that the loader passes over.
+    disk: HashMap<PathBuf, Result<Option<Id>, Diagnostic>>,
     /// Wheels for several Python versions have members of the same name.
     site: HashMap<PathBuf, Vec<Id>>,
 }
@@ -87,7 +87,7 @@ impl<'a> World<'a> {
         let id = self.modules.len();
         match &source.location {
             Location::Disk(path) => {
-                self.disk.insert(path.canonicalize().unwrap_or_default(), Some(id));
+                self.disk.insert(path.canonicalize().unwrap_or_default(), Ok(Some(id)));
             }
             Location::Site(path) => self.site.entry(path.clone()).or_default().push(id),
         }
@@ -213,13 +213,17 @@ impl<'a> World<'a> {
         }
         let real = path.canonicalize().ok()?;
         if !self.disk.contains_key(&real) {
-            let id = self.read(&Location::Disk(path.into())).unwrap_or_else(|problem| {
-                self.problems.get_mut().push(problem);
-                None
-            });
+            let id = self.read(&Location::Disk(path.into()));
             self.disk.insert(real.clone(), id);
         }
-        self.disk[&real]
+        *self.disk[&real].as_ref().ok()?
+    }
+
+    /// Why a file that [`World::module_at`] has tried cannot be read. That is a fault only if the
+    /// loader comes to the file.
+    fn damage_at(&self, location: &Location) -> Option<Diagnostic> {
+        let Location::Disk(path) = location else { return None };
+        self.disk.get(&path.canonicalize().ok()?)?.clone().err()
     }
 
     fn read(&mut self, location: &Location) -> Result<Option<Id>, Diagnostic> {

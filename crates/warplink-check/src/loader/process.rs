@@ -154,20 +154,27 @@ impl Process {
         let local =
             library.is_none() || matches!(world.modules[root.id].location, Location::Disk(_));
         // The libraries of an installed package count, though only a part of it was given.
-        let installed: Vec<Location> = if root.python && local {
+        let listed: Vec<Location> = if root.python && local {
             world.packages.listed(name).map(|(_, file)| file.clone()).collect()
         } else {
             Vec::new()
         };
-        let mut on_path = Vec::new();
+        let (mut on_path, mut damage) = (Vec::new(), None);
         for (location, via) in world.candidates(chain, name, local) {
-            on_path.extend(world.module_at(&location, user).map(|id| (id, via, location)));
+            match world.module_at(&location, user) {
+                Some(id) => on_path.push((id, via, location)),
+                None if on_path.is_empty() => damage = damage.or(world.damage_at(&location)),
+                None => {}
+            }
             if library.is_none() && !on_path.is_empty() {
                 break;
             }
         }
         let installed: Vec<Id> =
-            installed.iter().filter_map(|file| world.module_at(file, user)).collect();
+            listed.iter().filter_map(|file| world.module_at(file, user)).collect();
+        if on_path.is_empty() && installed.is_empty() {
+            damage = damage.or(listed.iter().find_map(|file| world.damage_at(file)));
+        }
 
         let answers = |id: &Id| {
             world.fit_together(*id, user) && world.modules[*id].answers_to(name.as_bytes())
@@ -182,6 +189,9 @@ impl Process {
             same.filter_map(|need| Some(need.found?.0)).find(|id| surely_loaded.contains(id))
         };
         let loaded = surely_loaded.iter().copied().find(answers).or_else(asked_before);
+        if loaded.is_none() {
+            world.problems.borrow_mut().extend(damage);
+        }
         let named =
             || (0..world.modules.len()).filter(|id| world.modules[*id].is_named()).find(answers);
         let off_path = || {

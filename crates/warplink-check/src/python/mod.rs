@@ -42,6 +42,15 @@ impl Distribution {
             is_installed: false,
         }
     }
+
+    /// How to get back a file that its `RECORD` lists.
+    pub fn repair(&self) -> String {
+        if self.is_installed {
+            format!("run `pip install --force-reinstall --no-deps {}=={}`", self.name, self.version)
+        } else {
+            "pack the wheel again, with that file".into()
+        }
+    }
 }
 
 /// Who should bring a library that is not there.
@@ -111,9 +120,13 @@ impl<'a> Packages<'a> {
             packages.distributions.push(Distribution::read(&stem, &text("METADATA"), libraries));
         }
         let mut searched = HashSet::new();
-        for source in &inputs.sources {
-            let Location::Disk(path) = &source.location else { continue };
-            for folder in absolute(path).ancestors().skip(1) {
+        let files = inputs.sources.iter().filter_map(|source| match &source.location {
+            Location::Disk(path) => absolute(path).parent().map(Path::to_owned),
+            Location::Site(_) => None,
+        });
+        let folders = inputs.containers.iter().filter(|container| container.path.is_dir());
+        for start in files.chain(folders.filter_map(|folder| folder.path.canonicalize().ok())) {
+            for folder in start.ancestors() {
                 if !searched.insert(folder.to_owned()) {
                     break;
                 }
@@ -177,6 +190,13 @@ impl<'a> Packages<'a> {
         let Some(package) = self.package_folder(location.path()) else { return Habits::default() };
         let read = || Habits::of(sources::python_files(&package).iter().map(|file| text_of(file)));
         known.entry((None, package.clone())).or_insert_with(read).clone()
+    }
+
+    /// Whether the Python code beside an installed library opens it by name, or imports it.
+    pub fn is_named_by_code(&self, library: &Path) -> bool {
+        let name = library.file_name().unwrap_or_default().to_string_lossy();
+        let files = self.package_folder(library).map(|package| sources::python_files(&package));
+        files.iter().flatten().any(|file| sources::loads(&text_of(file), &name))
     }
 
     /// The requirements of a file's owner and, in turn, of those among them that are present. Each

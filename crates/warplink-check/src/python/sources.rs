@@ -44,6 +44,18 @@ impl Habits {
     }
 }
 
+/// Whether the source has the file's name in a string, or imports the module that the file is.
+pub(super) fn loads(source: &str, file: &str) -> bool {
+    let module = file.split('.').next().unwrap_or(file);
+    let imports_module = |line: &str| {
+        let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+        matches!(line.split_whitespace().next(), Some("import" | "from"))
+            && words.any(|word| word == module)
+    };
+    ['"', '\''].iter().any(|quote| source.contains(&format!("{file}{quote}")))
+        || source.lines().any(imports_module)
+}
+
 /// The Python files below a folder. Links to folders are not followed.
 pub(super) fn python_files(package: &Path) -> Vec<PathBuf> {
     let (mut files, mut pending) = (Vec::new(), vec![package.to_owned()]);

@@ -6,10 +6,10 @@ use warplink_testkit::need;
 use crate::support::Sandbox;
 
 /// A major version that no machine has installed.
-const RUNTIME: &str = "libcudart.so.77";
+pub const RUNTIME: &str = "libcudart.so.77";
 
 /// A library named `path` that defines these functions, each of which returns `value`.
-fn library(sandbox: &Sandbox, path: &str, functions: &[&str], value: u32, flags: &str) {
+pub fn library(sandbox: &Sandbox, path: &str, functions: &[&str], value: u32, flags: &str) {
     let define = |name: &&str| format!("int {name}(void) {{ return {value}; }}\n");
     sandbox.write("library.c", functions.iter().map(define).collect::<String>());
     sandbox.path(path);
@@ -18,7 +18,7 @@ fn library(sandbox: &Sandbox, path: &str, functions: &[&str], value: u32, flags:
 }
 
 /// A file whose `entry` returns what `function` does.
-fn user(sandbox: &Sandbox, path: &str, entry: &str, function: &str, flags: &str) {
+pub fn user(sandbox: &Sandbox, path: &str, entry: &str, function: &str, flags: &str) {
     sandbox.write(
         "user.c",
         format!("int {function}(void);\nint {entry}(void) {{ return {function}(); }}\n"),

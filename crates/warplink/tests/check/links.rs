@@ -90,3 +90,52 @@ fn device_code_near_two_gibibytes() {
         .json("warplink check one.o two.o")
         .expect(&["warning[device-code-size]"], &["1800 MiB"]);
 }
+
+#[test]
+fn an_archive_of_relocatable_code_needs_a_device_link() {
+    let (home, sandbox) = (need!(Cuda13), objects());
+    tool(&home, sandbox.root(), "nvcc -arch sm_90 -dlink a.o common.o -o link.o");
+    sandbox.run("ar rcs liba.a a.o common.o");
+    let symbols = sandbox.run("nm --defined-only --extern-only a.o");
+    let mut functions = symbols.lines().filter_map(|line| line.split_once(" T "));
+    let (_, function) = functions.find(|(_, name)| !name.starts_with('_')).unwrap();
+    sandbox.write("main.c", format!("void {function}(void); int main() {{ {function}(); }}"));
+    sandbox.run("gcc -c main.c");
+    let runtime = format!("-L{} -lcudart_static", home.join("lib").display());
+    for (inputs, findings) in
+        [("main.o link.o liba.a", &[][..]), ("main.o liba.a", &["error[missing-device-link]"])]
+    {
+        assert_eq!(sandbox.text(&format!("g++ {inputs} {runtime}")).0 == 0, findings.is_empty());
+        sandbox.json(&format!("warplink check {inputs} --gpu H100")).expect(findings, &[]);
+    }
+}
+
+#[test]
+fn host_links_end_as_with_the_real_linker() {
+    let sandbox = Sandbox::new();
+    for (name, source) in [
+        ("main", "int one(void), puts(const char *); int main() { return one() + puts(\"\"); }"),
+        ("one", "int two(void); int one(void) { return two(); }"),
+        ("two", "int two(void) { return 2; }"),
+        ("weak", "__attribute__((weak)) int two(void) { return 2; }"),
+        ("unused", "int absent(void); int unused(void) { return absent(); }"),
+        ("again", "int two(void) { return 3; }"),
+    ] {
+        sandbox.write(&format!("{name}.c"), source);
+        sandbox.run(&format!("gcc -fPIC -c {name}.c"));
+    }
+    sandbox.run("ar rcs libone.a one.o unused.o");
+    sandbox.run("ar rcs libtwo.a two.o again.o");
+    sandbox.run("gcc -shared two.o -o libtwo.so");
+    for (inputs, finding) in [
+        ("libone.a libtwo.a", None),
+        ("libone.a libtwo.so", None),
+        ("one.o two.o weak.o libtwo.a", None),
+        ("libone.a", Some("error[undefined-symbol]")),
+        ("one.o two.o unused.o", Some("error[undefined-symbol]")),
+        ("one.o two.o again.o", Some("error[duplicate-symbol]")),
+    ] {
+        assert_eq!(sandbox.text(&format!("g++ main.o {inputs}")).0 == 0, finding.is_none());
+        sandbox.json(&format!("warplink check main.o {inputs}")).expect(finding.as_slice(), &[]);
+    }
+}

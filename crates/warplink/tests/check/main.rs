@@ -3,7 +3,10 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod causes;
 mod collisions;
+mod device_code;
+mod differential;
 mod foreign;
 mod formats;
 mod gpus;
@@ -11,5 +14,7 @@ mod inspect;
 mod isolate;
 mod libraries;
 mod links;
+mod machine;
+mod packages;
 mod pairs;
 mod support;

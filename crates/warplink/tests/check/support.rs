@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::Value;
 use tempfile::TempDir;
+use warplink_formats::fatbin::{self, Image, Kind};
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/check/fixtures").join(name)
@@ -120,6 +121,20 @@ impl Sandbox {
         fs::copy(self.root().join(from), self.path(name)).unwrap();
     }
 
+    /// Writes `kernel.o`, a host object whose only content is a fatbin with a kernel for `arch`.
+    pub fn kernel_object(&self, arch: &str) {
+        let arch: warplink::Arch = arch.parse().unwrap();
+        let version = arch.first_ptx().unwrap();
+        let ptx = format!(".version {version}\n.target {arch}\n.entry k() {{ ret; }}\n");
+        let image = Image { kind: Kind::Ptx, arch, bytes: ptx.as_bytes() };
+        self.write("kernel.fatbin", fatbin::write(&[image]).unwrap());
+        self.write(
+            "kernel.s",
+            ".section .nv_fatbin, \"a\"\n.balign 8\n.incbin \"kernel.fatbin\"\n",
+        );
+        self.run("as --noexecstack kernel.s -o kernel.o");
+    }
+
     /// Packs files of the sandbox into a wheel.
     pub fn wheel(&self, name: &str, members: &[&str]) {
         let mut wheel = zip::ZipWriter::new(fs::File::create(self.path(name)).unwrap());
@@ -153,6 +168,12 @@ impl Sandbox {
         run(&mut self.command(line))
     }
 
+    /// What the real loader says when Python opens the library; empty if it loads.
+    pub fn dlopen(&self, variables: &str, library: &str) -> String {
+        self.write("open.py", "import ctypes, sys\nctypes.CDLL(sys.argv[1])");
+        self.text(&format!("{variables} python3 -S open.py ./{library}")).1
+    }
+
     /// The exit status, and stdout followed by stderr.
     pub fn text(&self, line: &str) -> (i32, String) {
         let output = self.command(line).output().unwrap();
@@ -179,6 +200,17 @@ impl Outcome {
         self.records.iter().filter(|record| record["type"] == kind).collect()
     }
 
+    /// The table's verdict on the first GPU.
+    pub fn works(&self) -> &str {
+        self.of("support")[0]["works"].as_str().unwrap()
+    }
+
+    /// The names of what was not checked.
+    pub fn unchecked(&self) -> Vec<&str> {
+        let names = self.of("unchecked").into_iter().flat_map(|one| one["names"].as_array());
+        names.flatten().filter_map(Value::as_str).collect()
+    }
+
     /// Such as `error[no-kernel-image]`, sorted. Makes sure that the exit status agrees.
     pub fn findings(&self) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
@@ -196,9 +228,10 @@ impl Outcome {
 
     /// Asserts exactly these findings, and that each of `words` is somewhere in them.
     #[track_caller]
-    pub fn expect(&self, findings: &[&str], words: &[&str]) {
+    pub fn expect(&self, findings: &[&str], words: &[&str]) -> &Outcome {
         let text = serde_json::to_string_pretty(&self.of("diagnostic")).unwrap();
         assert_eq!(self.findings(), findings, "{text}");
         words.iter().for_each(|word| assert!(text.contains(word), "no `{word}` in {text}"));
+        self
     }
 }
