@@ -24,6 +24,21 @@ pub fn collisions() -> Result<()> {
     cargo().args(["test", "--test", "check", "--", "--ignored", "--nocapture", "every_row"]).run()
 }
 
+pub fn loader() -> Result<()> {
+    cargo().args(["test", "--test", "check", "--", "--ignored", "--nocapture", "more_sets"]).run()
+}
+
+pub fn real_wheels(names: &[String]) -> Result<()> {
+    setup::all()?;
+    cargo().args(["build", "--release", "--locked"]).run()?;
+    Command::new("python3")
+        .arg(root().join("python/scripts/real_wheels.py"))
+        .args([warplink().get_program(), cuobjdump().get_program()])
+        .arg(root().join(".tools/real-wheels"))
+        .args(names)
+        .run()
+}
+
 pub fn bench() -> Result<()> {
     setup::all()?;
     setup::wheels(Tool::Wheels, WHEELS)?;

@@ -48,6 +48,13 @@ enum Task {
     GpuTrace,
     /// Rebuild every recorded collision of two libraries, and count what `check` finds
     Collisions,
+    /// Hold `check` against the real loader on 4,500 more random sets of libraries
+    Loader,
+    /// Hold `check` against importing real wheels, healthy and broken (about 25 GB)
+    RealWheels {
+        /// Distributions, as their wheels spell them [default: all]
+        names: Vec<String>,
+    },
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
     /// Bundle modules from every compiler with a script that checks them on a GPU
@@ -96,6 +103,8 @@ fn main() -> Result<()> {
         Task::GpuTrace => trace::bundle(),
         Task::Setup => setup::all(),
         Task::Collisions => check::collisions(),
+        Task::Loader => check::loader(),
+        Task::RealWheels { names } => check::real_wheels(&names),
         Task::BenchCheck => check::bench(),
         Task::GpuBuild => build::gpu::bundle(),
         Task::BenchBuild => build::bench(),

@@ -176,3 +176,14 @@ fn an_address_that_the_runtime_does_not_know_is_explained() {
     trace(&sandbox, "", "./host function ./liba.so ./libb.so")
         .expect(&["error not-registered"], &function);
 }
+
+#[test]
+fn a_compatibility_driver_that_does_not_fit_is_named() {
+    let _ = (need!(Cuda13), need!(Cupti));
+    let sandbox = with_images(SM_90);
+    let finding = ["error shadowed-library"];
+    trace(&sandbox, "MOCK_ERROR=803", ONLY_A).expect(&finding, &["not the one of the kernel's"]);
+    sandbox.copy(driver(), "compat/libcuda.so.1");
+    trace(&sandbox, "LD_LIBRARY_PATH=compat:. MOCK_ERROR=803", ONLY_A)
+        .expect(&finding, &["a compatibility package's"]);
+}
