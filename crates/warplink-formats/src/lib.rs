@@ -12,6 +12,7 @@ pub mod fatbin;
 mod frames;
 pub mod host;
 pub mod ir;
+pub mod launch;
 pub mod native;
 pub mod ptx;
 pub mod summary;
