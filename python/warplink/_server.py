@@ -13,7 +13,8 @@ from typing import IO, cast
 from . import _diagnostics, _process
 from ._diagnostics import Record, error
 
-MARK = b"reply "
+# A frame is a line with this mark and a length, and then that many bytes.
+MARK = b"warplink-frame "
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,28 @@ class Server:
         self.replies: IO[bytes] = io.BufferedReader(cast(io.RawIOBase, self.process.stdout))
 
     def ask(self, request: bytes, who: str) -> Reply:
-        unsent, lines = memoryview(request), []
+        unsent = memoryview(request)
+        lines: list[bytes] = []
         with contextlib.suppress(BrokenPipeError):
             while unsent:
                 unsent = unsent[self.requests.write(unsent) :]
+        header = self.read_frame(lines)
+        code = self.read_frame(lines)
+        if header is None or code is None:
+            raise _process.death(self.process.wait(), b"".join(lines), who)
+        record, output = json.loads(header), _process.read(lines)
+        diagnostics = (*output.diagnostics, *map(_diagnostics.read, record["diagnostics"]))
+        logs = record["info_log"], record["error_log"]
+        return Reply(output.records, diagnostics, code, record["cached"], *logs)
+
+    def read_frame(self, other_lines: list[bytes]) -> bytes | None:
         for line in self.replies:
-            if not line.endswith(b"\n") or not line.startswith(MARK):
-                lines.append(line)
-                continue
-            record = json.loads(line.removeprefix(MARK))
-            code = self.replies.read(record["size"])
-            if len(code) == record["size"]:
-                output = _process.read(lines)
-                diagnostics = (*output.diagnostics, *map(_diagnostics.read, record["diagnostics"]))
-                logs = record["info_log"], record["error_log"]
-                return Reply(output.records, diagnostics, code, record["cached"], *logs)
-        raise _process.death(self.process.wait(), b"".join(lines), who)
+            if line.startswith(MARK) and line.endswith(b"\n"):
+                length = int(line.removeprefix(MARK))
+                frame = self.replies.read(length)
+                return frame if len(frame) == length else None
+            other_lines.append(line)
+        return None
 
     def close_pipes(self) -> None:
         self.requests.close()
@@ -83,12 +90,13 @@ class Pool:
         inputs: Sequence[bytes] = (),
     ) -> Reply:
         """`inherited` stands for what a server takes from this process when it starts."""
-        header = {"task": task, "sizes": [len(each) for each in inputs]}
+        header = {"task": task, "inputs": len(inputs)}
         try:
-            request = b"".join([json.dumps(header, ensure_ascii=False).encode(), b"\n", *inputs])
+            frames = [json.dumps(header, ensure_ascii=False).encode(), *inputs]
         except UnicodeEncodeError as cause:
             near = cause.object[max(cause.start - 40, 0) : cause.end + 20]
             raise error("usage", f"an argument or a source is not UTF-8, near {near!a}") from None
+        request = b"".join(b"%b%d\n%b" % (MARK, len(frame), frame) for frame in frames)
         settings = (arguments, inherited)
         server = self.take(settings) or Server(arguments, self.variables, settings)
         try:

@@ -1,5 +1,6 @@
 //! Set-up, tests and benchmarks.
 
+mod api;
 mod build;
 mod check;
 mod dlink;
@@ -28,6 +29,13 @@ enum Task {
     },
     #[command(hide = true)]
     LlvmTool(link::stand_in::Call),
+    /// Link every case and workload with this build and with another, and compare the bytes
+    Compare {
+        /// The other build's `warplink`
+        other: std::path::PathBuf,
+    },
+    /// Check the `warplink` crate's API against the last release
+    TestApi,
     /// Time device links against `nvcc -dlink`
     BenchDlink {
         /// Only compile the inputs, which are kept
@@ -115,6 +123,8 @@ fn main() -> Result<()> {
         Task::Bench { llvm23 } => link::bench::run(llvm23),
         Task::LlvmTool(call) => link::stand_in::run(&call),
         Task::BenchDlink { compile } => dlink::bench::run(compile),
+        Task::Compare { other } => link::compare::run(&other),
+        Task::TestApi => api::test(),
         Task::GpuDlink => dlink::gpu::run(),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Gpu { time, against } => link::gpu::run(time, against.as_deref()),

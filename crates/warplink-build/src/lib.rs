@@ -16,12 +16,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
-use warplink_link::Session;
+use warplink_session::Session;
 use warplink_target::Target;
 
 pub use cargo::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
 pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
-pub use request::{BuildRequest, Cancel, Compiler, Cudart, Product, Source};
+pub use request::{BuildRequest, Compiler, Cudart, Product, Source};
+pub use warplink_session::Cancel;
 
 pub use run::read_tool_output;
 pub use worker::init;

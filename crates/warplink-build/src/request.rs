@@ -1,11 +1,9 @@
 //! What to build, and how.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_session::Cancel;
 use warplink_target::Target;
 
 /// Relative paths, in flags too, start from the current folder. A flag is one argument, with no
@@ -137,22 +135,4 @@ pub enum Cudart {
     #[default]
     Shared,
     Static,
-}
-
-/// Stops a build from another thread. Clones share one state.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    /// The build ends its compilers and fails with the code `cancelled`.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Diagnostic> {
-        if self.0.load(Ordering::Relaxed) {
-            return Err(Diagnostic::error(codes::CANCELLED, "the build was cancelled"));
-        }
-        Ok(())
-    }
 }

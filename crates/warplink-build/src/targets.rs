@@ -59,14 +59,9 @@ pub fn native() -> Result<Vec<Target>, String> {
 
 /// Starting the driver takes far longer than a build with nothing to do.
 fn remembered_gpus() -> Result<Vec<Arch>, String> {
-    let key = gpu_fingerprint().map(|print| Key::builder("build-gpus").part(print).finish());
-    let Some((key, cache)) = key.zip(warplink_link::default_cache()) else {
-        return installed_gpus();
-    };
-    let known = cache.get(&key).and_then(|bytes| postcard::from_bytes(&bytes).ok());
-    let remember =
-        |gpus: &Vec<Arch>| cache.put(&key, &postcard::to_stdvec(gpus).unwrap_or_default());
-    known.map_or_else(|| installed_gpus().inspect(remember), Ok)
+    let Some(gpus) = gpu_fingerprint() else { return installed_gpus() };
+    let (cache, key) = (warplink_session::default_cache(), Key::builder("build-gpus").part(gpus));
+    warplink_session::Memo::new(cache.as_ref()).get_or(&key.finish(), installed_gpus)
 }
 
 pub fn parse(list: &str) -> Result<Vec<Target>, Diagnostic> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
-use warplink_link::Session;
+use warplink_session::{Memo, Session};
 use warplink_toolchain::{
     Family, HostCompiler, HostLimits, Kit, clang_candidates, env, fingerprint, host_candidates,
     on_path,
@@ -54,15 +54,7 @@ pub fn remembered<T: Serialize + DeserializeOwned, E>(
     find_out: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
     let key = Key::builder("build-fact").part(fact).part(file.as_os_str().as_encoded_bytes());
-    let key = key.part(fingerprint(file)).finish();
-    let known = session.cache().and_then(|cache| postcard::from_bytes(&cache.get(&key)?).ok());
-    known.map(Ok).unwrap_or_else(|| {
-        let value = find_out()?;
-        if let Some((cache, bytes)) = session.cache().zip(postcard::to_stdvec(&value).ok()) {
-            cache.put(&key, &bytes);
-        }
-        Ok(value)
-    })
+    Memo::new(session.cache()).get_or(&key.part(fingerprint(file)).finish(), find_out)
 }
 
 fn identify(session: &Session, program: &Path) -> Result<HostCompiler, String> {

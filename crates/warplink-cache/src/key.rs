@@ -34,6 +34,11 @@ impl KeyBuilder {
         self
     }
 
+    /// Adds any value as one part.
+    pub fn value(self, value: &impl serde::Serialize) -> Self {
+        self.part(postcard::to_stdvec(value).unwrap_or_default())
+    }
+
     pub fn finish(&self) -> Key {
         Key(self.0.finalize())
     }

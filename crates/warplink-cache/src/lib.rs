@@ -16,6 +16,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use files::{Digest, Lock};
@@ -23,7 +24,7 @@ pub use key::{Key, KeyBuilder};
 pub use upkeep::{Usage, parse_size};
 
 /// Names the layout and the entry format; other versions' folders are never read.
-const VERSION: &str = "v1";
+const VERSION: &str = "v2";
 /// How stale an entry's time of last use may get, to spare a write on each hit.
 const USE_RESOLUTION: Duration = Duration::from_secs(600);
 
@@ -53,7 +54,8 @@ impl Cache {
         self.folder.join(VERSION)
     }
 
-    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+    /// The value that was stored under `key`, if it is there and whole.
+    pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
         let mut file = File::open(self.store().join(key.to_string())).ok()?;
         let (mut checksum, mut payload) = ([0; 32], Vec::new());
         file.read_exact(&mut checksum).ok()?;
@@ -62,10 +64,11 @@ impl Cache {
             return None;
         }
         note_use(&file);
-        Some(payload)
+        postcard::from_bytes(&payload).ok()
     }
 
-    pub fn put(&self, key: &Key, payload: &[u8]) {
+    pub fn put(&self, key: &Key, value: &impl Serialize) {
+        let Ok(payload) = &postcard::to_stdvec(value) else { return };
         let path = self.store().join(key.to_string());
         let _ = self.publish(&path, payload.len() as u64 + 32, |file| {
             file.write_all(&key.checksum(payload))?;
@@ -119,18 +122,18 @@ mod tests {
     fn damaged_and_misplaced_entries_are_misses() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::new(folder.path().into(), Cache::DEFAULT_CAP);
-        cache.put(&key(1), b"payload");
-        assert_eq!(cache.get(&key(1)).unwrap(), b"payload");
+        cache.put(&key(1), &"payload");
+        assert_eq!(cache.get::<String>(&key(1)).unwrap(), "payload");
         let path = |number| cache.store().join(key(number).to_string());
         fs::copy(path(1), path(2)).unwrap();
-        assert_eq!(cache.get(&key(2)), None);
+        assert_eq!(cache.get::<String>(&key(2)), None);
         let whole = fs::read(path(1)).unwrap();
         for end in 0..whole.len() {
             fs::write(path(1), &whole[..end]).unwrap();
-            assert_eq!(cache.get(&key(1)), None);
+            assert_eq!(cache.get::<String>(&key(1)), None);
         }
-        cache.put(&key(1), b"payload");
-        assert!(cache.get(&key(1)).is_some());
+        cache.put(&key(1), &"payload");
+        assert!(cache.get::<String>(&key(1)).is_some());
     }
 
     #[test]
@@ -138,28 +141,28 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::new(folder.path().into(), 10_000);
         for number in 0..100 {
-            cache.put(&key(number), &[0; 968]);
+            cache.put(&key(number), &"x".repeat(966));
             assert!(cache.usage().bytes <= 10_000);
         }
-        assert!(cache.get(&key(99)).is_some() && cache.get(&key(0)).is_none());
+        assert!(cache.get::<String>(&key(99)).is_some() && cache.get::<String>(&key(0)).is_none());
     }
 
     #[test]
     fn cleaning_spares_files_that_are_not_its_own() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::new(folder.path().into(), Cache::DEFAULT_CAP);
-        cache.put(&key(1), b"payload");
+        cache.put(&key(1), &"payload");
         let foreign = cache.store().join("notes.txt");
         fs::write(&foreign, "mine").unwrap();
         assert_eq!(cache.clean().unwrap().entries, 1);
-        assert!(foreign.exists() && cache.get(&key(1)).is_none());
+        assert!(foreign.exists() && cache.get::<String>(&key(1)).is_none());
     }
 
     #[test]
     fn an_unusable_folder_is_no_cache() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let cache = Cache::new(file.path().join("below"), Cache::DEFAULT_CAP);
-        cache.put(&key(1), b"payload");
-        assert_eq!(cache.get(&key(1)), None);
+        cache.put(&key(1), &"payload");
+        assert_eq!(cache.get::<String>(&key(1)), None);
     }
 }

@@ -161,6 +161,17 @@ impl Diagnostics {
         self.0.is_empty()
     }
 
+    /// All the values, or else the problems of every outcome that failed.
+    #[doc(hidden)]
+    pub fn gather<T>(outcomes: Vec<Result<T, Diagnostics>>) -> Result<Vec<T>, Diagnostics> {
+        let mut problems = Diagnostics::default();
+        let values = outcomes
+            .into_iter()
+            .filter_map(|outcome| outcome.map_err(|more| problems.extend(more)).ok());
+        let values = values.collect();
+        problems.deduplicated().checkpoint().map(|()| values)
+    }
+
     pub fn has_errors(&self) -> bool {
         self.iter().any(Diagnostic::is_error)
     }

@@ -9,16 +9,18 @@ pub struct Error {
     pub message: String,
     /// The line, from 1, in a text format.
     pub line: Option<u32>,
+    /// The text ends in the middle of something.
+    pub is_truncated: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Error { message: message.into(), line: None }
+        Error { message: message.into(), line: None, is_truncated: false }
     }
 
     /// An error at byte `offset` of `text`.
     pub fn in_text(text: &str, offset: usize, message: impl Into<String>) -> Self {
-        Error { message: message.into(), line: Some(crate::text::line_of(text, offset)) }
+        Error { line: Some(crate::text::line_of(text, offset)), ..Error::new(message) }
     }
 }
 

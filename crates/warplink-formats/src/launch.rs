@@ -5,12 +5,9 @@ use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::Result;
+use crate::cubin::{Attribute, attributes};
 use crate::ptx::{Item, Tokens};
 
-const PARAMETER: u8 = 0x17;
-const EXIT_OFFSETS: u8 = 0x1c;
-/// The form that ptxas uses once the parameters take more than 4 KiB.
-const LARGE_PARAMETER: u8 = 0x45;
 /// A kernel that prints a message and traps takes a few hundred bytes. A longer one with no exit
 /// is taken to be a loop that serves until its program ends.
 const LARGEST_TRAP: u64 = 1024;
@@ -41,12 +38,16 @@ pub fn of_cubin(bytes: &[u8]) -> Result<foldhash::HashMap<&[u8], Launch>> {
         let code = sections.section(object::SectionIndex(section.sh_info(Le) as usize));
         let only_traps = code.is_ok_and(|code| (1..=LARGEST_TRAP).contains(&code.sh_size(Le)));
         let mut launch = Launch { parameters: Vec::new(), only_traps };
-        for (attribute, value) in crate::cubin::attributes(section.data(Le, bytes)?) {
-            match (attribute, value.as_chunks::<4>().0) {
-                (EXIT_OFFSETS, _) => launch.only_traps = false,
-                (PARAMETER | LARGE_PARAMETER, &[_, place, size]) => {
-                    let [place, size] = [place, size].map(u32::from_le_bytes);
-                    let size = if attribute == PARAMETER { size >> 18 } else { size & 0xffff };
+        for attribute in attributes(section.data(Le, bytes)?) {
+            match (attribute.name, attribute.words()) {
+                (Attribute::EXIT_OFFSETS, _) => launch.only_traps = false,
+                (Attribute::PARAMETER | Attribute::LARGE_PARAMETER, &[_, place, size]) => {
+                    let [place, size] = [place.get(), size.get()];
+                    let size = if attribute.name == Attribute::PARAMETER {
+                        size >> 18
+                    } else {
+                        size & 0xffff
+                    };
                     launch.parameters.push(Parameter { offset: place >> 16, size });
                 }
                 _ => {}

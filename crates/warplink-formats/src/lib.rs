@@ -9,7 +9,6 @@ pub mod depfile;
 pub mod emit;
 mod error;
 pub mod fatbin;
-mod frames;
 pub mod host;
 pub mod ir;
 pub mod launch;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use warplink_target::{Arch, Version};
 
-use crate::types::{Signature, Type};
+use crate::ir::Opcode;
+use crate::types::{Signature, Space, Type};
 
 /// One module. Bodies are read only when asked for, so cost follows the live code.
 pub trait Summary {
@@ -195,13 +196,10 @@ pub fn name_from_bytes(bytes: &[u8]) -> String {
     name
 }
 
-pub const SHARED_MEMORY: u32 = 3;
-pub const CONSTANT_MEMORY: u32 = 4;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
     Function(Signature),
-    Variable { size: Option<u64>, space: u32 },
+    Variable { size: Option<u64>, space: Space },
     Unknown,
 }
 
@@ -240,29 +238,45 @@ pub enum Use {
 /// An intrinsic, or an instruction that a GPU may lack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Operation {
-    /// As IR spells it: `llvm.sin.f32`, `frem`, `fcmp olt`, `atomicrmw seq_cst`.
-    pub name: String,
+    pub opcode: Opcode,
+    /// The intrinsic that a call names, the predicate of a comparison, or the ordering of an atomic.
+    pub detail: String,
     /// For an atomic, the result is the type in memory and there are no parameters.
     pub signature: Signature,
 }
 
 impl Operation {
-    pub fn new(name: impl Into<String>, result: Type, parameters: Vec<Type>) -> Self {
-        Operation { name: name.into(), signature: Signature::new(result, parameters) }
+    pub fn new(opcode: Opcode, detail: &str, result: Type, parameters: Vec<Type>) -> Self {
+        Operation { opcode, detail: detail.into(), signature: Signature::new(result, parameters) }
     }
 
-    /// The floating-point instruction or conversion `name`, unless every GPU has it for these types.
-    pub fn arithmetic(name: &str, result: Type, operands: Vec<Type>) -> Option<Self> {
+    /// A floating-point instruction or a conversion, unless every GPU has it for these types.
+    pub fn arithmetic(
+        opcode: Opcode,
+        detail: &str,
+        result: Type,
+        operands: Vec<Type>,
+    ) -> Option<Self> {
         let wide = |ty: &Type| match ty.scalar() {
             Type::Int(bits) => *bits > 64,
             Type::Float(float) => float.bits() > 64,
             _ => false,
         };
-        (name == "frem" || wide(&result) || operands.iter().any(wide))
-            .then(|| Operation::new(name, result, operands))
+        (opcode == Opcode::FRem || wide(&result) || operands.iter().any(wide))
+            .then(|| Operation::new(opcode, detail, result, operands))
     }
 
     pub fn is_intrinsic(&self) -> bool {
-        self.name.starts_with("llvm.")
+        self.opcode == Opcode::Call
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        matches!(self.opcode, Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Load | Opcode::Store)
+    }
+
+    /// As IR spells it: `llvm.sin.f32`, `frem`, `fcmp olt`, `atomicrmw seq_cst`.
+    pub fn name(&self) -> String {
+        let opcode = if self.is_intrinsic() { "" } else { self.opcode.into() };
+        format!("{opcode} {}", self.detail).trim().into()
     }
 }

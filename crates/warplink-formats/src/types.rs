@@ -35,13 +35,60 @@ impl Float {
     }
 }
 
+/// The memory that a variable is in, or that a pointer points into.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub enum Space {
+    /// A generic pointer can point anywhere. A variable of this space is put in global memory.
+    #[default]
+    Generic,
+    Global,
+    Shared,
+    Constant,
+    Local,
+    Other(u32),
+}
+
+impl Space {
+    const NUMBERS: [(Space, u32); 5] = [
+        (Space::Generic, 0),
+        (Space::Global, 1),
+        (Space::Shared, 3),
+        (Space::Constant, 4),
+        (Space::Local, 5),
+    ];
+
+    pub fn from_number(number: u32) -> Space {
+        Self::NUMBERS
+            .iter()
+            .find(|entry| entry.1 == number)
+            .map_or(Space::Other(number), |entry| entry.0)
+    }
+
+    /// What IR writes in `addrspace(...)`.
+    pub fn number(self) -> u32 {
+        let Space::Other(number) = self else {
+            return Self::NUMBERS.iter().find(|entry| entry.0 == self).map_or(0, |entry| entry.1);
+        };
+        number
+    }
+}
+
+/// LLVM's spelling, such as `addrspace(3)`.
+impl Display for Space {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "addrspace({})", self.number())
+    }
+}
+
 /// Structures are compared by layout, and pointers by address space alone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Type {
     Void,
     Int(u32),
     Float(Float),
-    Pointer(u32),
+    Pointer(Space),
     Vector(u32, Box<Type>),
     Array(u64, Box<Type>),
     Struct {
@@ -55,6 +102,8 @@ pub enum Type {
 }
 
 impl Type {
+    pub const POINTER: Type = Type::Pointer(Space::Generic);
+
     /// A vector's element, or the type itself.
     pub fn scalar(&self) -> &Type {
         if let Type::Vector(_, element) = self { element } else { self }
@@ -113,8 +162,8 @@ impl Display for Type {
             Type::Void => f.write_str("void"),
             Type::Int(bits) => write!(f, "i{bits}"),
             Type::Float(float) => f.write_str(Float::ALL[*float as usize].1),
-            Type::Pointer(0) => f.write_str("ptr"),
-            Type::Pointer(space) => write!(f, "ptr addrspace({space})"),
+            Type::Pointer(Space::Generic) => f.write_str("ptr"),
+            Type::Pointer(space) => write!(f, "ptr {space}"),
             Type::Vector(count, element) => write!(f, "<{count} x {element}>"),
             Type::Array(count, element) => write!(f, "[{count} x {element}]"),
             Type::Struct { fields, packed: false } => write!(f, "{{ {} }}", list(fields)),

@@ -1,9 +1,10 @@
 //! What to link, and how. Repro archives store this, so a field that is added needs a default.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warplink_diagnostic::{Diagnostic, codes};
+use serde_bytes::ByteBuf;
 use warplink_target::{Arch, Target, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,11 +25,9 @@ pub struct LinkRequest {
     pub exports: Option<Vec<String>>,
     /// More of the same, from a version script.
     #[doc(hidden)]
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub export_patterns: Vec<crate::ExportPattern>,
+    pub export_patterns: Vec<crate::model::ExportPattern>,
     /// rustc ran without the passes that copy calls, so two calls of a barrier are what was written.
     #[doc(hidden)]
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub calls_are_as_written: bool,
     /// Keep device functions and allow undefined symbols, for a later device link.
     pub relocatable: bool,
@@ -46,41 +45,21 @@ pub struct LinkRequest {
     /// The oldest PTX version to use; the code may need a newer one.
     pub ptx_version: Option<Version>,
     /// For [`Emit::Object`], the name of the module's bytes. When `None`, `cuda_module`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub symbol: Option<String>,
     /// For [`Emit::Object`]. When `None`, the inputs' own, else this machine's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostTarget>,
     #[doc(hidden)]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub drop_in: Option<DropIn>,
+    /// List the live symbols of native code too, which means reading its line tables.
+    #[doc(hidden)]
+    pub lists_symbols: bool,
     /// A folder for the IR and PTX after each phase.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub save_temps: Option<PathBuf>,
 }
 
 impl LinkRequest {
     pub fn new<P: Into<PathBuf>>(inputs: impl IntoIterator<Item = P>) -> Self {
         LinkRequest { inputs: inputs.into_iter().map(Input::new).collect(), ..Self::default() }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Diagnostic> {
-        let usage =
-            |message: &str, help: &str| Err(Diagnostic::error(codes::USAGE, message).help(help));
-        if self.inputs.is_empty() {
-            usage("there are no inputs", "name at least one file of IR, PTX or device code")
-        } else if self.targets.len() > 1 && !self.emit.is_fatbin() {
-            usage(
-                "only a fatbin can hold several architectures",
-                "use `--emit fatbin`, or one `--arch`",
-            )
-        } else if self.emit == Emit::LtoIr && self.backend != Backend::Nvvm {
-            usage("only libNVVM writes LTO-IR", "add `--backend nvvm`")
-        } else if self.symbol.as_deref().is_some_and(|name| !is_c_identifier(name)) {
-            usage("the symbol is not a C identifier", "use letters, digits and `_`")
-        } else {
-            Ok(())
-        }
     }
 }
 
@@ -151,15 +130,26 @@ pub struct Input {
     /// Take the kernels of every member of an archive, needed or not.
     #[serde(default)]
     pub whole_archive: bool,
+    #[serde(default)]
+    pub(crate) bytes: Option<Arc<ByteBuf>>,
 }
 
 impl Input {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Input { path: path.into(), whole_archive: false }
+        Input { path: path.into(), whole_archive: false, bytes: None }
     }
 
     pub fn whole_archive(path: impl Into<PathBuf>) -> Self {
-        Input { path: path.into(), whole_archive: true }
+        Input { whole_archive: true, ..Input::new(path) }
+    }
+
+    /// An input that is no file. Diagnostics call it `name`, which need not be unique.
+    pub fn from_memory(name: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Self {
+        Input { bytes: Some(ByteBuf::from(bytes).into()), ..Input::new(name) }
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.bytes.is_some()
     }
 }
 
@@ -170,7 +160,7 @@ mod any_path {
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    #[derive(Serialize, Deserialize)]
+    #[derive(Deserialize)]
     #[serde(untagged)]
     enum Stored {
         Text(String),
@@ -178,11 +168,16 @@ mod any_path {
     }
 
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        let text = path.to_str().map(|text| Stored::Text(text.into()));
-        text.unwrap_or_else(|| Stored::Native(path.into())).serialize(serializer)
+        match path.to_str() {
+            Some(text) if serializer.is_human_readable() => text.serialize(serializer),
+            _ => path.as_os_str().serialize(serializer),
+        }
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        if !deserializer.is_human_readable() {
+            return OsString::deserialize(deserializer).map(PathBuf::from);
+        }
         Ok(match Stored::deserialize(deserializer)? {
             Stored::Text(text) => text.into(),
             Stored::Native(native) => native.into(),
@@ -219,6 +214,10 @@ impl Emit {
 
     pub(crate) fn is_fatbin(self) -> bool {
         matches!(self, Emit::Fatbin | Emit::Object)
+    }
+
+    pub(crate) fn is_ir(self) -> bool {
+        matches!(self, Emit::LlvmIr | Emit::LtoIr)
     }
 
     pub fn from_extension(path: &Path) -> Option<Emit> {

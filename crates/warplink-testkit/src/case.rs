@@ -16,8 +16,19 @@
 //! whole. The inputs must give the same bytes in reverse order. A kernel of a `run` line takes a
 //! pointer to zeroed 64-bit words and a 64-bit argument.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
+
+/// An archive with no index.
+pub fn archive(members: &[(&str, &str)]) -> String {
+    let member = |(name, text): &(&str, &str)| {
+        let padding = &"\n"[..text.len() % 2];
+        format!("{:16}{:<32}{:<10}`\n{text}{padding}", format!("{name}/"), 0, text.len())
+    };
+    format!("!<arch>\n{}", members.iter().map(member).collect::<String>())
+}
 
 #[derive(Clone)]
 pub struct Case {
@@ -33,8 +44,7 @@ impl Case {
         let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| path.is_file());
         paths.sort();
-        let read =
-            |path| Case { text: std::fs::read_to_string(&path).expect("a case is text"), path };
+        let read = |path| Case { text: fs::read_to_string(&path).expect("a case is text"), path };
         paths.into_iter().map(read).collect()
     }
 
@@ -58,11 +68,37 @@ impl Case {
         [self.all("backend"), self.all("profile")].concat().iter().all(|only| *only == variant)
     }
 
-    /// The name and the text of each input of an IR case.
-    pub fn parts(&self) -> Vec<(String, &str)> {
+    /// The flags of an IR case's link, with the flag `arch` where the case names no architecture.
+    pub fn flags(&self, arch: &'static str) -> Vec<&str> {
+        let mut flags = self.words("flags");
+        if !flags.iter().any(|flag| flag.contains("-arch")) && self.all("arch") != ["none"] {
+            flags.push(arch);
+        }
+        flags
+    }
+
+    /// Writes the inputs of an IR case to a folder, and returns the arguments that name them.
+    pub fn write_inputs(&self, folder: &Path) -> io::Result<Vec<String>> {
         let parts = self.text.split("\n;--- ").skip(1).filter_map(|part| part.split_once('\n'));
-        let parts: Vec<_> = parts.map(|(name, text)| (name.to_owned(), text)).collect();
-        if parts.is_empty() { vec![(format!("{}.ll", self.name()), &self.text)] } else { parts }
+        let (only, mut parts) = (format!("{}.ll", self.name()), parts.collect::<Vec<_>>());
+        if parts.is_empty() {
+            parts.push((&only, &self.text));
+        }
+        let (mut archives, mut inputs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (name, text) in parts {
+            if let Some((archive, member)) = name.split_once('/') {
+                archives.entry(archive).or_default().push((member, text));
+            } else {
+                fs::write(folder.join(name), text)?;
+                inputs.push(name.to_owned());
+            }
+        }
+        for (name, members) in archives {
+            fs::write(folder.join(name), archive(&members))?;
+            let flag = if name == "whole.a" { "--whole-archive=" } else { "" };
+            inputs.push(format!("{flag}{name}"));
+        }
+        Ok(inputs)
     }
 
     /// The commands that compile a Rust case, in order and in one folder; the last one links. Each

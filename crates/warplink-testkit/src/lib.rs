@@ -25,6 +25,8 @@ pub enum Tool {
     ClangTools,
     /// cargo-fuzz, for `cargo xtask fuzz` alone.
     Fuzz,
+    /// cargo-semver-checks, for `cargo xtask test-api` alone.
+    SemverChecks,
     /// CMake and Ninja.
     Cmake,
     /// NVSHMEM, for its archive of relocatable device code.
@@ -77,16 +79,9 @@ impl Tool {
         match self {
             Tool::Cuda13 | Tool::Cupti | Tool::Nvrtc => self.folder().join("nvidia/cu13"),
             Tool::Cuda12 => self.folder().join("nvidia/cuda_nvcc"),
-            Tool::Cmake | Tool::Fuzz | Tool::ClangTools => self.folder(),
             Tool::Nvshmem | Tool::NewNvshmem => self.folder().join("nvidia/nvshmem"),
             Tool::Cuda11 => self.folder().join("nvidia"),
-            Tool::Nvcc12
-            | Tool::Wheels
-            | Tool::Clang
-            | Tool::Sccache
-            | Tool::Windows
-            | Tool::TvmFfi => self.folder(),
-            Tool::Python | Tool::Sysroot | Tool::Llvm23 | Tool::OlderRust => self.folder(),
+            _ => self.folder(),
         }
     }
 

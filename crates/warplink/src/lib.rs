@@ -24,10 +24,10 @@ extern crate self as warplink;
 
 pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
 pub use warplink_link::{
-    Backend, DebugInfo, Emit, HostTarget, Input, LinkRequest, Linked, OptLevel, Precision,
-    Progress, Session, link,
+    Backend, DebugInfo, Emit, HostTarget, Input, LinkRequest, Linked, OptLevel, Precision, link,
 };
-pub use warplink_target::{Arch, Target, Version};
+pub use warplink_session::{Progress, Session};
+pub use warplink_target::{Arch, ArchSuffix, ParseError, Target, Version};
 
 /// Lets this program be its own worker and rustc's linker, and joins cargo's or make's jobserver.
 /// Call it first in `main`: in those roles it does the work and never returns. A program that does

@@ -6,12 +6,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use warplink_testkit::case::Case;
-use warplink_testkit::{Tool, device_rustc, root};
+use warplink_testkit::{Tool, root};
 
 use super::bundle::Bundle;
 use super::peers::{Peer, Peers, ptxas};
 use super::recording::Recording;
-use super::{cuda_tool, math, warplink};
+use super::{case_arguments, cuda_tool, math, warplink};
 use crate::process::Run;
 
 /// These need device code from outside, or only print.
@@ -69,39 +69,19 @@ impl Suite<'_> {
 
     fn case(&self, case: &Case, variant: &str, name: &str) -> Result<()> {
         let folder = self.scratch.join(name);
-        fs::create_dir(&folder)?;
-        let mut arguments = Vec::new();
-        if matches!(variant, "llvm" | "nvvm") {
-            arguments.extend(["link", "--backend", variant].map(String::from));
-            arguments.extend(case.words("flags").into_iter().map(String::from));
-            for (file, text) in case.parts() {
-                fs::write(folder.join(&file), text)?;
-                arguments.push(file);
-            }
-        } else {
-            let linker = std::env::current_exe()?;
-            let mut commands = case.rustc_commands(variant, || {
-                let mut rustc = device_rustc(&linker);
-                rustc.current_dir(&folder).arg("-Ctarget-cpu=sm_90");
-                rustc
-            });
-            let mut last = commands.pop().context("a case has no command")?;
-            commands.iter_mut().try_for_each(Run::run)?;
-            arguments = Recording::of(&mut last, folder.join("objects"))?.arguments;
-        }
-        let link = |flags: &[&str]| {
+        let arguments = case_arguments(case, variant, &folder)?;
+        let link = || {
             let mut command = warplink();
-            command.current_dir(&folder).args(&arguments).args(flags);
+            command.current_dir(&folder).args(&arguments);
             command
         };
         // A case for another target is left to the driver's compiler.
         let has_target = case.words("flags").iter().any(|flag| flag.contains("-arch"));
-        let (target, kind) =
-            if has_target { (&[][..], "ptx") } else { (&["--arch=sm_90"][..], "cubin") };
-        self.bundle.link(&mut link(target), &format!("{name}.{kind}"))?;
-        self.bundle.link(link(target).arg("-O0"), &format!("{name}.unoptimized.{kind}"))?;
+        let kind = if has_target { "ptx" } else { "cubin" };
+        self.bundle.link(&mut link(), &format!("{name}.{kind}"))?;
+        self.bundle.link(link().arg("-O0"), &format!("{name}.unoptimized.{kind}"))?;
         if variant != "nvvm" {
-            self.bundle.link(on_llvm_23(&mut link(target)), &format!("{name}.llvm23.{kind}"))?;
+            self.bundle.link(on_llvm_23(&mut link()), &format!("{name}.llvm23.{kind}"))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod bundle;
+pub mod compare;
 pub mod differ;
 pub mod gpu;
 mod math;
@@ -10,11 +11,13 @@ pub mod recording;
 pub mod releases;
 pub mod stand_in;
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-use warplink_testkit::{Tool, root};
+use anyhow::{Context, Result};
+use warplink_testkit::case::Case;
+use warplink_testkit::{Tool, device_rustc, root};
 
 use crate::process::{Run, cargo};
 
@@ -36,4 +39,23 @@ pub fn warplink() -> Command {
 
 fn cuda_tool(name: &str) -> Command {
     Command::new(Tool::Cuda13.home().join("bin").join(name))
+}
+
+/// Writes or compiles a case's inputs in a new folder, and returns the arguments that link them there.
+/// `variant` is a back end for a case in IR, and a profile for one in Rust.
+fn case_arguments(case: &Case, variant: &str, folder: &Path) -> Result<Vec<String>> {
+    fs::create_dir(folder)?;
+    if matches!(variant, "llvm" | "nvvm") {
+        let start = ["link", "--backend", variant].into_iter().chain(case.flags("--arch=sm_90"));
+        return Ok(start.map(String::from).chain(case.write_inputs(folder)?).collect());
+    }
+    let linker = std::env::current_exe()?;
+    let mut commands = case.rustc_commands(variant, || {
+        let mut rustc = device_rustc(&linker);
+        rustc.current_dir(folder).arg("-Ctarget-cpu=sm_90");
+        rustc
+    });
+    let mut last = commands.pop().context("a case has no command")?;
+    commands.iter_mut().try_for_each(Run::run)?;
+    Ok(recording::Recording::of(&mut last, folder.join("objects"))?.arguments)
 }

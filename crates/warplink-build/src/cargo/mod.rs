@@ -9,12 +9,11 @@ use std::process::Stdio;
 use warplink_cache::{Key, output};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_formats::depfile::make_rule;
-use warplink_link::Session;
+use warplink_session::{Group, Session};
 use warplink_target::Target;
 use warplink_toolchain::{env, fingerprint, on_path};
 
 use crate::quoting::{absolute, unicode};
-use crate::run::group::Group;
 use crate::{Cancel, Command, Product, plan, targets, tools};
 use messages::Messages;
 
@@ -205,7 +204,7 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
     let attempt = |command: &Command| {
         let mut cargo = prepared(command.program.as_ref());
         cargo.args(&command.arguments).envs(command.environment.iter().cloned());
-        session.share_jobs(&mut cargo);
+        warplink_session::jobs::share_jobserver(&mut cargo);
         let scratch = tempfile::tempdir()?;
         let group = Group::new(&scratch.path().to_string_lossy())?;
         let [records, log] = ["records", "log"].map(|name| scratch.path().join(name));

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use warplink_cache::{Cache, Digest};
 use warplink_diagnostic::{Diagnostic, Place, codes};
-use warplink_link::Session;
+use warplink_session::Session;
 use warplink_target::Target;
 use warplink_toolchain::{HostCompiler, Kit, env};
 

@@ -10,10 +10,10 @@ use warplink_cache::output;
 use warplink_cache::stamp::TICK;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::fatbin;
-use warplink_link::{Emit, LinkRequest, Session};
+use warplink_link::{Emit, LinkRequest};
+use warplink_session::{Group, Session};
 
 use super::Stop;
-use super::group::Group;
 use super::inputs::{self, Seen};
 use super::log::{self, renamed};
 use crate::plan::Image;

@@ -196,7 +196,7 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
     };
     let mut problem =
         describe(Diagnostic::error(code, format!("cannot {}", step.name)), step, &log);
-    problem.help.extend(warplink_link::advice_on_target(&log));
+    problem.help.extend(warplink_link::Log(log.to_string()).advice_on_target());
     problem.help.extend(cuda_libraries::advice(undefined_symbols(&log)));
     match step.command() {
         Some(command) if log.is_empty() || status.code().is_none() => {

@@ -48,8 +48,7 @@ pub struct Memo<'a> {
 }
 
 fn key(kind: &str, value: &impl Serialize) -> Key {
-    let bytes = postcard::to_stdvec(value).unwrap_or_default();
-    Key::builder(kind).part(env!("CARGO_PKG_VERSION")).part(bytes).finish()
+    Key::builder(kind).part(env!("CARGO_PKG_VERSION")).value(value).finish()
 }
 
 impl Recipe {
@@ -137,12 +136,12 @@ impl<'a> Memo<'a> {
     }
 
     fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
-        postcard::from_bytes(&self.cache?.get(key)?).ok()
+        self.cache?.get(key)
     }
 
     fn put(&self, key: &Key, value: &impl Serialize) {
-        if let Some((cache, bytes)) = self.cache.zip(postcard::to_stdvec(value).ok()) {
-            cache.put(key, &bytes);
+        if let Some(cache) = self.cache {
+            cache.put(key, value);
         }
     }
 

@@ -2,7 +2,6 @@
 
 mod actions;
 mod cuda_libraries;
-pub mod group;
 mod host_link;
 mod inputs;
 mod log;
@@ -13,7 +12,7 @@ use std::time::Instant;
 
 use warplink_cache::{Digest, output};
 use warplink_diagnostic::{Diagnostic, Diagnostics};
-use warplink_link::Session;
+use warplink_session::Session;
 
 use crate::{BuildRequest, Built, Plan, Step, StepReport};
 use actions::Workshop;
@@ -145,7 +144,8 @@ impl Runner<'_> {
             let is_cuda = |index: &usize| {
                 steps[*index].source.as_ref().is_none_or(|name| name.ends_with(".cu"))
             };
-            let results = self.session.in_parallel(
+            let results = warplink_session::jobs::map(
+                self.session.job_limit(),
                 wave,
                 |index| usize::from(is_cuda(index)),
                 |index| {

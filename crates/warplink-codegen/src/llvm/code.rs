@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 use std::iter::successors;
 use std::ptr::{NonNull, null_mut};
 
-use warplink_formats::ir::ORDERINGS;
+use warplink_formats::ir::{ORDERINGS, Opcode as Ir};
 use warplink_formats::types::{Signature, Type};
 
 use super::value::{ask, neutral};
@@ -73,7 +73,7 @@ impl<'m> Value<'m> {
     pub fn opcode(self) -> Option<Opcode> {
         // The number is zero for anything but an instruction.
         let number = ask!(LLVMGetInstructionOpcode(self));
-        (number != 0).then(|| numbers().opcodes.get(number).unwrap_or(Opcode::Effect("")))
+        (number != 0).then(|| numbers().opcodes.get(number).unwrap_or(Opcode::Effect(Ir::Other)))
     }
 
     /// The value that this pointer is an offset from.
@@ -102,7 +102,7 @@ impl<'m> Value<'m> {
     }
 
     pub fn callee(self) -> Option<Value<'m>> {
-        let is_call = matches!(self.opcode()?, Opcode::Call | Opcode::Effect("invoke"));
+        let is_call = matches!(self.opcode()?, Opcode::Call | Opcode::Effect(Ir::Invoke));
         self.reached(is_call.then(|| ask!(LLVMGetCalledValue(self)))?)
     }
 
@@ -178,7 +178,7 @@ impl<'m> Value<'m> {
     }
 
     pub(super) fn float_predicate(self) -> &'static str {
-        assert_eq!(self.opcode(), Some(Opcode::Float("fcmp")));
+        assert_eq!(self.opcode(), Some(Opcode::Float(Ir::FCmp)));
         numbers().predicates.get(ask!(LLVMGetFCmpPredicate(self))).unwrap_or_default()
     }
 
@@ -186,10 +186,10 @@ impl<'m> Value<'m> {
     pub(super) fn ordering(self) -> Option<&'static str> {
         let name = |number| numbers().orderings.get(number);
         match self.opcode()? {
-            Opcode::Load | Opcode::Store | Opcode::Effect("atomicrmw") => {
+            Opcode::Load | Opcode::Store | Opcode::Effect(Ir::AtomicRmw) => {
                 name(ask!(LLVMGetOrdering(self)))
             }
-            Opcode::Effect("cmpxchg") => {
+            Opcode::Effect(Ir::CmpXchg) => {
                 let success = name(ask!(LLVMGetCmpXchgSuccessOrdering(self)));
                 let failure = name(ask!(LLVMGetCmpXchgFailureOrdering(self)));
                 ORDERINGS.into_iter().rfind(|known| [success, failure].contains(&Some(known)))

@@ -6,6 +6,8 @@ use std::ffi::CStr;
 use std::iter::successors;
 use std::ptr::{null, null_mut};
 
+use warplink_formats::types::Space;
+
 use super::api::Ref;
 use super::value::TypeKind;
 use super::{
@@ -136,18 +138,20 @@ impl<'c> Module<'c> {
         assert!(like.is_symbol());
         // SAFETY: a global value is a pointer.
         let space = unsafe { (api().LLVMGetPointerAddressSpace)((api().LLVMTypeOf)(like.raw())) };
-        self.declare_in(like, space)
+        self.declare_in(like, Space::from_number(space))
     }
 
     /// The same, but a variable is declared in the address space `space`.
-    pub fn declare_in(&self, like: Value<'_>, space: u32) -> Value<'_> {
+    pub fn declare_in(&self, like: Value<'_>, space: Space) -> Value<'_> {
         assert!(like.is_symbol());
         // SAFETY: `like` is a global value, and the new one belongs to this module.
         let added = unsafe {
             let ty = (api().LLVMGlobalGetValueType)(like.raw());
             Value::new(match numbers().types.get((api().LLVMGetTypeKind)(ty)) {
                 Some(TypeKind::Function) => (api().LLVMAddFunction)(self.raw, c"".as_ptr(), ty),
-                _ => (api().LLVMAddGlobalInAddressSpace)(self.raw, ty, c"".as_ptr(), space),
+                _ => {
+                    (api().LLVMAddGlobalInAddressSpace)(self.raw, ty, c"".as_ptr(), space.number())
+                }
             })
         };
         added.expect("LLVM returns what it added")

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use warplink_formats::ir::Opcode as Ir;
 use warplink_formats::summary::{
     Binding, BuiltFor, DebugLevel, Frontend, Header, Kind, Line, Operation, Reference, Shape, Site,
     Summary, Symbol, Use,
@@ -145,39 +146,33 @@ fn symbol(value: Value<'_>) -> Symbol {
 
 /// What an instruction does, when a GPU may lack it.
 pub fn operation(instruction: Value<'_>) -> Option<Operation> {
-    let atomic = |name: &str, value: Option<Value<'_>>| {
-        Some(Operation::new(format!("{name} {}", instruction.ordering()?), value?.ty(), Vec::new()))
-    };
-    let bare = |name| Operation::new(name, Type::Void, Vec::new());
+    let operand = |index| Some(instruction.operands().nth(index)?.ty());
+    let atomic = |opcode, ty| Some(Operation::new(opcode, instruction.ordering()?, ty, Vec::new()));
+    let bare = |opcode| Some(Operation::new(opcode, "", Type::Void, Vec::new()));
     match instruction.opcode()? {
         Opcode::Call => {
-            let callee = instruction.callee().filter(|callee| is_llvm_function(*callee))?;
-            Some(Operation { name: callee.name(), signature: instruction.signature()? })
+            let detail = instruction.callee().filter(|callee| is_llvm_function(*callee))?.name();
+            Some(Operation { opcode: Ir::Call, detail, signature: instruction.signature()? })
         }
-        Opcode::Float(name) => {
-            let operands = instruction.operands().map(Value::ty).collect();
-            let mut operation = Operation::arithmetic(name, instruction.ty(), operands)?;
-            if name == "fcmp" {
-                operation.name = format!("fcmp {}", instruction.float_predicate());
-            }
-            Some(operation)
+        Opcode::Float(opcode) => {
+            let predicate = if opcode == Ir::FCmp { instruction.float_predicate() } else { "" };
+            Operation::arithmetic(
+                opcode,
+                predicate,
+                instruction.ty(),
+                instruction.operands().map(Value::ty).collect(),
+            )
         }
-        Opcode::Load if instruction.ordering().is_some() => atomic("load", Some(instruction)),
-        Opcode::Store if instruction.ordering().is_some() => {
-            atomic("store", instruction.operands().next())
+        Opcode::Load if instruction.ordering().is_some() => atomic(Ir::Load, instruction.ty()),
+        Opcode::Store if instruction.ordering().is_some() => atomic(Ir::Store, operand(0)?),
+        Opcode::Effect(opcode @ (Ir::AtomicRmw | Ir::CmpXchg)) => atomic(opcode, operand(1)?),
+        Opcode::Effect(Ir::VaArg) => {
+            Some(Operation::new(Ir::VaArg, "", instruction.ty(), vec![operand(0)?]))
         }
-        Opcode::Effect(name @ ("atomicrmw" | "cmpxchg")) => {
-            atomic(name, instruction.operands().nth(1))
+        Opcode::Alloca if instruction.operands().next()?.kind() != ValueKind::Integer => {
+            bare(Ir::Alloca)
         }
-        Opcode::Effect("va_arg") => Some(Operation::new(
-            "va_arg",
-            instruction.ty(),
-            vec![instruction.operands().next()?.ty()],
-        )),
-        Opcode::Alloca => {
-            (instruction.operands().next()?.kind() != ValueKind::Integer).then(|| bare("alloca"))
-        }
-        Opcode::Effect(name) if !name.is_empty() => Some(bare(name)),
+        Opcode::Effect(opcode) if opcode != Ir::Other => bare(opcode),
         _ => None,
     }
 }

@@ -5,8 +5,9 @@ use std::iter::successors;
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
+use warplink_formats::ir::Opcode as Ir;
 use warplink_formats::summary::{Line, name_from_bytes};
-use warplink_formats::types::{Float, Type};
+use warplink_formats::types::{Float, Space, Type};
 
 use super::api::Ref;
 use super::{api, bytes, numbers, take_message};
@@ -80,12 +81,12 @@ pub enum Opcode {
     Choice,
     /// `icmp`
     Compare,
-    /// Floating-point arithmetic or a conversion, by its name in IR.
-    Float(&'static str),
+    /// Floating-point arithmetic or a conversion.
+    Float(Ir),
     /// Anything else that only computes a value.
     Pure,
-    /// Anything else, by its name in IR where that matters.
-    Effect(&'static str),
+    /// Anything else.
+    Effect(Ir),
 }
 
 /// Calls a C function on a value whose kind the surrounding code has checked.
@@ -347,7 +348,9 @@ pub(super) unsafe fn neutral(ty: Ref) -> Type {
                 packed: (api.LLVMIsPackedStruct)(ty) != 0,
             },
             Some(TypeKind::Array) => Type::Array((api.LLVMGetArrayLength2)(ty), element()),
-            Some(TypeKind::Pointer) => Type::Pointer((api.LLVMGetPointerAddressSpace)(ty)),
+            Some(TypeKind::Pointer) => {
+                Type::Pointer(Space::from_number((api.LLVMGetPointerAddressSpace)(ty)))
+            }
             Some(TypeKind::Vector) => Type::Vector((api.LLVMGetVectorSize)(ty), element()),
             _ => Type::Opaque,
         }

@@ -93,7 +93,9 @@ fn read_types(mut block: Block<'_>) -> Result<Vec<(Type, Option<Signature>)>> {
             (3, _) => (Type::Float(Float::Single), None),
             (4, _) => (Type::Float(Float::Double), None),
             (7, [bits]) => (Type::Int(*bits as u32), None),
-            (8, [_, space]) | (25, [space]) => (Type::Pointer(*space as u32), None),
+            (8, [_, space]) | (25, [space]) => {
+                (Type::Pointer(crate::types::Space::from_number(*space as u32)), None)
+            }
             (21, [0, result, parameters @ ..]) => {
                 let parameters: Option<Vec<Type>> = parameters.iter().map(known).collect();
                 (Type::Opaque, known(result).zip(parameters).map(|(r, p)| Signature::new(r, p)))

@@ -1,27 +1,70 @@
 //! Fatbins: containers that hold the same kernels as images for several architectures.
 //!
 //! NVIDIA does not document the layout. The tests compare it with fatbinary and cuobjdump.
-//!
-//! ```text
-//! fatbin  0 u32 magic    4 u16 version   6 u16 header size   8 u64 size of the entries
-//! entry   0 u16 kind     2 u16 0x101     4 u32 header size   8 u64 padded size
-//!        16 u32 compressed size         20 u32 offset of the options' (offset, size)
-//!        24 u16 minor   26 u16 major    28 u32 architecture
-//!        32 u32 name's offset           36 u32 name's size  40 u64 flags
-//!        56 u64 uncompressed size
-//! ```
 
 mod read;
 mod write;
 
 use serde::Serialize;
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub use read::{Entry, Fatbin, is_fatbin, scan, sequence};
-pub use write::{Image, write};
+pub use write::{Image, join, write};
 
 const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
-const HEADER_SIZE: usize = 16;
-const ENTRY_HEADER_SIZE: usize = 64;
+const HEADER_SIZE: usize = size_of::<Header>();
+const ENTRY_HEADER_SIZE: usize = size_of::<EntryHeader>();
+/// Every entry has this version.
+const ENTRY_VERSION: u16 = 0x101;
+
+/// What a fatbin starts with. Its entries follow.
+#[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Header {
+    magic: [u8; 4],
+    version: U16,
+    header_size: U16,
+    entries_size: U64,
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct EntryHeader {
+    kind: U16,
+    version: U16,
+    /// With the name and the options. For an image in a shared block, its offset there.
+    header_size: U32,
+    padded_size: U64,
+    compressed_size: U32,
+    /// Where the [`Span`] of the options is; zero if there is none.
+    options: U32,
+    minor: U16,
+    major: U16,
+    arch: U32,
+    name: Span,
+    flags: U64,
+    reserved: U64,
+    uncompressed_size: U64,
+}
+
+/// Bytes of an entry's header, counted from its start.
+#[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Span {
+    offset: U32,
+    size: U32,
+}
+
+/// An entry as it is stored. It holds one image, or in rare cases a block of several.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    header: EntryHeader,
+    /// The rest of the header, which has the name and the options.
+    extra: &'a [u8],
+    /// With its padding.
+    payload: &'a [u8],
+}
 
 const FLAG_64_BIT: u64 = 0x1;
 const FLAG_LINUX: u64 = 0x10;

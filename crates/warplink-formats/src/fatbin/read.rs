@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// No image is larger: the compressed size has 32 bits, and a host link stops at 2 GiB.
 const LARGEST_IMAGE: u64 = 1 << 32;
 /// The kind of an entry that holds several images.
-const CONCATENATED: u64 = 0x100;
+const CONCATENATED: u16 = 0x100;
 
 pub fn is_fatbin(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC)
@@ -21,6 +21,7 @@ pub fn is_fatbin(bytes: &[u8]) -> bool {
 pub struct Fatbin<'a> {
     /// The whole fatbin, header included.
     pub bytes: &'a [u8],
+    pub records: Vec<Record<'a>>,
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -49,12 +50,6 @@ fn damaged(what: impl std::fmt::Display) -> Error {
     Error::new(format!("the fatbin is truncated or damaged: {what}"))
 }
 
-/// A little-endian number of `N` bytes; 0 past the end.
-fn number<const N: usize>(bytes: &[u8], at: usize) -> u64 {
-    let field = bytes.get(at..).and_then(<[u8]>::first_chunk::<N>);
-    field.map_or(0, |field| field.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
-}
-
 fn slice(bytes: &[u8], start: u64, size: u64) -> Option<&[u8]> {
     bytes.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?)
 }
@@ -65,39 +60,35 @@ impl<'a> Fatbin<'a> {
         if !is_fatbin(bytes) {
             return Err(Error::new("this is not a fatbin"));
         }
-        let (header_size, size) = (number::<2>(bytes, 6), number::<8>(bytes, 8));
-        if bytes.len() < HEADER_SIZE || header_size < HEADER_SIZE as u64 {
-            return Err(damaged("its header is too short"));
+        let header = Header::read_from_prefix(bytes).ok().map(|(header, _)| header);
+        let header = header.filter(|header| usize::from(header.header_size) >= HEADER_SIZE);
+        let Header { version, header_size, entries_size, .. } =
+            header.ok_or_else(|| damaged("its header is too short"))?;
+        if version != 1 {
+            return Err(damaged(format_args!("its version is {version}, not 1")));
         }
-        if number::<2>(bytes, 4) != 1 {
-            return Err(damaged(format_args!("its version is {}, not 1", number::<2>(bytes, 4))));
-        }
-        let mut rest = slice(bytes, header_size, size).ok_or_else(|| {
-            damaged(format_args!(
-                "it claims {size} bytes and {} are left",
-                bytes.len() - HEADER_SIZE
-            ))
-        })?;
-        let bytes = &bytes[..header_size as usize + rest.len()];
-        let mut entries = Vec::new();
-        while !rest.is_empty() {
-            let start = rest;
-            let entry;
-            (entry, rest) = Entry::parse(rest).ok_or_else(|| {
-                damaged(format_args!("image {} has impossible sizes", entries.len() + 1))
+        let left = bytes.len() - HEADER_SIZE;
+        let mut rest =
+            slice(bytes, header_size.get().into(), entries_size.get()).ok_or_else(|| {
+                damaged(format_args!("it claims {entries_size} bytes and {left} are left"))
             })?;
-            if entry.size > LARGEST_IMAGE {
-                let Entry { arch, kind, size, .. } = entry;
+        let bytes = &bytes[..usize::from(header_size) + rest.len()];
+        let (mut records, mut entries) = (Vec::new(), Vec::new());
+        while !rest.is_empty() {
+            let impossible =
+                || damaged(format_args!("image {} has impossible sizes", entries.len() + 1));
+            let record = Record::take(&mut rest).ok_or_else(impossible)?;
+            let entry @ Entry { arch, kind, size, .. } = record.entry().ok_or_else(impossible)?;
+            if size > LARGEST_IMAGE {
+                let limit = LARGEST_IMAGE >> 30;
                 return Err(damaged(format_args!(
-                    "its {arch} {kind} claims {size} bytes, and the limit is {} GiB",
-                    LARGEST_IMAGE >> 30
+                    "its {arch} {kind} claims {size} bytes, and the limit is {limit} GiB"
                 )));
             }
-            let header = &start[..number::<4>(start, 4) as usize];
-            let parts = (number::<2>(header, 0) == CONCATENATED).then(|| entry.parts(header));
-            entries.extend(parts.flatten().unwrap_or_else(|| vec![entry]));
+            entries.extend(record.parts(&entry).unwrap_or_else(|| vec![entry]));
+            records.push(record);
         }
-        Ok(Fatbin { bytes, entries })
+        Ok(Fatbin { bytes, records, entries })
     }
 }
 
@@ -133,79 +124,101 @@ pub fn scan(bytes: &[u8]) -> Vec<Fatbin<'_>> {
     fatbins
 }
 
-fn identity(header: &[u8]) -> (Kind, Arch, Version) {
-    let flags = number::<8>(header, 40);
-    let kind = match number::<2>(header, 0) {
-        1 => Kind::Ptx,
-        2 => Kind::Cubin,
-        8 => Kind::LtoIr,
-        _ => Kind::Other,
-    };
-    let suffix = match flags {
-        _ if flags & FLAG_ARCH_SPECIFIC != 0 => ArchSuffix::Specific,
-        _ if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
-        _ => ArchSuffix::None,
-    };
-    let version = Version::new(number::<2>(header, 26) as u32, number::<2>(header, 24) as u32);
-    (kind, Arch::new(number::<4>(header, 28) as u32, suffix), version)
+impl EntryHeader {
+    fn identity(&self) -> (Kind, Arch, Version) {
+        let kind = match self.kind.get() {
+            1 => Kind::Ptx,
+            2 => Kind::Cubin,
+            8 => Kind::LtoIr,
+            _ => Kind::Other,
+        };
+        let suffix = match self.flags.get() {
+            flags if flags & FLAG_ARCH_SPECIFIC != 0 => ArchSuffix::Specific,
+            flags if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
+            _ => ArchSuffix::None,
+        };
+        (
+            kind,
+            Arch::new(self.arch.get(), suffix),
+            Version::new(self.major.into(), self.minor.into()),
+        )
+    }
 }
 
-impl<'a> Entry<'a> {
-    /// The entry that `bytes` start with, and what follows it.
-    fn parse(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let header = slice(bytes, 0, number::<4>(bytes, 4))
-            .filter(|header| header.len() >= ENTRY_HEADER_SIZE)?;
-        let padded = slice(bytes, header.len() as u64, number::<8>(header, 8))?;
-        let flags = number::<8>(header, 40);
-        let compression = match flags {
-            _ if flags & (FLAG_OPAQUE | FLAG_ZLIB) != 0 => Compression::Opaque,
-            _ if flags & FLAG_ZSTD != 0 => Compression::Zstd,
-            _ if flags & FLAG_LZ4 != 0 => Compression::Lz4,
+impl<'a> Record<'a> {
+    /// Takes the record that `bytes` start with.
+    fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let (header, rest) = EntryHeader::read_from_prefix(bytes).ok()?;
+        let extra =
+            rest.get(..(header.header_size.get() as usize).checked_sub(ENTRY_HEADER_SIZE)?)?;
+        let payload = slice(rest, extra.len() as u64, header.padded_size.get())?;
+        *bytes = &rest[extra.len() + payload.len()..];
+        Some(Record { header, extra, payload })
+    }
+
+    /// The header from an offset past its fixed part.
+    fn header_from(&self, offset: U32) -> Option<&'a [u8]> {
+        self.extra.get((offset.get() as usize).checked_sub(ENTRY_HEADER_SIZE)?..)
+    }
+
+    fn entry(&self) -> Option<Entry<'a>> {
+        let Record { header, payload, .. } = *self;
+        let compression = match header.flags.get() {
+            flags if flags & (FLAG_OPAQUE | FLAG_ZLIB) != 0 => Compression::Opaque,
+            flags if flags & FLAG_ZSTD != 0 => Compression::Zstd,
+            flags if flags & FLAG_LZ4 != 0 => Compression::Lz4,
             _ => Compression::None,
         };
         let (stored, size) = match compression {
-            Compression::None => (padded, padded.len() as u64),
-            Compression::Opaque => (padded, number::<8>(header, 56).max(padded.len() as u64)),
-            _ => (slice(padded, 0, number::<4>(header, 16))?, number::<8>(header, 56)),
+            Compression::None => (payload, payload.len() as u64),
+            Compression::Opaque => {
+                (payload, header.uncompressed_size.get().max(payload.len() as u64))
+            }
+            _ => (
+                payload.get(..header.compressed_size.get() as usize)?,
+                header.uncompressed_size.get(),
+            ),
         };
-        // An LZ4 block grows at most 255-fold.
-        let is_possible = compression != Compression::Lz4 || size <= stored.len() as u64 * 255;
-        let text = |at| slice(header, number::<4>(header, at), number::<4>(header, at + 4));
-        let options =
-            Some(number::<4>(header, 20) as usize).filter(|at| (1..header.len()).contains(at));
-        let (kind, arch, version) = identity(header);
+        let (kind, arch, version) = header.identity();
+        let text = |span: Span| self.header_from(span.offset)?.get(..span.size.get() as usize);
+        let options = || text(Span::read_from_prefix(self.header_from(header.options)?).ok()?.0);
+        let options = if kind == Kind::Cubin { None } else { options() };
+        let [name, options] = [text(header.name), options].map(Option::unwrap_or_default);
         let entry = Entry {
-            kind,
-            arch,
-            version,
             compression,
             size,
-            name: text(32).unwrap_or_default(),
-            options: options.filter(|_| kind != Kind::Cubin).and_then(text).unwrap_or_default(),
-            stored,
+            name,
+            options,
             block_size: size,
-            offset: 0,
+            ..Entry::loose(kind, arch, version, stored)
         };
-        is_possible.then(|| (entry, &bytes[header.len() + padded.len()..]))
+        // An LZ4 block grows at most 255-fold.
+        (compression != Compression::Lz4 || size <= stored.len() as u64 * 255).then_some(entry)
     }
 
     /// The images that `fatbinary --concat` compressed as one block. Their headers follow the
-    /// block's own, each with the image's offset in place of a header size.
-    fn parts(&self, header: &'a [u8]) -> Option<Vec<Self>> {
-        let mut rest = header.get(ENTRY_HEADER_SIZE + 8..)?;
+    /// block's own, after their count.
+    fn parts(&self, block: &Entry<'a>) -> Option<Vec<Entry<'a>>> {
+        if self.header.kind != CONCATENATED {
+            return None;
+        }
+        let ([count, _], mut rest) = <[U32; 2]>::read_from_prefix(self.extra).ok()?;
         let part = |_| {
-            let header = rest.get(..ENTRY_HEADER_SIZE)?;
-            let name_size = number::<4>(header, 36) as usize;
-            let name_room = if name_size == 0 { 0 } else { (name_size + 1).next_multiple_of(8) };
-            rest = rest.get(ENTRY_HEADER_SIZE + name_room..)?;
-            let (offset, size) = (number::<4>(header, 4), number::<8>(header, 8));
-            let whole = number::<2>(header, 2) == 0x101 && size <= self.size.checked_sub(offset)?;
-            let (kind, arch, version) = identity(header);
-            whole.then(|| Entry { kind, arch, version, size, offset, ..self.clone() })
+            let (header, after) = EntryHeader::read_from_prefix(rest).ok()?;
+            let name_size = header.name.size.get() as usize;
+            rest = after
+                .get(if name_size == 0 { 0 } else { (name_size + 1).next_multiple_of(8) }..)?;
+            let (offset, size) = (header.header_size.get().into(), header.padded_size.get());
+            let is_whole =
+                header.version == ENTRY_VERSION && size <= block.size.checked_sub(offset)?;
+            let (kind, arch, version) = header.identity();
+            is_whole.then(|| Entry { kind, arch, version, size, offset, ..block.clone() })
         };
-        (0..number::<4>(header, ENTRY_HEADER_SIZE)).map(part).collect()
+        (0..count.get()).map(part).collect()
     }
+}
 
+impl<'a> Entry<'a> {
     /// Whether the image shares its block with others.
     pub fn is_concatenated(&self) -> bool {
         self.size != self.block_size

@@ -17,16 +17,23 @@ pub struct Image<'a> {
 /// Packs the images in the order given. The result depends on nothing else. A device link for
 /// virtual architectures alone has none.
 pub fn write(images: &[Image<'_>]) -> Result<Vec<u8>> {
-    let mut out = MAGIC.to_vec();
-    out.extend(1u16.to_le_bytes());
-    out.extend((HEADER_SIZE as u16).to_le_bytes());
-    out.resize(HEADER_SIZE, 0);
-    for image in images {
-        entry(image, &mut out)?;
-    }
-    let size = (out.len() - HEADER_SIZE) as u64;
-    out[8..HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
-    Ok(out)
+    let mut entries = Vec::new();
+    images.iter().try_for_each(|image| entry(image, &mut entries))?;
+    Ok(with_header(entries))
+}
+
+/// A fatbin of entries that were read from one.
+pub fn join<'a>(records: impl IntoIterator<Item = &'a Record<'a>>) -> Vec<u8> {
+    let parts = records
+        .into_iter()
+        .flat_map(|record| [record.header.as_bytes(), record.extra, record.payload]);
+    with_header(parts.collect::<Vec<_>>().concat())
+}
+
+fn with_header(entries: Vec<u8>) -> Vec<u8> {
+    let (header_size, entries_size) = ((HEADER_SIZE as u16).into(), (entries.len() as u64).into());
+    [Header { magic: MAGIC, version: 1.into(), header_size, entries_size }.as_bytes(), &entries]
+        .concat()
 }
 
 fn entry(image: &Image<'_>, out: &mut Vec<u8>) -> Result<()> {
@@ -64,34 +71,29 @@ fn entry(image: &Image<'_>, out: &mut Vec<u8>) -> Result<()> {
         }
         other => return Err(Error::new(format!("a fatbin cannot be written with {other} in it"))),
     };
-    let record_start = ENTRY_HEADER_SIZE + 8;
-    let header_size =
-        record.map_or(ENTRY_HEADER_SIZE, |r| (record_start + r.len() + 1).next_multiple_of(8));
-    let padded_size = (payload.len() + terminator).next_multiple_of(8);
-
-    let start = out.len();
-    out.extend(kind.to_le_bytes());
-    out.extend(0x101u16.to_le_bytes());
-    out.extend((header_size as u32).to_le_bytes());
-    out.extend((padded_size as u64).to_le_bytes());
-    out.extend(0u32.to_le_bytes());
-    out.extend(record.map_or(0, |_| ENTRY_HEADER_SIZE as u32).to_le_bytes());
-    out.extend((minor as u16).to_le_bytes());
-    out.extend((major as u16).to_le_bytes());
-    out.extend(image.arch.number().to_le_bytes());
-    out.extend(0u64.to_le_bytes());
-    out.extend(flags.to_le_bytes());
-    out.resize(start + ENTRY_HEADER_SIZE, 0);
+    let mut extra = Vec::new();
     if let Some(record) = record {
-        out.extend((record_start as u32).to_le_bytes());
-        out.extend((record.len() as u32).to_le_bytes());
+        let [offset, size] =
+            [ENTRY_HEADER_SIZE + size_of::<Span>(), record.len()].map(|n| (n as u32).into());
         // fatbinary puts a NUL first, which the size does not count.
-        out.push(0);
-        out.extend(record);
+        extra = [Span { offset, size }.as_bytes(), b"\0", record].concat();
+        extra.resize(extra.len().next_multiple_of(8), 0);
     }
-    out.resize(start + header_size, 0);
-    out.extend(payload);
-    out.resize(start + header_size + padded_size, 0);
+    let padded_size = (payload.len() + terminator).next_multiple_of(8);
+    let header = EntryHeader {
+        kind: kind.into(),
+        version: ENTRY_VERSION.into(),
+        header_size: ((ENTRY_HEADER_SIZE + extra.len()) as u32).into(),
+        padded_size: (padded_size as u64).into(),
+        options: record.map_or(0, |_| ENTRY_HEADER_SIZE as u32).into(),
+        minor: (minor as u16).into(),
+        major: (major as u16).into(),
+        arch: image.arch.number().into(),
+        flags: flags.into(),
+        ..EntryHeader::default()
+    };
+    out.extend([header.as_bytes(), &extra, payload].concat());
+    out.resize(out.len() + padded_size - payload.len(), 0);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The parts of an atomic instruction or a fence.
 
-use super::instruction::Instruction;
+use super::instruction::{Instruction, Opcode};
 use super::lexer::{Lexer, split_commas};
 use super::types::{seek_type, skip_type};
 
@@ -38,18 +38,18 @@ impl<'a> Atomic<'a> {
 impl<'a> Instruction<'a> {
     pub fn atomic(&self) -> Option<Atomic<'a>> {
         let (count, pointer) = match self.opcode {
-            "fence" => (1, 0),
-            "atomicrmw" => (2, 0),
-            "cmpxchg" => (3, 0),
-            "load" | "store" if Lexer::new(self.operands).eat("atomic") => {
-                (2, usize::from(self.opcode == "store"))
+            Opcode::Fence => (1, 0),
+            Opcode::AtomicRmw => (2, 0),
+            Opcode::CmpXchg => (3, 0),
+            Opcode::Load | Opcode::Store if Lexer::new(self.operands).eat("atomic") => {
+                (2, usize::from(self.opcode == Opcode::Store))
             }
             _ => return None,
         };
         let mut parts = split_commas(self.operands);
         parts.retain(|part| !part.starts_with('!'));
         let offset = |part: &str| part.as_ptr().addr() - self.text.as_ptr().addr();
-        let whole = &self.text[offset(self.opcode)..offset(parts.last()?) + parts.last()?.len()];
+        let whole = &self.text[offset(self.word)..offset(parts.last()?) + parts.last()?.len()];
         let mut atomic = Atomic {
             operands: Vec::new(),
             pointer,
@@ -60,7 +60,7 @@ impl<'a> Instruction<'a> {
         };
         for (index, part) in parts.get(..count)?.iter().enumerate() {
             let mut lexer = Lexer::new(part);
-            if self.opcode != "fence" {
+            if self.opcode != Opcode::Fence {
                 seek_type(&mut lexer)?;
                 let ty = skip_type(&mut lexer)?;
                 let start = lexer.offset();
@@ -70,7 +70,7 @@ impl<'a> Instruction<'a> {
                 }
                 let value = part[start..lexer.offset()].trim_start();
                 atomic.operands.extend((!value.is_empty()).then_some((ty, value)));
-                if index == usize::from(self.opcode.len() > "store".len()) {
+                if index == usize::from(!matches!(self.opcode, Opcode::Load | Opcode::Store)) {
                     atomic.ty = ty;
                 }
             }

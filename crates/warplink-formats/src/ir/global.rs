@@ -2,6 +2,7 @@
 
 use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::types::{address_space, seek_type, skip_type};
+use crate::types::Space;
 
 /// Linkage, preemption, visibility and DLL storage: the words that say how a symbol links.
 #[rustfmt::skip]
@@ -104,7 +105,7 @@ pub struct Variable<'a> {
     pub qualifiers: &'a str,
     /// `global`, `constant`, `alias` or `ifunc`
     pub keyword: &'a str,
-    pub space: u32,
+    pub space: Space,
     pub ty: &'a str,
     /// The initializer, or what an alias names; without a type.
     pub value: Option<&'a str>,
@@ -118,7 +119,7 @@ impl<'a> Variable<'a> {
         let name = lexer.next()?;
         lexer.eat("=");
         let link_words = link_words(&mut lexer);
-        let (start, mut space) = (lexer.offset(), 0);
+        let (start, mut space) = (lexer.offset(), Space::Generic);
         while !matches!(lexer.peek_text(), "global" | "constant" | "alias" | "ifunc") {
             match address_space(&mut lexer) {
                 Some(number) => space = number,

@@ -1,14 +1,32 @@
 //! The instructions of a function body.
 
+use serde::{Deserialize, Serialize};
+
 use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::module::Module;
 use super::types::{seek_type, skip_type};
 use crate::summary::Operation;
 use crate::types::{Signature, Type};
 
+/// The instructions that a link tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[rustfmt::skip]
+pub enum Opcode {
+    Call, Invoke, Resume, IndirectBr, CallBr,
+    Alloca, Load, Store, AtomicRmw, CmpXchg, Fence,
+    #[strum(serialize = "va_arg")]
+    VaArg,
+    FAdd, FSub, FMul, FDiv, FRem, FCmp, FpExt, FpTrunc, FpToUi, FpToSi, UiToFp, SiToFp,
+    Other,
+}
+
 pub struct Instruction<'a> {
     pub text: &'a str,
-    pub opcode: &'a str,
+    pub opcode: Opcode,
+    /// The opcode, as a slice of the text.
+    pub word: &'a str,
     /// All that follows the opcode, attachments included.
     pub operands: &'a str,
 }
@@ -76,10 +94,11 @@ pub fn instructions(body: &str) -> Vec<Instruction<'_>> {
 impl<'a> Instruction<'a> {
     fn parse(text: &'a str) -> Option<Instruction<'a>> {
         let mut lexer = Lexer::new(text);
-        let opcode = lexer.find(|token| {
+        let word = lexer.find(|token| {
             token.kind == TokenKind::Word && !matches!(token.text, "tail" | "musttail" | "notail")
         })?;
-        Some(Instruction { text, opcode: opcode.text, operands: lexer.rest() })
+        let opcode = word.text.parse().unwrap_or(Opcode::Other);
+        Some(Instruction { text, opcode, word: word.text, operands: lexer.rest() })
     }
 
     /// The value of an attachment such as `!dbg`, and the whole attachment with its comma.
@@ -103,18 +122,18 @@ impl<'a> Instruction<'a> {
 
     /// The text from the opcode to the end, which leaves out the name of the result.
     pub fn after_result(&self) -> &'a str {
-        &self.text[self.opcode.as_ptr().addr() - self.text.as_ptr().addr()..]
+        &self.text[self.word.as_ptr().addr() - self.text.as_ptr().addr()..]
     }
 
     /// Whether this only tells a debugger where a variable or label is.
     pub fn is_debug_record(&self) -> bool {
         let callee = || self.call()?.callee;
-        self.opcode.starts_with("#dbg_")
+        self.word.starts_with("#dbg_")
             || callee().is_some_and(|c| c.name().starts_with("llvm.dbg."))
     }
 
     pub fn call(&self) -> Option<Call<'a>> {
-        if !matches!(self.opcode, "call" | "invoke") {
+        if !matches!(self.opcode, Opcode::Call | Opcode::Invoke) {
             return None;
         }
         let mut lexer = Lexer::new(self.operands);
@@ -146,7 +165,7 @@ impl<'a> Instruction<'a> {
         values.retain(|value| !value.starts_with('!'));
         let last = *values.last()?;
         let offset = |part: &str| part.as_ptr().addr() - self.text.as_ptr().addr();
-        let whole = &self.text[offset(self.opcode)..offset(last) + last.len()];
+        let whole = &self.text[offset(self.word)..offset(last) + last.len()];
         let mut lexer = Lexer::new(last);
         while !matches!(lexer.peek_text(), "to" | "") {
             lexer.skip_one()?;
@@ -160,33 +179,41 @@ impl<'a> Instruction<'a> {
 
     /// What this instruction does, when a GPU may lack it.
     pub fn operation(&self, module: &Module<'_>) -> Option<Operation> {
+        let plain = |result, parameters| Some(Operation::new(self.opcode, "", result, parameters));
         match self.opcode {
-            "call" => {
+            Opcode::Call => {
                 let call = self.call()?;
-                let name = call.callee?.name();
-                let signature = name.starts_with("llvm.").then(|| call.signature(module))??;
-                Some(Operation { name: name.into_owned(), signature })
+                let name = Some(call.callee?.name()).filter(|name| name.starts_with("llvm."))?;
+                Some(Operation {
+                    opcode: self.opcode,
+                    detail: name.into(),
+                    signature: call.signature(module)?,
+                })
             }
-            "fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "fcmp" | "fpext" | "fptrunc"
-            | "fptoui" | "fptosi" | "uitofp" | "sitofp" => self.arithmetic_operation(module),
-            "atomicrmw" | "cmpxchg" | "load" | "store" => {
+            Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Load | Opcode::Store => {
                 let atomic = self.atomic()?;
-                let name = format!("{} {}", self.opcode, atomic.strongest_ordering());
-                Some(Operation::new(name, module.ty(atomic.ty)?, Vec::new()))
+                Some(Operation::new(
+                    self.opcode,
+                    atomic.strongest_ordering(),
+                    module.ty(atomic.ty)?,
+                    Vec::new(),
+                ))
             }
-            "va_arg" => {
+            Opcode::VaArg => {
                 let [list, ty, ..] = split_commas(self.operands)[..] else { return None };
-                Some(Operation::new(self.opcode, module.ty(ty)?, vec![module.ty(list)?]))
+                plain(module.ty(ty)?, vec![module.ty(list)?])
             }
-            "alloca" => {
-                let count = *split_commas(self.operands).get(1)?;
-                let is_dynamic = Lexer::new(count).last()?.kind == TokenKind::Local;
-                is_dynamic.then(|| Operation::new("alloca", Type::Void, Vec::new()))
+            Opcode::Alloca => {
+                let count = Lexer::new(split_commas(self.operands).get(1)?).last()?;
+                if count.kind == TokenKind::Local { plain(Type::Void, Vec::new()) } else { None }
             }
-            "invoke" | "resume" | "indirectbr" | "callbr" | "fence" => {
-                Some(Operation::new(self.opcode, Type::Void, Vec::new()))
-            }
-            _ => None,
+            Opcode::Invoke
+            | Opcode::Resume
+            | Opcode::IndirectBr
+            | Opcode::CallBr
+            | Opcode::Fence => plain(Type::Void, Vec::new()),
+            Opcode::Other => None,
+            _ => self.arithmetic_operation(module),
         }
     }
 
@@ -194,9 +221,13 @@ impl<'a> Instruction<'a> {
         let (ty, values, to, _) = self.arithmetic()?;
         let ty = module.ty(ty)?;
         let operands = vec![ty.clone(); values.len()];
-        if self.opcode != "fcmp" {
-            let result = to.map_or(Some(ty), |to| module.ty(to))?;
-            return Operation::arithmetic(self.opcode, result, operands);
+        if self.opcode != Opcode::FCmp {
+            return Operation::arithmetic(
+                self.opcode,
+                "",
+                to.map_or(Some(ty), |to| module.ty(to))?,
+                operands,
+            );
         }
         let mut flags = Lexer::new(self.operands);
         seek_type(&mut flags)?;
@@ -205,6 +236,6 @@ impl<'a> Instruction<'a> {
             Type::Vector(count, _) => Type::Vector(count, Box::new(Type::Int(1))),
             _ => Type::Int(1),
         };
-        Operation::arithmetic(&format!("fcmp {predicate}"), result, operands)
+        Operation::arithmetic(self.opcode, predicate, result, operands)
     }
 }

@@ -13,10 +13,10 @@ mod upgrade;
 
 pub use atomic::{Atomic, ORDERINGS};
 pub use global::{Function, Variable};
-pub use instruction::{Call, Instruction, instructions};
+pub use instruction::{Call, Instruction, Opcode, instructions};
 pub use lexer::{Lexer, Token, TokenKind, quote, split_commas};
 pub use module::{Item, ItemKind, Module, Node};
-pub use patch::Patch;
+pub use patch::{Patch, replace_tokens};
 pub use summary::TextSummary;
 pub use types::split_type;
 pub use upgrade::upgrade;

@@ -136,9 +136,10 @@ impl<'a> Module<'a> {
             end = token.end();
         }
         match open {
-            Some((_, start)) if depth > 0 => {
-                Err(Error::in_text(text, start, "the text ends inside this definition"))
-            }
+            Some((_, start)) if depth > 0 => Err(Error {
+                is_truncated: true,
+                ..Error::in_text(text, start, "the text ends inside this definition")
+            }),
             Some((kind, start)) => module.add(kind, start, end).map(|()| module),
             None => Ok(module),
         }

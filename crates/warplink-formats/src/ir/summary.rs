@@ -317,7 +317,10 @@ define void @k(fp128 %x, i128* %p) {
     fn summarizes_the_typed_pointer_dialect() {
         let summary = TextSummary::read(SAMPLE).unwrap();
         let symbols = summary.symbols();
-        assert_eq!(summary.shape(0), Shape::Variable { size: Some(16), space: 1 });
+        assert_eq!(
+            summary.shape(0),
+            Shape::Variable { size: Some(16), space: crate::types::Space::Global }
+        );
         let Shape::Function(g) = summary.shape(2) else { panic!() };
         assert_eq!(g.to_string(), "(ptr addrspace(3), ...) -> { i32, i1 }");
         assert!(symbols[3].used && symbols[3].binding == Binding::Mergeable);
@@ -325,7 +328,7 @@ define void @k(fp128 %x, i128* %p) {
         let uses = summary.references(4).into_iter().map(|reference| match reference.to {
             Use::Call { symbol, signature } => format!("{}{signature}", symbols[symbol].name),
             Use::Address { symbol } => format!("&{}", symbols[symbol].name),
-            Use::Operation(op) => format!("{} {}", op.name, op.signature),
+            Use::Operation(op) => format!("{} {}", op.name(), op.signature),
             other => format!("{other:?}"),
         });
         let expected = [

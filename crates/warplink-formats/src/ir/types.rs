@@ -2,7 +2,7 @@
 
 use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::module::Module;
-use crate::types::{Float, Signature, Type};
+use crate::types::{Float, Signature, Space, Type};
 
 /// Bounds the work on types that nest, or contain themselves, without end.
 const MOST_PARTS: u32 = 100_000;
@@ -18,7 +18,7 @@ pub(super) struct Parsed {
 fn scalar(word: &str) -> Option<Type> {
     match word {
         "void" => Some(Type::Void),
-        "ptr" => Some(Type::Pointer(0)),
+        "ptr" => Some(Type::POINTER),
         "metadata" | "label" | "token" | "opaque" | "x86_mmx" | "x86_amx" => Some(Type::Opaque),
         _ => Float::from_keyword(word)
             .map(Type::Float)
@@ -43,8 +43,12 @@ pub(super) fn seek_type(lexer: &mut Lexer<'_>) -> Option<()> {
     Some(())
 }
 
-pub(super) fn address_space(lexer: &mut Lexer<'_>) -> Option<u32> {
-    lexer.eat("addrspace").then(|| lexer.group()?.trim().parse().ok()).flatten()
+pub(super) fn address_space(lexer: &mut Lexer<'_>) -> Option<Space> {
+    lexer
+        .eat("addrspace")
+        .then(|| lexer.group()?.trim().parse().ok())
+        .flatten()
+        .map(Space::from_number)
 }
 
 /// Takes one type, and gives its text.
@@ -82,7 +86,7 @@ impl Reader<'_, '_> {
             true => base.skip_one().map(|()| Type::Opaque)?,
             false => self.base(&mut base, depth)?,
         };
-        let (mut space, mut pointee_size, mut signature) = (0, None, None);
+        let (mut space, mut pointee_size, mut signature) = (Space::Generic, None, None);
         while base.offset() < lexer.offset() {
             if let Some(number) = address_space(&mut base) {
                 space = number;
@@ -97,7 +101,7 @@ impl Reader<'_, '_> {
                 ty = Type::Opaque;
             }
         }
-        if space != 0 {
+        if space != Space::Generic {
             ty = Type::Pointer(space);
         }
         Some(Parsed { ty, pointee_size, signature })

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::lexer::{Lexer, TokenKind};
-use super::patch::Patch;
+use super::replace_tokens;
 use super::types::skip_type;
 
 const TYPED_ATTRIBUTES: [&str; 2] = ["byval", "sret"];
@@ -17,33 +17,31 @@ pub fn upgrade(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     // Where the current element starts, in each open bracket.
-    let (mut patch, mut lexer, mut starts) = (Patch::new(text), Lexer::new(text), Vec::new());
-    while let Some(token) = lexer.next() {
+    let mut starts = Vec::new();
+    let upgraded = replace_tokens(text, |token, after| {
         match token.kind {
             TokenKind::Open => starts.push(token.end()),
             TokenKind::Close => drop(starts.pop()),
-            _ if token.text == "," => {
-                starts.last_mut().into_iter().for_each(|start| *start = token.end())
-            }
+            _ if token.text == "," => *starts.last_mut()? = token.end(),
             TokenKind::Word
-                if TYPED_ATTRIBUTES.contains(&token.text) && lexer.peek_text() != "(" =>
+                if TYPED_ATTRIBUTES.contains(&token.text) && after.peek_text() != "(" =>
             {
-                let pointer =
-                    starts.last().and_then(|start| skip_type(&mut Lexer::new(&text[*start..])));
-                if let Some(pointee) = pointer.and_then(|pointer| pointer.strip_suffix('*')) {
-                    let space = pointee
-                        .rfind("addrspace")
-                        .filter(|at| !pointee[*at..].contains(['*', '}', ']', '"']));
-                    patch.insert_after(
-                        token.text,
-                        format!("({})", pointee[..space.unwrap_or(pointee.len())].trim_end()),
-                    );
-                }
+                let pointee =
+                    skip_type(&mut Lexer::new(&text[*starts.last()?..]))?.strip_suffix('*')?;
+                let space = pointee
+                    .rfind("addrspace")
+                    .filter(|at| !pointee[*at..].contains(['*', '}', ']', '"']));
+                return Some(format!(
+                    "{}({})",
+                    token.text,
+                    pointee[..space.unwrap_or(pointee.len())].trim_end()
+                ));
             }
             _ => {}
         }
-    }
-    patch.apply()
+        None
+    });
+    upgraded.into()
 }
 
 #[cfg(test)]

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use object::read::elf::{SectionHeader, Sym};
-use object::{LittleEndian as Le, SectionIndex, SymbolIndex, elf};
+use object::{LittleEndian as Le, SectionIndex, elf};
 
 use super::{Code, Facts, Mention, Module};
-use crate::cubin::{Cubin, STO_ENTRY};
+use crate::cubin::{Cubin, Relocation, STO_ENTRY, Section, relocations};
 use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol, name_from_bytes};
-use crate::types::{Signature, Type};
+use crate::types::{Signature, Space, Type};
 use crate::{Error, Result};
 
 /// The bits of `st_other` that give a variable's memory.
@@ -17,9 +17,6 @@ const STO_SPACE: u8 = 0xe0;
 const STO_SHARED: u8 = 0x40;
 const STO_LOCAL: u8 = 0x60;
 const STO_CONSTANT: u8 = 0x80;
-/// The section types of variables that start as zeros, and so take no room in the file.
-const WITHOUT_DATA: [u32; 4] =
-    [elf::SHT_NOBITS, elf::SHT_LOPROC + 7, elf::SHT_LOPROC + 9, elf::SHT_LOPROC + 10];
 
 pub fn read(bytes: Cow<'_, [u8]>) -> Result<Module<'_>> {
     let cubin = Cubin::parse(&bytes)?;
@@ -59,11 +56,11 @@ pub fn read(bytes: Cow<'_, [u8]>) -> Result<Module<'_>> {
         let is_code = header.is_some_and(|h| h.sh_flags(Le) & u64::from(elf::SHF_EXECINSTR) != 0);
         let owner = header.filter(|h| !is_code && h.has_info_link(Le)).map(|h| h.sh_info(Le));
         target = owner.map_or(target, |owner| owner as usize);
-        relocations.sort_unstable_by_key(|relocation| relocation.0);
-        for (offset, used, _) in relocations {
+        relocations.sort_unstable_by_key(|relocation| relocation.offset);
+        for Relocation { offset, symbol: used, .. } in relocations {
             let before = owners.partition_point(|(start, _)| *start <= (target, offset));
             let user = owners[..before].last().filter(|((section, _), _)| *section == target);
-            let Some((&(_, user), &symbol)) = user.zip(numbers.get(&used.0)) else { continue };
+            let Some((&(_, user), &symbol)) = user.zip(numbers.get(&used)) else { continue };
             let facts = &mut module.facts[user];
             // A return address is a reference of a function to itself.
             if symbol != user && facts.uses.last().is_none_or(|last| last.symbol != symbol) {
@@ -88,21 +85,6 @@ pub fn compiler_constants(bytes: &[u8]) -> Result<HashMap<String, u64>> {
         Some((name_from_bytes(owner).to_string(), section.sh_size(Le)))
     });
     Ok(sizes.collect())
-}
-
-/// The offset, symbol and addend of each relocation in a section.
-pub fn relocations(
-    cubin: &Cubin<'_>,
-    section: &elf::SectionHeader64<Le>,
-) -> Result<Vec<(u64, SymbolIndex, i64)>> {
-    let plain = section.rel(Le, cubin.bytes)?.into_iter().flat_map(|table| table.0);
-    let full = section.rela(Le, cubin.bytes)?.into_iter().flat_map(|table| table.0);
-    let all = plain.map(|entry| elf::Rela64::from(*entry)).chain(full.copied());
-    let read = |entry: elf::Rela64<Le>| {
-        let symbol = SymbolIndex(entry.r_sym(Le, false) as usize);
-        (entry.r_offset.get(Le), symbol, entry.r_addend.get(Le))
-    };
-    Ok(all.map(read).collect())
 }
 
 fn pairs(bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
@@ -143,21 +125,21 @@ fn facts(
 ) -> Result<Facts> {
     let header = section.map(|index| cubin.sections.section(index)).transpose()?;
     let (value, size) = (entry.st_value(Le), entry.st_size(Le));
-    let stored = header.filter(|header| !WITHOUT_DATA.contains(&header.sh_type(Le)));
+    let stored = header.filter(|header| Section::has_data(header));
     let start = stored.map(|header| header.sh_offset(Le).saturating_add(value));
     let content = start.map_or(0..0, |start| start..start.saturating_add(size));
     if content.end > cubin.bytes.len() as u64 {
         return Err(Error::new("the cubin is truncated or damaged: a symbol ends past its end"));
     }
     let space = match entry.st_other() & STO_SPACE {
-        STO_SHARED => 3,
-        STO_CONSTANT => 4,
-        STO_LOCAL => 5,
-        _ => 1,
+        STO_SHARED => Space::Shared,
+        STO_CONSTANT => Space::Constant,
+        STO_LOCAL => Space::Local,
+        _ => Space::Global,
     };
     // Shared memory has no layout yet, and the value is the alignment.
     let alignment = header.map(|header| match space {
-        3 => value,
+        Space::Shared => value,
         _ => 1 << (value | header.sh_addralign(Le).max(1)).trailing_zeros(),
     });
     Ok(Facts {

@@ -7,7 +7,7 @@ use gimli::{DebugLine, DebugLineOffset, LittleEndian};
 use object::LittleEndian as Le;
 use object::read::elf::{SectionHeader, Sym};
 
-use crate::cubin::Cubin;
+use crate::cubin::{Cubin, Relocation, relocations};
 use crate::ptx::Tokens;
 use crate::summary::Line;
 
@@ -52,7 +52,8 @@ pub fn of_cubin(bytes: &[u8]) -> Option<Lines> {
     let (index, section) = cubin.sections.section_by_name(Le, b".debug_line")?;
     let mut program = section.data(Le, bytes).ok()?.to_vec();
     for table in cubin.sections.iter().filter(|table| table.sh_info(Le) as usize == index.0) {
-        for (offset, symbol, addend) in super::cubin::relocations(&cubin, table).ok()? {
+        for Relocation { offset, symbol, addend, .. } in relocations(&cubin, table).ok()? {
+            let symbol = object::SymbolIndex(symbol);
             let function = cubin.symbols.symbol(symbol).ok()?;
             let code = cubin.symbols.symbol_section(Le, function, symbol).ok()??;
             let start = cubin.sections.section(code).ok()?.sh_offset(Le);

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Code, Facts, Mention, Module};
 use crate::Result;
-use crate::ptx::{self, Item, Layout, Linkage, Tokens};
+use crate::ptx::{self, Item, Layout, Linkage, Role};
 use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol};
 
 pub fn read<'a>(text: String) -> Result<Module<'a>> {
@@ -28,30 +28,32 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
     (module.symbols, module.facts) =
         items.iter().map(|item| describe(item, offset(item.text))).unzip();
     for (number, item) in items.iter().enumerate() {
-        let body = &item.text[item.body.unwrap_or(item.text.len())..];
-        let (mut previous, mut awaits_callee) = ("", false);
-        for range in Tokens::new(body) {
-            let (word, address) = (&body[range.clone()], offset(body) + range.start);
-            awaits_callee =
-                word.split('.').next() == Some("call") || (awaits_callee && word != ";");
-            if word == ".shared" {
+        for mention in item.mentions() {
+            let address = offset(item.text) + mention.range.start;
+            match (mention.role, numbers.get(mention.word)) {
                 // A variable that one function uses is declared inside it.
-                let rest = &body[range.start..];
-                let declared = ptx::items(&rest[..rest.find(';').map_or(0, |end| end + 1)])?;
-                for (symbol, facts) in declared.iter().map(|item| describe(item, address)) {
-                    let mention =
-                        Mention { symbol: module.symbols.len(), is_call: false, address: None };
-                    module.facts[number].uses.push(mention);
+                (Role::Inner { declaration }, _) if declaration.starts_with(".shared") => {
+                    let Some(inner) = ptx::items(declaration)?.pop() else { continue };
+                    let (symbol, facts) =
+                        describe(&Item { name: mention.word, ..inner }, offset(declaration));
+                    module.facts[number].uses.push(Mention {
+                        symbol: module.symbols.len(),
+                        is_call: false,
+                        address: None,
+                    });
                     module.symbols.push(Symbol { binding: Binding::Private, ..symbol });
                     module.facts.push(facts);
                 }
-            } else if let Some(&symbol) = numbers.get(word)
-                && !(item.kind != ptx::Kind::Variable && ptx::is_opcode(previous, word))
-            {
-                let is_call = std::mem::take(&mut awaits_callee);
-                module.facts[number].uses.push(Mention { symbol, is_call, address: Some(address) });
+                (role @ (Role::Callee | Role::Address), Some(&symbol)) => {
+                    let is_call = role == Role::Callee;
+                    module.facts[number].uses.push(Mention {
+                        symbol,
+                        is_call,
+                        address: Some(address),
+                    });
+                }
+                _ => {}
             }
-            previous = word;
         }
     }
     for (alias, target) in parsed.items.iter().filter_map(Item::alias) {
@@ -114,16 +116,11 @@ fn describe(item: &Item<'_>, address: usize) -> (Symbol, Facts) {
 
 /// The text less line info, and with the names that are private to its module numbered afresh.
 pub fn canonical(text: &str, public: &HashSet<String>) -> Vec<u8> {
-    let (mut out, mut numbered) = (Vec::new(), HashMap::default());
-    for line in text.lines().filter(|line| !line.trim_start().starts_with(".loc\t")) {
-        for word in Tokens::new(line).map(|range| &line[range]) {
-            let count = numbered.len();
-            let is_private = word.starts_with(['$', '_']) || word.starts_with("prototype_");
-            match is_private && !public.contains(word) {
-                true => out.extend(numbered.entry(word).or_insert(count).to_le_bytes()),
-                false => out.extend(word.bytes().chain([b' '])),
-            }
-        }
-    }
-    out
+    let code: String = text
+        .split_inclusive('\n')
+        .filter(|line| !line.trim_start().starts_with(".loc\t"))
+        .collect();
+    ptx::renumbered(&code, |word| {
+        (word.starts_with(['$', '_']) || word.starts_with("prototype_")) && !public.contains(word)
+    })
 }

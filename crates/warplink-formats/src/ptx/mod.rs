@@ -11,6 +11,7 @@ use warplink_target::{Arch, Version};
 pub use declaration::{Layout, signature};
 pub use mentions::{Mention, Role, mentions_in};
 
+use crate::types::Space;
 use crate::{Error, Result, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +42,10 @@ pub struct Item<'a> {
     pub linkage: Linkage,
     /// Empty for an item that declares no symbol.
     pub name: &'a str,
+    /// What stands between the item before and this one: comments, space and the module's header.
+    pub before: &'a str,
+    /// The linkage directive with the space after it, or nothing.
+    pub directive: &'a str,
     /// The whole item, less its linkage directive.
     pub text: &'a str,
     /// Where in `text` a function's body or a variable's initializer starts.
@@ -61,21 +66,21 @@ impl<'a> Item<'a> {
         self.text[..self.body.unwrap_or(self.text.len())].trim_end().trim_end_matches(';')
     }
 
-    /// A variable's address space, by LLVM's number for it.
-    pub fn space(&self) -> Option<u32> {
+    /// The memory that a variable is in.
+    pub fn space(&self) -> Option<Space> {
         let keyword = &self.text[Tokens::new(self.text).next()?];
         (self.kind == Kind::Variable).then_some(match keyword {
-            ".shared" => 3,
-            ".const" => 4,
-            ".local" => 5,
-            _ => 1,
+            ".shared" => Space::Shared,
+            ".const" => Space::Constant,
+            ".local" => Space::Local,
+            _ => Space::Global,
         })
     }
 
     /// Whether this declares the shared memory whose size the launch gives.
     pub fn is_dynamic_shared(&self) -> bool {
         self.linkage == Linkage::Extern
-            && self.text.starts_with(".shared")
+            && self.space() == Some(Space::Shared)
             && Layout::of(self.head()).is_some_and(|layout| layout.size == 0)
     }
 
@@ -102,6 +107,8 @@ pub struct Module<'a> {
     /// Whether `.target` has the `debug` option.
     pub debug: bool,
     pub items: Vec<Item<'a>>,
+    /// What follows the last item.
+    after: &'a str,
 }
 
 /// The text of a PTX file. ptxas and the driver refuse any character that is not ASCII, even in a
@@ -136,10 +143,19 @@ pub fn is_identifier(name: &str) -> bool {
     }
 }
 
-/// Whether a word of a function's body is an instruction, though a symbol may have its name.
-pub fn is_opcode(previous: &str, word: &str) -> bool {
-    (matches!(previous, ";" | "{" | "}" | ":") || previous.starts_with('%'))
-        && matches!(word, "trap" | "exit" | "ret" | "bra" | "call" | "brkpt")
+/// The tokens of `text`, with each word that `is_private` picks replaced by the order of its first use.
+/// Two texts that differ only in such names give the same result.
+pub fn renumbered(text: &str, is_private: impl Fn(&str) -> bool) -> Vec<u8> {
+    let (mut out, mut numbers) = (Vec::new(), foldhash::HashMap::default());
+    for word in Tokens::new(text).map(|range| &text[range]) {
+        let count = numbers.len();
+        if is_private(word) {
+            out.extend(numbers.entry(word).or_insert(count).to_le_bytes());
+        } else {
+            out.extend(word.bytes().chain([b' ']));
+        }
+    }
+    out
 }
 
 /// The byte ranges of words, strings and punctuation, without comments. A word runs through dots,
@@ -157,6 +173,12 @@ impl<'a> Tokens<'a> {
     fn skip_past(&mut self, end: &[u8]) {
         let found = memchr::memmem::find(&self.bytes[self.at..], end);
         self.at = found.map_or(self.bytes.len(), |offset| self.at + offset + end.len());
+    }
+
+    /// Reads a directive that ends with its line.
+    fn line<'t>(&mut self, text: &'t str, start: usize) -> &'t str {
+        self.skip_past(b"\n");
+        text[start..self.at].trim_end()
     }
 
     /// Moves on to the next brace, comment or string, without looking at each instruction.
@@ -206,34 +228,22 @@ impl Iterator for Tokens<'_> {
 
 impl<'a> Module<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        let mut tokens = Tokens::new(text);
+        let (mut tokens, mut done) = (Tokens::new(text), 0);
         let (mut version, mut arch, mut debug, mut items) = (None, None, false, Vec::new());
         while let Some(first) = tokens.next() {
             let word = &text[first.clone()];
-            if !matches!(word, ".version" | ".target" | ".address_size" | ".file") {
-                items.push(item(text, first, &mut tokens)?);
+            if !matches!(word, ".version" | ".target" | ".address_size") {
+                items.push(item(text, &mut done, first, &mut tokens)?);
                 continue;
             }
-            // These directives end with their line.
-            tokens.skip_past(b"\n");
-            let line = text[first.start..tokens.at].trim_end();
-            let mut operands = Tokens::new(line).skip(1).map(|token| &line[token]);
-            match word {
-                ".version" => version = operands.next().and_then(|word| word.parse().ok()),
-                ".target" => {
-                    for operand in operands {
-                        debug |= operand == "debug";
-                        arch = arch.or_else(|| operand.parse().ok());
-                    }
+            let line = tokens.line(text, first.start);
+            for operand in Tokens::new(line).skip(1).map(|token| &line[token]) {
+                match word {
+                    ".version" => version = version.or(operand.parse().ok()),
+                    ".target" if operand == "debug" => debug = true,
+                    ".target" => arch = arch.or(operand.parse().ok()),
+                    _ => {}
                 }
-                ".file" => items.push(Item {
-                    kind: Kind::File,
-                    linkage: Linkage::Local,
-                    name: "",
-                    text: line,
-                    body: None,
-                }),
-                _ => {}
             }
         }
         let missing = |directive| Error::new(format!("the PTX has no valid `{directive}`"));
@@ -242,7 +252,20 @@ impl<'a> Module<'a> {
             arch: arch.ok_or_else(|| missing(".target"))?,
             debug,
             items,
+            after: &text[done..],
         })
+    }
+
+    /// The module's text, with what `new` gives in place of an item and its linkage directive.
+    pub fn write(&self, mut new: impl FnMut(&Item<'a>) -> Option<String>) -> String {
+        let mut text = String::new();
+        for item in &self.items {
+            match new(item) {
+                Some(new) => text.extend([item.before, &new]),
+                None => text.extend([item.before, item.directive, item.text]),
+            }
+        }
+        text + self.after
     }
 
     /// The kernels that the module defines.
@@ -253,14 +276,20 @@ impl<'a> Module<'a> {
 
 /// The items of PTX that has no header, such as module-level inline assembly.
 pub fn items(text: &str) -> Result<Vec<Item<'_>>> {
-    let (mut tokens, mut items) = (Tokens::new(text), Vec::new());
+    let (mut tokens, mut items, mut done) = (Tokens::new(text), Vec::new(), 0);
     while let Some(first) = tokens.next() {
-        items.push(item(text, first, &mut tokens)?);
+        items.push(item(text, &mut done, first, &mut tokens)?);
     }
     Ok(items)
 }
 
-fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Result<Item<'a>> {
+/// Reads the item that starts with the token `first`. `done` is where the item before it ended.
+fn item<'a>(
+    text: &'a str,
+    done: &mut usize,
+    first: Range<usize>,
+    tokens: &mut Tokens<'a>,
+) -> Result<Item<'a>> {
     let unfinished = || Error::in_text(text, first.start, "the PTX ends inside this item");
     let linkage = match &text[first.clone()] {
         ".visible" => Linkage::Visible,
@@ -279,8 +308,17 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
         ".func" => Kind::Function,
         ".global" | ".const" | ".shared" | ".local" | ".tex" => Kind::Variable,
         ".section" => Kind::Section,
+        ".file" => Kind::File,
         _ => Kind::Other,
     };
+    let (before, directive) = (&text[*done..first.start], &text[first.start..keyword.start]);
+    let mut finish = |name, text: &'a str, body| {
+        *done = keyword.start + text.len();
+        Ok(Item { kind, linkage, name, before, directive, text, body })
+    };
+    if kind == Kind::File {
+        return finish("", tokens.line(text, keyword.start), None);
+    }
     let ends_with_block = matches!(kind, Kind::Kernel | Kind::Function | Kind::Section);
     let (mut name, mut body, mut depth, mut in_pragma) = ("", None, 0usize, false);
     while let Some(token) = tokens.next() {
@@ -309,7 +347,7 @@ fn item<'a>(text: &'a str, first: Range<usize>, tokens: &mut Tokens<'a>) -> Resu
         }
         if ended {
             let name = if kind == Kind::Other { "" } else { name };
-            return Ok(Item { kind, linkage, name, text: &text[keyword.start..token.end], body });
+            return finish(name, &text[keyword.start..token.end], body);
         }
     }
     Err(unfinished())
@@ -334,6 +372,7 @@ mod tests {
     fn reads_top_level_items() {
         let module = Module::parse(SAMPLE).unwrap();
         assert_eq!((module.version, module.debug), (Version::new(8, 0), true));
+        assert_eq!(module.write(|_| None), SAMPLE);
         let items: Vec<_> =
             module.items.iter().map(|i| (i.kind, i.name, i.is_definition())).collect();
         assert_eq!(

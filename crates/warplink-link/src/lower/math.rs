@@ -3,34 +3,21 @@
 use warplink_formats::types::{Float, Type};
 
 use super::shim::{Value, fields};
-use super::{Case, Outcome, retyped, wide};
-use crate::Backend;
-use crate::load::Origin;
+use super::{Case, Outcome, among, retyped, wide};
+use crate::input::Origin;
 
 /// What LLVM has no instruction for, or only an approximate one.
 const IN_NEITHER: &str = "acos asin atan atan2 canonicalize cos cosh exp exp10 exp2 frem frexp ldexp llrint llround log log10 \
     log2 lrint lround modf pow powi sin sincos sincospi sinh tan tanh";
-/// What LLVM has, and libNVVM does not.
-const NOT_IN_NVVM: &str = "ceil copysign fabs floor maximum maximumnum maxnum minimum minimumnum minnum \
-    nearbyint rint round roundeven trunc";
 /// libdevice has a `__nv_fast_` form of these for `f32`.
 const HAS_FAST_FORM: &str = "cos exp exp10 log log10 log2 pow sin sincos tan";
 
-fn among(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|known| known == name)
-}
-
-/// Intrinsics that libNVVM takes on scalars, but not on vectors.
-pub fn is_scalar_only_in_nvvm(base: &str) -> bool {
-    among("bitreverse bswap ctlz ctpop cttz fma fmuladd sqrt", base)
-}
-
-/// Integer intrinsics that are newer than libNVVM's dialect.
+/// Integer intrinsics that the back end lacks.
 pub fn integers(case: &mut Case<'_>) -> Outcome {
     let shim = &mut case.shim;
     let [x @ Value { ty: Type::Int(_), .. }, y] = &shim.arguments.clone()[..] else { return None };
     let (comparison, y) = match case.base {
-        _ if case.request.backend != Backend::Nvvm => return None,
+        _ if !among(case.options.abilities.lacks, case.base) => return None,
         "smax" => ("icmp sgt", y.clone()),
         "smin" => ("icmp slt", y.clone()),
         "umax" => ("icmp ugt", y.clone()),
@@ -46,23 +33,18 @@ pub fn lower(case: &mut Case<'_>) -> Outcome {
     let Some(&Type::Float(float)) = case.operation.signature.parameters.first() else {
         return None;
     };
-    // Before LLVM 21, `-nvptx-prec-sqrtf32=0` does not reach the intrinsic.
-    let precision = case.request.precision;
-    if case.request.backend == Backend::Llvm
-        && precision.approximate_sqrt
-        && (case.base, float) == ("sqrt", Float::Single)
-    {
+    let (precision, backend) = (case.options.precision, case.options.abilities);
+    // Neither back end's option for approximate square roots always reaches the intrinsic. libNVVM's
+    // reaches libdevice's function.
+    let is_approximate =
+        precision.approximate_sqrt && (case.base, float) == ("sqrt", Float::Single);
+    if is_approximate && !backend.links_libdevice {
         let name =
             if precision.ftz { "llvm.nvvm.sqrt.approx.ftz.f" } else { "llvm.nvvm.sqrt.approx.f" };
         return Some(Ok(case.shim.call(name, Type::Float(float), &case.shim.arguments.clone())));
     }
-    let is_lacking = among(IN_NEITHER, case.base)
-        || (case.request.backend == Backend::Nvvm && among(NOT_IN_NVVM, case.base));
-    // libNVVM's `-prec-sqrt=0` reaches libdevice's square root, but not the intrinsic.
-    let is_lacking = is_lacking
-        || (case.request.backend == Backend::Nvvm
-            && case.request.precision.approximate_sqrt
-            && (case.base, float) == ("sqrt", Float::Single));
+    let is_lacking =
+        is_approximate || among(IN_NEITHER, case.base) || among(backend.lacks, case.base);
     match float {
         Float::Half | Float::BFloat if is_lacking => Some(Ok(through_single(case, float))),
         Float::Single | Float::Double if is_lacking => through_library(case, float).map(Ok),
@@ -92,7 +74,7 @@ fn routine(case: &mut Case<'_>, name: &str, float: Float) -> String {
     let is_single = float == Float::Single;
     let plain = format!("{name}{}", if is_single { "f" } else { "" });
     let is_fast =
-        is_single && case.request.precision.approximate_functions && among(HAS_FAST_FORM, name);
+        is_single && case.options.precision.approximate_functions && among(HAS_FAST_FORM, name);
     let libdevice = format!("__nv_{}{plain}", if is_fast { "fast_" } else { "" });
     let builtin = match name {
         "powi" => format!("__powi{}f2", if is_single { 's' } else { 'd' }),

@@ -8,13 +8,14 @@ mod warp;
 mod wide;
 
 use warplink_codegen::llvm::Release;
+use warplink_formats::ir::Opcode;
 use warplink_formats::summary::Operation;
-use warplink_formats::types::{Float, Type};
+use warplink_formats::types::{Float, Space, Type};
 
 pub use needs::{lacks, ptx_for_assembly, ptx_for_operation};
 
-use crate::load::Origin;
-use crate::{Backend, LinkRequest};
+use crate::input::Origin;
+use crate::model::Options;
 use shim::{Shim, Value};
 
 /// Starts the name of every function that Warplink adds.
@@ -33,7 +34,7 @@ pub enum Lowering {
 pub trait Provider {
     fn origin_of(&mut self, function: &str) -> Option<Origin>;
 
-    /// The LLVM that read the inputs.
+    /// The LLVM that is the back end, if one is.
     fn llvm(&self) -> Option<Release> {
         None
     }
@@ -53,16 +54,17 @@ struct Case<'c> {
     operation: &'c Operation,
     /// The opcode, or an intrinsic's name less `llvm.` and its types: `frem`, `sin`, `fptosi.sat`.
     base: &'c str,
-    request: &'c LinkRequest,
+    options: &'c Options,
     inputs: &'c mut dyn Provider,
     shim: Shim,
 }
 
 type Outcome = Option<Result<Value, String>>;
 
-pub fn lower(operation: &Operation, request: &LinkRequest, inputs: &mut dyn Provider) -> Lowering {
-    let shim = Shim::new(&operation.signature, request.backend == Backend::Nvvm);
-    let mut case = Case { operation, base: base(&operation.name), request, inputs, shim };
+pub fn lower(operation: &Operation, options: &Options, inputs: &mut dyn Provider) -> Lowering {
+    let shim = Shim::new(&operation.signature, options.abilities.has_typed_pointers);
+    let name = operation.name();
+    let mut case = Case { operation, base: base(&name), options, inputs, shim };
     let rules = [
         never,
         wide_atomic,
@@ -80,6 +82,10 @@ pub fn lower(operation: &Operation, request: &LinkRequest, inputs: &mut dyn Prov
         Some(Ok(result)) => Lowering::Shim(case.shim.finish(operation, &result)),
         Some(Err(why)) => Lowering::Impossible(why),
     }
+}
+
+fn among(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|known| known == name)
 }
 
 /// Whether a part of an intrinsic's name spells a type, as `f32`, `v4i8` and `p0` do.
@@ -111,13 +117,13 @@ fn retyped(
         }
         other => change(other),
     };
-    let parts = operation
-        .name
-        .split('.')
-        .map(|part| if is_type_suffix(part) { suffix(part) } else { part.into() });
+    let parts = operation.detail.split('.');
+    let parts: Vec<String> =
+        parts.map(|part| if is_type_suffix(part) { suffix(part) } else { part.into() }).collect();
     let parameters = operation.signature.parameters.iter().map(each).collect();
     Operation::new(
-        parts.collect::<Vec<_>>().join("."),
+        operation.opcode,
+        &parts.join("."),
         each(&operation.signature.result),
         parameters,
     )
@@ -139,10 +145,10 @@ fn never(case: &mut Case<'_>) -> Outcome {
         "invoke" | "resume" => UNWINDING,
         "indirectbr" | "callbr" => "PTX cannot jump to a computed label: use a `switch`",
         _ if family == "eh" => UNWINDING,
-        _ if case.base.contains('.') && OTHER_TARGETS.split(' ').any(|target| target == family) => {
+        _ if case.base.contains('.') && among(OTHER_TARGETS, family) => {
             "it belongs to another processor: guard that code with `cfg(target_arch)` or `__CUDA_ARCH__`"
         }
-        _ if NO_MEANING.split_whitespace().any(|name| name == case.base) => {
+        _ if among(NO_MEANING, case.base) => {
             "a GPU thread has no such registers, addresses or floating-point state"
         }
         _ if case.base.starts_with("experimental.constrained") || case.base == "fptrunc.round" => {
@@ -170,9 +176,8 @@ fn never(case: &mut Case<'_>) -> Outcome {
 
 fn wide_atomic(case: &mut Case<'_>) -> Outcome {
     let llvm = case.inputs.llvm().filter(|llvm| !llvm.has_wide_atomics())?;
-    let is_wide =
-        needs::is_atomic(case.operation) && case.operation.signature.result.size() == Some(16);
-    (is_wide && case.request.backend == Backend::Llvm).then(|| {
+    let is_wide = case.operation.is_atomic() && case.operation.signature.result.size() == Some(16);
+    is_wide.then(|| {
         Err(format!("LLVM {} has no atomics of 128 bits: use LLVM 22 or later", llvm.version))
     })
 }
@@ -188,13 +193,12 @@ fn relative_load(case: &mut Case<'_>) -> Outcome {
 
 /// LLVM's callers pass a generic address of their arguments, which its `va_arg` reads as a local one.
 fn variadic_argument(case: &mut Case<'_>) -> Outcome {
-    let is_broken = case.request.backend == Backend::Llvm
-        && case.inputs.llvm().is_some_and(Release::aligns_variadic_arguments);
+    let is_broken = case.inputs.llvm().is_some_and(Release::aligns_variadic_arguments);
     let [list] = &case.shim.arguments.clone()[..] else { return None };
-    if case.base != "va_arg" || !is_broken {
+    if case.operation.opcode != Opcode::VaArg || !is_broken {
         return None;
     }
-    let (shim, ty, pointer) = (&mut case.shim, &case.operation.signature.result, Type::Pointer(0));
+    let (shim, ty, pointer) = (&mut case.shim, &case.operation.signature.result, Type::POINTER);
     let (size, alignment) = ty.layout(32)?;
     let next = shim.emit(pointer.clone(), format!("load ptr, {list}"));
     let padded =
@@ -210,8 +214,8 @@ fn variadic_argument(case: &mut Case<'_>) -> Outcome {
 fn memory(case: &mut Case<'_>) -> Outcome {
     let [to, from, length, ..] = &case.shim.arguments.clone()[..] else { return None };
     let is_routine = matches!(case.base, "memcpy" | "memmove" | "memset")
-        && to.ty == Type::Pointer(0)
-        && matches!(from.ty, Type::Pointer(0) | Type::Int(8))
+        && to.ty == Type::POINTER
+        && matches!(from.ty, Type::Pointer(Space::Generic) | Type::Int(8))
         && length.ty == Type::Int(64);
     if !is_routine || case.inputs.origin_of(case.base) != Some(Origin::User) {
         return None;
@@ -221,7 +225,7 @@ fn memory(case: &mut Case<'_>) -> Outcome {
     } else {
         from.clone()
     };
-    case.shim.call(case.base, Type::Pointer(0), &[to.clone(), from, length.clone()]);
+    case.shim.call(case.base, Type::POINTER, &[to.clone(), from, length.clone()]);
     Some(Ok(Value::new(Type::Void, "")))
 }
 
@@ -235,10 +239,9 @@ fn by_lanes(case: &mut Case<'_>) -> Outcome {
         None => part.to_owned(),
     };
     let scalar = retyped(case.operation, |ty| ty.scalar().clone(), lane_suffix);
-    let is_unknown_to_nvvm =
-        case.request.backend == Backend::Nvvm && math::is_scalar_only_in_nvvm(case.base);
-    match lower(&scalar, case.request, case.inputs) {
-        Lowering::Native if !is_unknown_to_nvvm => return None,
+    let is_scalar_only = among(case.options.abilities.scalar_only, case.base);
+    match lower(&scalar, case.options, case.inputs) {
+        Lowering::Native if !is_scalar_only => return None,
         Lowering::Impossible(why) => return Some(Err(why)),
         _ => {}
     }

@@ -1,10 +1,11 @@
 //! What operations need of the architecture and of the PTX version. The figures are from the "PTX
 //! ISA Notes" and "Target ISA Notes" of each instruction in NVIDIA's PTX ISA manual.
 
+use warplink_formats::ir::Opcode;
 use warplink_formats::summary::Operation;
 use warplink_target::{Arch, Version};
 
-use crate::Backend;
+use crate::model::Abilities;
 
 /// A part of an instruction's or intrinsic's name, the PTX version times ten, and the oldest
 /// architecture. What is missing here is found by trying newer versions.
@@ -70,14 +71,10 @@ fn needs_of(text: &str) -> Option<(u32, u32)> {
     named.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
 }
 
-pub fn is_atomic(operation: &Operation) -> bool {
-    matches!(super::base(&operation.name), "atomicrmw" | "cmpxchg" | "load" | "store")
-}
-
 fn needs(operation: &Operation) -> Option<(u32, u32)> {
-    match operation.name.as_str() {
-        "alloca" => Some((73, 52)),
-        _ if is_atomic(operation) => {
+    match operation.detail.as_str() {
+        _ if operation.opcode == Opcode::Alloca => Some((73, 52)),
+        _ if operation.is_atomic() => {
             (operation.signature.result.size() > Some(8)).then_some((84, 90))
         }
         name if name.starts_with("llvm.nvvm.") || name.starts_with("llvm.stack") => needs_of(name),
@@ -94,13 +91,13 @@ pub fn ptx_for_assembly(text: &str) -> Option<Version> {
 }
 
 /// Why `arch` cannot do the operation.
-pub fn lacks(arch: Arch, backend: Backend, operation: &Operation) -> Option<String> {
-    if is_atomic(operation) && operation.signature.result.size() > Some(16) {
+pub fn lacks(arch: Arch, backend: Abilities, operation: &Operation) -> Option<String> {
+    if operation.is_atomic() && operation.signature.result.size() > Some(16) {
         return Some("no GPU has atomics of over 128 bits".into());
     }
     // Code may choose among intrinsics with `__nvvm_reflect`, which leaves the others dead.
-    if operation.name.starts_with("llvm.nvvm.")
-        || (backend == Backend::Nvvm && operation.is_intrinsic())
+    if operation.detail.starts_with("llvm.nvvm.")
+        || (backend.has_nvidia_intrinsics && operation.is_intrinsic())
     {
         return None;
     }

@@ -57,7 +57,7 @@ impl Shim {
     fn type_of(&self, value: &Value) -> String {
         match self.slots.iter().find(|slot| slot.0 == value.name) {
             Some((_, content)) if self.typed_pointers => format!("{content}*"),
-            _ if self.typed_pointers && value.ty == Type::Pointer(0) => "i8*".into(),
+            _ if self.typed_pointers && value.ty == Type::POINTER => "i8*".into(),
             _ => value.ty.to_string(),
         }
     }
@@ -126,7 +126,7 @@ impl Shim {
     ) -> Vec<Value> {
         let mut arguments = vec![argument.clone()];
         for ty in outputs {
-            let slot = self.emit(Type::Pointer(0), format!("alloca {ty}"));
+            let slot = self.emit(Type::POINTER, format!("alloca {ty}"));
             self.slots.push((slot.name.clone(), ty.clone()));
             arguments.push(slot);
         }
@@ -144,9 +144,9 @@ impl Shim {
     pub fn apply(&mut self, operation: &Operation, arguments: &[Value]) -> Value {
         let result = operation.signature.result.clone();
         match arguments {
-            _ if operation.is_intrinsic() => self.call(&operation.name, result, arguments),
-            [left, right] => self.binary(&operation.name, left, &right.name),
-            _ => self.cast(&operation.name, &arguments[0], result),
+            _ if operation.is_intrinsic() => self.call(&operation.name(), result, arguments),
+            [left, right] => self.binary(&operation.name(), left, &right.name),
+            _ => self.cast(&operation.name(), &arguments[0], result),
         }
     }
 
@@ -170,8 +170,8 @@ impl Shim {
 
     pub fn finish(self, operation: &Operation, result: &Value) -> String {
         let spelled = match operation.is_intrinsic() {
-            true => operation.name.clone(),
-            false => format!("{} {}", operation.name, operation.signature),
+            true => operation.name(),
+            false => format!("{} {}", operation.name(), operation.signature),
         };
         let words =
             spelled.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

@@ -5,14 +5,13 @@ use warplink_formats::types::Type;
 
 use super::shim::{Shim, Value};
 use super::{Case, Outcome};
-use crate::Backend;
 
 pub fn lower(case: &mut Case<'_>) -> Outcome {
-    if case.request.backend == Backend::Nvvm {
+    if case.options.abilities.has_nvidia_intrinsics {
         return None;
     }
     let (shim, pair) = (&mut case.shim, &case.operation.signature.result);
-    let result = match (case.operation.name.as_str(), &shim.arguments.clone()[..]) {
+    let result = match (case.operation.detail.as_str(), &shim.arguments.clone()[..]) {
         ("llvm.nvvm.shfl.sync.i32", [mask, mode, value, lane, clamp]) => {
             by_mode(shim, mode, |shim, mode| {
                 let name =
@@ -28,7 +27,7 @@ pub fn lower(case: &mut Case<'_>) -> Outcome {
             shim.pack(pair, &parts)
         }),
         ("llvm.nvvm.match.all.sync.i32" | "llvm.nvvm.match.all.sync.i64", arguments) => {
-            shim.call(&format!("{}p", case.operation.name), pair.clone(), arguments)
+            shim.call(&format!("{}p", case.operation.detail), pair.clone(), arguments)
         }
         ("llvm.nvvm.membar", [level]) => by_mode(shim, level, |shim, level| {
             // The widest fence stands in for any level that is not known.

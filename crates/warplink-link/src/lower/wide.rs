@@ -6,7 +6,6 @@ use warplink_formats::types::{Float, Type};
 
 use super::shim::{Shim, Value};
 use super::{Case, Outcome, RUNTIME_PREFIX};
-use crate::Backend;
 
 const QUAD: Type = Type::Float(Float::Quad);
 const SIGN: i128 = i128::MIN;
@@ -102,8 +101,13 @@ pub fn lower(case: &mut Case<'_>) -> Outcome {
     if is_native || !(has_quad || (is_conversion && widest > Some(64))) {
         return None;
     }
-    if case.request.backend == Backend::Nvvm {
-        return has_quad.then(|| Err("libNVVM has no 128-bit floats: use `--backend llvm`".into()));
+    if case.options.abilities.has_own_wide_numbers {
+        return has_quad.then(|| {
+            Err(format!(
+                "{} has no 128-bit floats: use `--backend llvm`",
+                case.options.abilities.name
+            ))
+        });
     }
     if widest > Some(128) {
         return Some(Err("floats convert to and from integers of at most 128 bits".into()));
@@ -176,9 +180,7 @@ fn arithmetic(case: &mut Case<'_>) -> Option<Value> {
         ("frem", _) => remainder(shim, Float::Quad),
         ("canonicalize", [x]) => fma(shim, x, &Value::int(128, ONE), &Value::int(128, SIGN)),
         ("fcmp", _) => {
-            let wanted = PREDICATES
-                .split(' ')
-                .position(|name| case.operation.name.split(' ').nth(1) == Some(name))?;
+            let wanted = PREDICATES.split(' ').position(|name| case.operation.detail == name)?;
             let outcome = soft(shim, "compare", &Type::Int(32), &[&operands]);
             let hit = shim.binary("and", &outcome, wanted);
             shim.binary("icmp ne", &hit, 0)

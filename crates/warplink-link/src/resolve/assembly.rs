@@ -4,9 +4,10 @@ use warplink_formats::ptx::{self, Linkage};
 use warplink_formats::summary::Kind;
 
 use super::walk::{Target, Walker};
-use super::{Root, SymbolId, User};
-use crate::load::Origin;
+use super::{SymbolId, User};
+use crate::input::Origin;
 use crate::lower;
+use crate::model::Root;
 
 impl Walker<'_, '_> {
     pub(super) fn inline_assembly(&mut self, text: String, user: User) {

@@ -1,24 +1,24 @@
 //! What must hold of the live program.
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_formats::ir::Opcode;
 use warplink_formats::summary::{Binding, Kind, Operation, Shape};
-use warplink_formats::types::{Signature, Type};
+use warplink_formats::types::{Signature, Space, Type};
 use warplink_target::Target as GpuTarget;
 
 use super::table::Table;
 use super::walk::{Target, Walk};
-use super::{Root, SymbolId, Trail, Unusable, User, errors, known, shown};
-use crate::load::Objects;
-use crate::{Backend, Emit, LinkRequest, lower};
+use super::{SymbolId, Trail, Unusable, User, errors, known};
+use crate::input::Objects;
+use crate::lower;
+use crate::model::{Abilities, Options, Root, shown};
+use crate::request::Emit;
 
-fn space_name(space: u32) -> String {
+fn space_name(space: Space) -> String {
     match space {
-        // A variable with no address space is put in global memory.
-        0 | 1 => "global memory".into(),
-        3 => "shared memory".into(),
-        4 => "constant memory".into(),
-        5 => "local memory".into(),
-        _ => format!("address space {space}"),
+        Space::Generic | Space::Global => "global memory".into(),
+        Space::Other(number) => format!("address space {number}"),
+        named => format!("{named:?} memory").to_lowercase(),
     }
 }
 
@@ -100,7 +100,8 @@ pub fn agreement(
             &Shape::Variable { size: real_size, space: real_space },
         ) => {
             // Rust can declare a variable only with no address space, and LLVM's linker then casts.
-            if space_name(space) != space_name(real_space) && (space != 0 || is_native) {
+            if space_name(space) != space_name(real_space) && (space != Space::Generic || is_native)
+            {
                 let [used, defined] =
                     [space, real_space].map(|space| format!("a variable in {}", space_name(space)));
                 return mismatch(
@@ -212,14 +213,14 @@ pub fn undefined(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
 pub fn cyclic_initializers(
     objects: &Objects<'_>,
     walk: &mut Walk<'_>,
-    request: &LinkRequest,
+    options: &Options,
     problems: &mut Diagnostics,
 ) -> Vec<(usize, usize)> {
     let mut closing = Vec::new();
     for cycle in cycles(walk) {
         let is_alias = |index: &usize| objects.symbol(walk.definitions[*index].id).alias;
-        let is_private = request.relocatable && walk.definitions[cycle[0]].binding.is_local();
-        if is_private || cycle.iter().any(is_alias) || request.emit == Emit::LtoIr {
+        let is_private = options.relocatable && walk.definitions[cycle[0]].binding.is_local();
+        if is_private || cycle.iter().any(is_alias) || options.emit == Emit::LtoIr {
             problems.push(errors::cycle(&Trail::new(objects, &walk.definitions), &cycle));
         }
         closing.extend(cycle.last().map(|last| (*last, cycle[0])));
@@ -266,7 +267,7 @@ pub fn operations(
     objects: &Objects<'_>,
     walk: &Walk<'_>,
     targets: &[GpuTarget],
-    backend: Backend,
+    backend: Abilities,
 ) -> Vec<Diagnostic> {
     let trail = Trail::new(objects, &walk.definitions);
     let lacking = walk.operations.keys().filter_map(|operation| {
@@ -285,7 +286,7 @@ pub fn operations(
 /// A caller that LLVM 18 compiles leaves no gap after a small variadic argument, but `va_arg` expects one.
 fn misaligned_argument(objects: &Objects<'_>, walk: &Walk<'_>) -> Option<(Operation, String)> {
     let llvm = objects.release().filter(|llvm| !llvm.aligns_variadic_arguments())?;
-    let arguments = || walk.operations.keys().filter(|operation| operation.name == "va_arg");
+    let arguments = || walk.operations.keys().filter(|operation| operation.opcode == Opcode::VaArg);
     let size = |operation: &&Operation| operation.signature.result.size();
     let (smallest, largest) = (arguments().min_by_key(size)?, arguments().max_by_key(size)?);
     let why = format!(

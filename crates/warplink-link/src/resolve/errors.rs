@@ -6,14 +6,9 @@ use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
 use warplink_formats::summary::{Kind, Operation, Use};
 
 use super::table::Table;
-use super::{Definition, Root, SymbolId, User, known};
-use crate::load::{Objects, Origin, title};
-use crate::tools::CUDA_HELP;
-
-/// A name as a diagnostic shows it.
-pub fn shown(name: &str) -> String {
-    if name.is_empty() { "an unnamed symbol".into() } else { format!("`{}`", demangle(name)) }
-}
+use super::{Definition, SymbolId, User, known};
+use crate::input::{Objects, Origin};
+use crate::model::{CUDA_HELP, Root, shown, title};
 
 /// Says where live definitions are, and how they came to be live.
 pub struct Trail<'t, 'a> {
@@ -259,7 +254,7 @@ pub fn impossible(
     user: Option<User>,
     why: &str,
 ) -> Diagnostic {
-    let mut what = format!("`{}`", operation.name);
+    let mut what = format!("`{}`", operation.name());
     let widest = operation.signature.types().max_by_key(|ty| ty.size());
     if let Some(ty) = widest.filter(|ty| ty.size().is_some() && !operation.is_intrinsic()) {
         what = format!("{what} on {ty}");

@@ -5,8 +5,8 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 use warplink_formats::host::{Form, Host, HostSymbols, System, WRAPPER_PREFIX};
 
-use crate::LinkRequest;
-use crate::load::{Bytes, Native, Objects, Origin};
+use crate::input::{Bytes, Native, Objects, Origin};
+use crate::model::Options;
 
 /// What every C++ program is linked with, on Linux.
 const SYSTEM_LIBRARIES: [&str; 4] = ["libc.so.6", "libm.so.6", "libstdc++.so.6", "libgcc_s.so.1"];
@@ -105,7 +105,7 @@ impl<'a> HostLink<'a> {
     pub fn in_case(
         &mut self,
         objects: &Objects<'a>,
-        request: &LinkRequest,
+        options: &Options,
         included: &HashSet<usize>,
     ) -> Option<Vec<usize>> {
         let is_left = |object: &usize| !included.contains(object);
@@ -115,13 +115,12 @@ impl<'a> HostLink<'a> {
         if !opaque.is_empty() {
             return Some(opaque);
         }
-        let drop_in = request.drop_in.as_ref()?;
         let launched: Vec<usize> =
             left.filter(|member| objects.native(*member).is_some_and(may_be_launched)).collect();
-        if launched.is_empty() {
+        if launched.is_empty() || !options.is_host_step {
             return None;
         }
-        if drop_in.keep_members || !self.sees_whole_program() {
+        if options.nvlink.keep_members || !self.sees_whole_program() {
             return Some(launched);
         }
         // A member that registers itself at start-up is there to be linked with `--whole-archive`.

@@ -7,7 +7,9 @@ mod errors;
 mod host;
 mod known;
 mod names;
+mod plan;
 mod table;
+mod targets;
 mod unusable;
 mod walk;
 mod weak;
@@ -15,22 +17,26 @@ mod weak;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
-use warplink_diagnostic::{Diagnostic, Diagnostics};
+use warplink_diagnostic::Diagnostics;
 use warplink_formats::summary::{Binding, DebugLevel, Frontend, Kind, Operation, Site, Symbol};
+use warplink_formats::types::Space;
 use warplink_target::{Arch, Target, Version};
 
 pub use check::undefined;
-pub use errors::{Trail, shown};
+pub use errors::Trail;
 pub use host::may_be_launched;
 pub use known::is_from_driver;
-pub use names::{ANONYMOUS, assign as assign_names, legal_spelling};
+pub use names::legal_spelling;
+pub use plan::{Plan, PtxInput, plans};
+pub use targets::choose_targets;
 pub use unusable::Unusable;
-pub use walk::{Walk, walk};
-pub use weak::weak_mismatches;
+pub use walk::Walk;
+use walk::walk;
 
-use crate::load::{Objects, Origin};
-use crate::{DebugInfo, LinkRequest, lower};
+use crate::input::{Objects, Origin};
+use crate::lower;
+use crate::model::{LiveSymbol, Options, Root};
+use crate::request::DebugInfo;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId {
@@ -42,19 +48,6 @@ impl Objects<'_> {
     pub fn symbol(&self, id: SymbolId) -> &Symbol {
         &self.summary(id.object).symbols()[id.symbol]
     }
-}
-
-/// Why a definition is kept when nothing refers to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Root {
-    Kernel,
-    Export,
-    /// Externally visible, so the host or a later link may look for it.
-    Visible,
-    /// Listed in `llvm.used`.
-    Used,
 }
 
 /// A position in a live definition.
@@ -103,7 +96,7 @@ pub struct Edit {
     /// Where calls go instead: a kernel may have the name of a routine that its module calls.
     pub calls: Option<String>,
     /// The address space of an imported variable, where its declaration names none.
-    pub space: Option<u32>,
+    pub space: Option<Space>,
 }
 
 /// A shim that stands in for an operation.
@@ -113,6 +106,7 @@ pub struct Replacement {
     pub except_in: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct Program {
     pub definitions: Vec<Definition>,
     pub by_name: HashMap<String, usize>,
@@ -165,9 +159,9 @@ pub struct Boundary {
 /// count on. Gives the live definitions of both too.
 pub fn boundary(
     objects: &mut Objects<'_>,
-    request: &LinkRequest,
+    options: &Options,
 ) -> Result<(Boundary, Vec<Definition>), Diagnostics> {
-    let mut walk = walk(objects, request, &[], &Boundary::default())?;
+    let mut walk = walk(objects, options, &[], &Boundary::default())?;
     let is_native = |id: SymbolId| objects.native(id.object).is_some();
     let is_open = (0..objects.all.len()).any(|object| objects.is_opaque(object));
     // nvlink judges what native code leaves undefined, since it may drop that code.
@@ -189,36 +183,32 @@ pub fn boundary(
 /// `late` lists operations that optimization brought in, on an earlier try.
 pub fn resolve(
     objects: &mut Objects<'_>,
-    request: &LinkRequest,
+    options: &Options,
     late: &[Operation],
     boundary: &Boundary,
 ) -> Result<Program, Diagnostics> {
-    let mut walk = walk(objects, request, late, boundary)?;
+    let mut walk = walk(objects, options, late, boundary)?;
     let mut problems = std::mem::take(&mut walk.problems);
     problems.extend(check::undefined(objects, &walk));
-    let cycles = check::cyclic_initializers(objects, &mut walk, request, &mut problems);
-    let targets = targets(objects, request, &walk.definitions);
-    problems.extend(check::operations(objects, &walk, &targets, request.backend));
+    let cycles = check::cyclic_initializers(objects, &mut walk, options, &mut problems);
+    let targets = targets(objects, options, &walk.definitions);
+    problems.extend(check::operations(objects, &walk, &targets, options.abilities));
     problems.checkpoint()?;
 
-    let debug = debug_level(objects, request.debug_info, &walk.definitions);
+    let debug = debug_level(objects, options.debug_info, &walk.definitions);
     let asked = walk.definitions.iter().filter(|definition| definition.root.is_some());
     let asked = asked.map(|root| objects.summary(root.id.object).built_for(root.id.symbol).ptx);
     let needed = walk.operations.keys().map(lower::ptx_for_operation);
     let ptx_version =
-        asked.chain(needed).chain([request.ptx_version, walk.assembly_needs]).max().flatten();
+        asked.chain(needed).chain([options.ptx_version, walk.assembly_needs]).max().flatten();
     let named = names::assign(objects, walk, &mut problems);
     problems.checkpoint()?;
     Ok(Program { targets, ptx_version, debug, cycles, warnings: problems, ..named })
 }
 
-fn targets(
-    objects: &Objects<'_>,
-    request: &LinkRequest,
-    definitions: &[Definition],
-) -> Vec<Target> {
-    if !request.targets.is_empty() {
-        return request.targets.clone();
+fn targets(objects: &Objects<'_>, options: &Options, definitions: &[Definition]) -> Vec<Target> {
+    if !options.targets.is_empty() {
+        return options.targets.clone();
     }
     // Code for the newest architecture named may use what the older ones lack.
     let own = definitions
@@ -230,7 +220,7 @@ fn targets(
     // sm_30 is what rustc writes when nobody chose.
     let newest =
         own.filter(|arch| arch.number() > 30).max_by_key(|arch| (arch.number(), arch.first_ptx()));
-    vec![newest.or(request.fallback_arch).unwrap_or(Arch::SM_75).into()]
+    vec![newest.or(options.fallback_arch).unwrap_or(Arch::SM_75).into()]
 }
 
 fn debug_level(objects: &Objects<'_>, wanted: DebugInfo, definitions: &[Definition]) -> DebugLevel {
@@ -252,7 +242,24 @@ fn debug_level(objects: &Objects<'_>, wanted: DebugInfo, definitions: &[Definiti
     }
 }
 
-/// Marks a problem as one that the user's input should not have been able to cause.
-pub fn internal(problem: Diagnostic) -> Diagnostic {
-    problem.help("this is a fault in Warplink or in the back end; add `--repro FILE` and report it with that archive")
+pub fn live_symbols(objects: &Objects<'_>, definitions: &[Definition]) -> Vec<LiveSymbol> {
+    let trail = Trail::new(objects, definitions);
+    let each = definitions.iter().enumerate();
+    each.map(|(index, definition)| {
+        let symbol = objects.symbol(definition.id);
+        LiveSymbol {
+            name: definition.name.clone(),
+            original: symbol.name.clone(),
+            kind: definition.kind,
+            visible: definition.is_visible()
+                && !(symbol.alias && definition.kind == Kind::Variable),
+            place: trail.place(index),
+            root: definition.root,
+            used_by: definition
+                .user
+                .filter(|_| definition.root.is_none())
+                .map(|user| user.definition),
+        }
+    })
+    .collect()
 }

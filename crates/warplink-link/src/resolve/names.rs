@@ -7,13 +7,12 @@ use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::ptx;
 use warplink_formats::summary::{Binding, Kind, Shape};
+use warplink_formats::types::Space;
 
 use super::walk::{Target, Walk};
-use super::{Action, Definition, Edit, Program, Replacement, Root, Trail, shown};
-use crate::load::Objects;
-
-/// Starts the names of constants that are known by their content alone.
-pub const ANONYMOUS: &str = "$const$";
+use super::{Action, Definition, Edit, Program, Replacement, Trail};
+use crate::input::Objects;
+use crate::model::{ANONYMOUS, Root, shown};
 
 /// Identifiers that ptxas takes for keywords.
 fn is_keyword(name: &str) -> bool {
@@ -158,13 +157,9 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
             .any(|object| !objects.summary(*object).header().assembly.is_empty()),
         assembly: walk.assembly,
         named_in_assembly: walk.named_in_assembly,
-        cycles: Vec::new(),
         definitions: walk.definitions,
         operations: walk.operations,
-        targets: Vec::new(),
-        ptx_version: None,
-        debug: Default::default(),
-        warnings: Diagnostics::default(),
+        ..Program::default()
     }
 }
 
@@ -238,7 +233,7 @@ fn edits(
         if *target == Target::Import
             && matches!(
                 objects.summary(id.object).shape(id.symbol),
-                Shape::Variable { space: 0, .. }
+                Shape::Variable { space: Space::Generic, .. }
             )
         {
             edit.space = walk.table.spaces.get(&symbol.name).copied();

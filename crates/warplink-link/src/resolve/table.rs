@@ -3,10 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use warplink_diagnostic::Diagnostics;
 use warplink_formats::ptx;
-use warplink_formats::summary::{Binding, CONSTANT_MEMORY, Kind, SHARED_MEMORY, Shape};
+use warplink_formats::summary::{Binding, Kind, Shape};
+use warplink_formats::types::Space;
 
 use super::{SymbolId, errors, known};
-use crate::load::{Objects, Origin};
+use crate::input::{Objects, Origin};
 use crate::lower;
 
 /// What a name means. A kernel may share the name of a runtime-library routine.
@@ -32,7 +33,7 @@ pub struct Table<'a> {
     pub in_assembly: HashSet<String>,
     /// The address spaces that declarations and module-level assembly give variables, where that is
     /// not global memory. A declaration in Rust can name none.
-    pub spaces: HashMap<String, u32>,
+    pub spaces: HashMap<String, Space>,
     /// Variables that stand for the shared memory whose size the launch gives.
     pub dynamic_shared: HashSet<String>,
     /// Faults that end the link: inputs that cannot be read.
@@ -83,10 +84,10 @@ impl<'a> Table<'a> {
             }
             if symbol.kind == Kind::Variable
                 && symbol.binding == Binding::Undefined
-                && let Shape::Variable { space: SHARED_MEMORY, size: None | Some(0) } =
+                && let Shape::Variable { space: Space::Shared, size: None | Some(0) } =
                     summary.shape(index)
             {
-                self.spaces.insert(symbol.name.clone(), SHARED_MEMORY);
+                self.spaces.insert(symbol.name.clone(), Space::Shared);
                 self.dynamic_shared.insert(symbol.name.clone());
             }
             if symbol.binding.is_definition() && symbol.binding != Binding::Copy {
@@ -102,7 +103,7 @@ impl<'a> Table<'a> {
                 self.in_assembly.insert(item.name.into());
             }
             self.dynamic_shared.extend(is_dynamic_shared.then(|| item.name.into()));
-            if let Some(space @ (SHARED_MEMORY | CONSTANT_MEMORY)) = item.space() {
+            if let Some(space @ (Space::Shared | Space::Constant)) = item.space() {
                 self.spaces.insert(item.name.into(), space);
             }
         }

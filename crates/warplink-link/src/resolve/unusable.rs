@@ -8,8 +8,8 @@ use warplink_formats::fatbin::{self, Entry};
 use warplink_formats::native::Module;
 use warplink_formats::summary::{Summary, Symbol};
 
-use super::shown;
-use crate::load::{Native, Objects, Prefer, title};
+use crate::input::{Native, Objects};
+use crate::model::{shown, title};
 
 pub struct Unusable<'u, 'a> {
     objects: &'u Objects<'a>,
@@ -85,11 +85,7 @@ impl<'u, 'a> Unusable<'u, 'a> {
             Diagnostic::error(codes::NOT_RELOCATABLE, headline)
                 .help("compile it with `-dc`, and leave its device link to this one")
         } else {
-            let arch = if want.prefer == Prefer::Ptx {
-                want.arch.compute_name()
-            } else {
-                want.arch.to_string()
-            };
+            let arch = want.arch_name();
             let headline =
                 format!("{name} is defined only in {input}, which has no code for {arch}");
             Diagnostic::error(codes::WRONG_ARCH, headline)

@@ -5,19 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use warplink_codegen::llvm::Release;
 use warplink_diagnostic::Diagnostics;
-use warplink_formats::summary::{
-    Binding, CONSTANT_MEMORY, Frontend, Kind, Operation, Reference, Shape, Use,
-};
-use warplink_formats::types::{Signature, Type};
+use warplink_formats::summary::{Binding, Frontend, Kind, Operation, Reference, Shape, Use};
+use warplink_formats::types::{Signature, Space, Type};
 use warplink_target::Version;
 
 use super::host::HostLink;
 use super::table::{Choice, Table};
-use super::{Boundary, Definition, Root, SymbolId, Trail, User, check, errors, known};
-use crate::LinkRequest;
-use crate::exports::is_exported;
-use crate::load::{Objects, Origin};
+use super::{Boundary, Definition, SymbolId, Trail, User, check, errors, known};
+use crate::input::{Objects, Origin};
 use crate::lower::{self, Lowering, Provider};
+use crate::model::{Options, Root, is_exported};
 
 /// What a module's symbol stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +54,7 @@ pub struct Walk<'a> {
 pub(super) struct Walker<'w, 'a> {
     pub walk: Walk<'a>,
     pub objects: &'w mut Objects<'a>,
-    request: &'w LinkRequest,
+    options: &'w Options,
     boundary: &'w Boundary,
     live: HashMap<SymbolId, usize>,
     is_included: HashSet<usize>,
@@ -66,7 +63,7 @@ pub(super) struct Walker<'w, 'a> {
 
 pub fn walk<'a>(
     objects: &mut Objects<'a>,
-    request: &LinkRequest,
+    options: &Options,
     late: &[Operation],
     boundary: &Boundary,
 ) -> Result<Walk<'a>, Diagnostics> {
@@ -74,7 +71,7 @@ pub fn walk<'a>(
     table.unreadable.checkpoint()?;
     let walk = Walk { table, ..Walk::default() };
     let (live, is_included, checked) = Default::default();
-    let mut walker = Walker { walk, objects, request, boundary, live, is_included, checked };
+    let mut walker = Walker { walk, objects, options, boundary, live, is_included, checked };
     walker.run(late);
     let mut walk = walker.walk;
     std::mem::take(&mut walk.table.unreadable).deduplicated().checkpoint()?;
@@ -95,7 +92,7 @@ impl<'a> Walker<'_, 'a> {
         self.boundary.members.iter().for_each(|object| self.include(*object));
         let (mut rooted, mut scanned, mut completed) = (0, 0, 0);
         let mut host = HostLink::new(self.objects);
-        let mut exports: Vec<&String> = self.request.exports.iter().flatten().collect();
+        let mut exports: Vec<&String> = self.options.exports.iter().flatten().collect();
         exports.retain(|name| !self.boundary.imports.contains(*name));
         exports.extend(&self.boundary.exports);
         exports.sort();
@@ -112,7 +109,7 @@ impl<'a> Walker<'_, 'a> {
                 self.complete(object, &mut host);
                 completed += 1;
             } else if let Some(members) =
-                host.in_case(self.objects, self.request, &self.is_included)
+                host.in_case(self.objects, self.options, &self.is_included)
             {
                 self.walk.in_case.extend(&members);
                 members.into_iter().for_each(|member| self.include(member));
@@ -206,15 +203,15 @@ impl<'a> Walker<'_, 'a> {
         let is_shared = || {
             matches!(
                 self.objects.summary(id.object).shape(id.symbol),
-                Shape::Variable { space: 3 | 5, .. }
+                Shape::Variable { space: Space::Shared | Space::Local, .. }
             )
         };
         // rustc shares literals between its codegen units as hidden constants.
         let is_literal = symbol.hidden && symbol.constant;
         is_public
             && self.objects.origin(id.object) == Origin::User
-            && (self.request.relocatable
-                || (self.request.exports.is_none()
+            && (self.options.relocatable
+                || (self.options.exports.is_none()
                     && symbol.kind == Kind::Variable
                     && !is_literal
                     && !is_shared()))
@@ -239,8 +236,8 @@ impl<'a> Walker<'_, 'a> {
         let has_rust =
             || self.walk.definitions.iter().any(|other| other.frontend == Frontend::Rust);
         match self.objects.summary(id.object).shape(id.symbol) {
-            Shape::Variable { space: CONSTANT_MEMORY, .. } => !(symbol.hidden && symbol.constant),
-            Shape::Variable { space: 0 | 1, .. } => {
+            Shape::Variable { space: Space::Constant, .. } => !(symbol.hidden && symbol.constant),
+            Shape::Variable { space: Space::Generic | Space::Global, .. } => {
                 !symbol.constant && self.frontend(id.object) != Frontend::Rust && has_rust()
             }
             _ => false,
@@ -270,7 +267,7 @@ impl<'a> Walker<'_, 'a> {
         !symbol.binding.is_local()
             && !symbol.hidden
             && self.objects.origin(id.object) == Origin::User
-            && is_exported(&self.request.export_patterns, &symbol.name)
+            && is_exported(&self.options.export_patterns, &symbol.name)
     }
 
     fn add_roots(&mut self, object: usize) {
@@ -292,8 +289,8 @@ impl<'a> Walker<'_, 'a> {
                 _ if symbol.kind == Kind::Kernel => Root::Kernel,
                 _ if self.matches_a_pattern(id) => Root::Export,
                 _ if symbol.used => Root::Used,
-                _ if symbol.discardable && self.request.drop_linkonce => continue,
-                _ if (self.request.relocatable || !symbol.discardable)
+                _ if symbol.discardable && self.options.drop_linkonce => continue,
+                _ if (self.options.relocatable || !symbol.discardable)
                     && self.stays_visible(id) =>
                 {
                     Root::Visible
@@ -345,7 +342,7 @@ impl<'a> Walker<'_, 'a> {
                     self.operation(operation.clone(), Some(user));
                     if is_new
                         && !self.walk.shims.contains_key(&operation)
-                        && self.request.backend == crate::Backend::Llvm
+                        && !self.options.abilities.has_nvidia_intrinsics
                     {
                         let why = "this LLVM has no such intrinsic; if it is one of NVIDIA's, try `--backend nvvm`";
                         self.walk.impossible.push((operation, why.into()));
@@ -421,7 +418,7 @@ impl<'a> Walker<'_, 'a> {
         let is_supplied = symbol.kind == Kind::Function
             && (known::is_from_driver(&symbol.name) || known::is_reflection(&symbol.name));
         // A later link cannot supply libdevice, which is IR.
-        let may_come_later = self.request.relocatable
+        let may_come_later = self.options.relocatable
             && !symbol.name.starts_with("__nv_")
             && self.objects.origin(id.object) != Origin::Generated;
         if may_come_later
@@ -448,8 +445,8 @@ impl<'a> Walker<'_, 'a> {
     fn operation(&mut self, operation: Operation, user: Option<User>) {
         if !self.walk.operations.contains_key(&operation) {
             self.walk.operations.insert(operation.clone(), user);
-            let request = self.request;
-            match lower::lower(&operation, request, self) {
+            let options = self.options;
+            match lower::lower(&operation, options, self) {
                 Lowering::Native => {}
                 Lowering::Impossible(why) => self.walk.impossible.push((operation.clone(), why)),
                 Lowering::Shim(text) => {

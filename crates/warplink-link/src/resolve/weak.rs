@@ -6,8 +6,9 @@ use foldhash::HashSet;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::summary::{Binding, Use};
 
-use super::{SymbolId, Walk, shown};
-use crate::load::Objects;
+use super::{SymbolId, Walk};
+use crate::input::Objects;
+use crate::model::shown;
 
 pub fn weak_mismatches(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
     let included: HashSet<usize> = walk.included.iter().copied().collect();

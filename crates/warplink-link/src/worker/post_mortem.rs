@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_session::{Meter, Session, ending_signal};
 use warplink_target::Version;
 
-use super::parent::{Run, run};
-use super::{Compiled, Job, Suspect, Task};
-use crate::Backend;
-use crate::load::title;
+use super::{Run, run};
+use crate::ir::backend;
 use crate::lower::RUNTIME_PREFIX;
-use crate::resolve::shown;
-use crate::session::{Meter, Session};
+use crate::model::{Compiled, Job, LiveSymbol, shown, title};
 
 const REPRO_HELP: &str =
     "add `--repro FILE` to get one archive that replays this link, for a bug report";
@@ -24,7 +22,7 @@ fn ptx_versions() -> impl Iterator<Item = Version> {
 }
 
 pub fn compile(session: &Session, job: &Job) -> Result<Compiled, Diagnostics> {
-    let first = run(session, &Task::Link(Box::new(job.clone())), &session.meter("compiling"))?;
+    let first = run(session, job, &session.meter("compiling"))?;
     if let Some(outcome) = first.outcome {
         return outcome.map(|compiled| *compiled);
     }
@@ -34,15 +32,12 @@ pub fn compile(session: &Session, job: &Job) -> Result<Compiled, Diagnostics> {
     if let Some(message) = &first.panic {
         return Err(Diagnostic::panic(message).help(REPRO_HELP).into());
     }
-    let again = |job: Job| run(session, &Task::Link(Box::new(job)), &Meter::silent());
+    let again = |job: Job| run(session, &job, &Meter::default());
     if let Some(compiled) = with_newer_ptx(job, &first, &again)? {
         return Ok(compiled);
     }
     // Killed from outside, it would only be killed again.
-    #[cfg(unix)]
-    if let Some(signal @ (1 | 2 | 9 | 15)) =
-        std::os::unix::process::ExitStatusExt::signal(&first.status)
-    {
+    if let Some(signal @ (1 | 2 | 9 | 15)) = ending_signal(first.status) {
         let problem = Diagnostic::error(
             codes::BACKEND_FAILED,
             format!("the worker process was killed by signal {signal}"),
@@ -62,7 +57,8 @@ fn with_newer_ptx(
     again: Again<'_>,
 ) -> Result<Option<Compiled>, Diagnostic> {
     let may_help = first.log.contains("Cannot select") || first.log.contains("PTX");
-    let Some(current) = first.ptx.filter(|_| may_help && job.request.backend == Backend::Llvm)
+    let (Some(current), true) =
+        (first.ptx, may_help && backend::of(&job.request).abilities.is_llvm)
     else {
         return Ok(None);
     };
@@ -85,7 +81,8 @@ fn with_newer_ptx(
 }
 
 fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagnostic> {
-    let tool = if job.request.backend == Backend::Nvvm { "libNVVM" } else { "LLVM" };
+    let abilities = backend::of(&job.request).abilities;
+    let tool = abilities.name;
     if let Some(place) = &first.reading {
         return Ok(Diagnostic::error(
             codes::DAMAGED_INPUT,
@@ -99,7 +96,7 @@ fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagno
     let suspects: BTreeSet<&String> = first.compiling.values().flatten().collect();
     let suspects: Vec<String> = suspects.into_iter().cloned().collect();
     let (headline, chain, words) = match narrow(job, &suspects, again)? {
-        Some((Suspect { mut chain }, words)) => {
+        Some((mut chain, words)) => {
             // A shim stands for an operation of the function that uses it.
             while chain.len() > 1
                 && chain.last().is_some_and(|symbol| symbol.original.starts_with(RUNTIME_PREFIX))
@@ -131,9 +128,7 @@ fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagno
         problem =
             problem.help("the target architecture may lack this instruction: try a newer `--arch`");
     }
-    if job.request.backend == Backend::Nvvm {
-        problem = problem.help("`--backend llvm` accepts more");
-    }
+    problem.help.extend(abilities.alternative.map(String::from));
     Ok(problem.note(words).help(REPRO_HELP))
 }
 
@@ -142,7 +137,7 @@ fn narrow(
     job: &Job,
     mut suspects: &[String],
     again: Again<'_>,
-) -> Result<Option<(Suspect, String)>, Diagnostic> {
+) -> Result<Option<(Vec<LiveSymbol>, String)>, Diagnostic> {
     let probe = |names: &[String]| {
         let mut job = Job { probe: Some(names.to_vec()), ..job.clone() };
         job.request.save_temps = None;
@@ -157,7 +152,7 @@ fn narrow(
     }
     let last = probe(suspects)?;
     let words = last_words(&last);
-    Ok(last.suspect.filter(|_| last.outcome.is_none()).map(|suspect| (suspect, words)))
+    Ok(if last.outcome.is_none() { last.suspect.zip(Some(words)) } else { None })
 }
 
 fn last_words(run: &Run) -> String {

@@ -20,7 +20,7 @@ pub fn run(action: Action, report: &Report) -> Result<(), Diagnostics> {
         Diagnostic::error(codes::IO, "there is no cache, since there is no home folder")
             .help("set WARPLINK_CACHE_DIR")
     };
-    let cache = warplink_link::default_cache().ok_or_else(no_home)?;
+    let cache = warplink_session::default_cache().ok_or_else(no_home)?;
     let folder = cache.folder().display().to_string();
     let (kind, usage) = match action {
         Action::Info => ("cache", cache.usage()),

@@ -14,7 +14,6 @@ use warplink_diagnostic::codes;
 use warplink_formats::summary::BuiltFor;
 use warplink_link::ExportPattern;
 
-use super::stand_in::StandIn;
 use super::{Report, link_report, version_script};
 
 const EXAMPLES: &str = "\
@@ -313,7 +312,7 @@ impl Args {
 
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let mut request = args.request()?;
-    let stdin = StandIn::for_stdin(&mut request)?;
+    read_stdin(&mut request)?;
     refuse_to_overwrite(
         &request,
         &[Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()],
@@ -321,7 +320,21 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     if let Some(path) = &args.repro {
         warplink_link::write_repro(&request, path)?;
     }
-    link(request, stdin, &args.output, &args.run, args.rustc.for_rustc, report)
+    link(request, &args.output, &args.run, args.rustc.for_rustc, report)
+}
+
+/// Reads stdin into memory if it is an input, since the worker's own stdin is taken.
+fn read_stdin(request: &mut LinkRequest) -> Result<(), Diagnostic> {
+    let is_stdin =
+        |input: &Input| ["-", "/dev/stdin", "/dev/fd/0"].map(Path::new).contains(&&*input.path);
+    let Some(first) = request.inputs.iter().position(is_stdin) else { return Ok(()) };
+    let Input { path, whole_archive, .. } = request.inputs[first].clone();
+    let bytes = warplink_link::read_stream(std::io::stdin().lock())
+        .map_err(|error| Diagnostic::io("read", &path, &error))?;
+    request.inputs.retain(|input| !is_stdin(input));
+    request.inputs.insert(first, Input::from_memory(path, bytes));
+    request.inputs[first].whole_archive = whole_archive;
+    Ok(())
 }
 
 pub fn refuse_to_overwrite(
@@ -349,18 +362,16 @@ pub fn run_request(
     request.save_temps = args.save_temps.clone();
     let bar = link_report::ProgressBar::new(report);
     let session = args.jobs.into_iter().fold(session, Session::jobs).on_progress(bar.listener());
-    let session = session.listing_symbols(args.map.is_some() || !args.why_live.is_empty());
+    request.lists_symbols = args.map.is_some() || !args.why_live.is_empty();
     warplink::link(&if args.no_cache { session.without_cache() } else { session }, request)
 }
 
 pub fn replay(args: &Replay, report: &Report) -> Result<(), Diagnostics> {
-    let (unpacked, request) = StandIn::for_repro(&args.archive)?;
-    link(request, Some(unpacked), &args.output, &args.run, false, report)
+    link(warplink_link::read_repro(&args.archive)?, &args.output, &args.run, false, report)
 }
 
 fn link(
     mut request: LinkRequest,
-    stand_in: Option<StandIn>,
     path: &Path,
     args: &RunArgs,
     for_rustc: bool,
@@ -373,8 +384,7 @@ fn link(
         )
         .into());
     }
-    let outcome = run_request(Session::new(), &mut request, args, report);
-    let mut linked = stand_in.iter().fold(outcome, |outcome, stand_in| stand_in.rename(outcome))?;
+    let mut linked = run_request(Session::new(), &mut request, args, report)?;
     if let Some(arch) = linked.archs.iter().find(|arch| for_rustc && arch.number() == 30) {
         linked.warnings.extend(default_arch_warning(*arch));
         // rustc shows a linker's warnings only with `-W linker-messages`.

@@ -17,7 +17,6 @@ mod rustc;
 mod serve;
 #[cfg(unix)]
 mod signals;
-mod stand_in;
 mod table;
 mod trace;
 mod trace_report;

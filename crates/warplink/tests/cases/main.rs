@@ -4,7 +4,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -55,24 +54,8 @@ impl Test {
 
     fn link_ir(&self, backend: &str) {
         let Test { case, sandbox, .. } = self;
-        let (parts, mut archives, mut inputs) = (case.parts(), BTreeMap::new(), Vec::new());
-        for (name, text) in &parts {
-            if let Some((archive, member)) = name.split_once('/') {
-                archives.entry(archive).or_insert_with(Vec::new).push((member, *text));
-            } else {
-                sandbox.write(name, text);
-                inputs.push(name.clone());
-            }
-        }
-        for (name, members) in archives {
-            sandbox.archive(name, &members);
-            let flag = if name == "whole.a" { "--whole-archive=" } else { "" };
-            inputs.push(format!("{flag}{name}"));
-        }
-        let mut flags = case.words("flags");
-        if !flags.iter().any(|flag| flag.contains("-arch")) && case.all("arch") != ["none"] {
-            flags.push("--arch=sm_80");
-        }
+        let (mut inputs, flags) =
+            (case.write_inputs(&sandbox.path("")).unwrap(), case.flags("--arch=sm_80"));
         let link = |inputs: &[String], output| {
             let mut command = sandbox.command(["link", "--no-cache", "--backend", backend]);
             command.args(inputs).args(&flags).args(["-o", output]);

@@ -87,16 +87,7 @@ impl Sandbox {
 
     /// An archive with no index.
     pub fn archive(&self, name: &str, members: &[(&str, &str)]) -> &Sandbox {
-        let member = |(name, text): &(&str, &str)| {
-            format!(
-                "{:16}{:<32}{:<10}`\n{text}{}",
-                format!("{name}/"),
-                0,
-                text.len(),
-                &"\n"[..text.len() % 2]
-            )
-        };
-        self.write(name, format!("!<arch>\n{}", members.iter().map(member).collect::<String>()))
+        self.write(name, warplink_testkit::case::archive(members))
     }
 
     /// Gives a command this folder, its own cache, and CUDA 13.

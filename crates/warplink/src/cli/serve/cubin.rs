@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use warplink::{Diagnostic, Diagnostics};
-use warplink_codegen::nvjitlink::{Failure, Input, JitLink, Kind};
-use warplink_diagnostic::{codes, demangle};
+use warplink_codegen::nvjitlink::{Input, JitLink, Output};
+use warplink_diagnostic::codes;
+use warplink_link::nvjitlink;
 
 use super::{Args, Product, Store};
 
@@ -34,29 +35,12 @@ impl<'l> Linker<'l> {
     pub fn run(&mut self, task: &Task, contents: Vec<Vec<u8>>) -> Result<Product, Diagnostics> {
         let mut inputs = Vec::new();
         for ((kind, name), bytes) in task.inputs.iter().zip(&contents) {
-            inputs.push(Input { kind: self::kind(kind, name)?, name, bytes });
+            inputs.push(Input { kind: nvjitlink::kind(kind, name)?, name, bytes });
         }
         self.store.get_or(task, &contents, || {
-            let library = self.library()?;
-            let mut options = task.options.clone();
-            // nvJitLink crashes when it optimizes LTO-IR that has full debug info.
-            if task.debug && options.iter().any(|option| option == "-lto") {
-                options.push("-O0".into());
-            }
-            // To reach its own cache, nvJitLink would start the driver in this process.
-            let uncached = [&options[..], &["-no-cache".into()]].concat();
-            let output = match library.link(&inputs, &uncached) {
-                Err(Failure::UnknownOption(_)) => library.link(&inputs, &options),
-                outcome => outcome,
-            };
-            let output = output
-                .map_err(|(Failure::UnknownOption(log) | Failure::Other(log))| explain(&log))?;
-            Ok(Product {
-                code: output.cubin,
-                info_log: output.info_log,
-                error_log: output.error_log,
-                ..Product::default()
-            })
+            let Output { cubin: code, info_log, error_log } =
+                nvjitlink::link(self.library()?, &inputs, &task.options, task.debug)?;
+            Ok(Product { code, info_log, error_log, ..Product::default() })
         })
     }
 
@@ -68,35 +52,4 @@ impl<'l> Linker<'l> {
             |error| missing(format!("cannot use `{}` as nvJitLink: {error}", path.display()));
         Ok(self.library.insert(library.map_err(unusable)?))
     }
-}
-
-fn kind(word: &str, name: &str) -> Result<Kind, Diagnostic> {
-    Ok(match word {
-        "cubin" => Kind::Cubin,
-        "ptx" => Kind::Ptx,
-        "ltoir" => Kind::LtoIr,
-        "fatbin" => Kind::Fatbin,
-        "object" => Kind::Object,
-        "library" => Kind::Archive,
-        _ => {
-            let headline =
-                format!("`{name}` is of the kind `{word}`, which nvJitLink does not take");
-            return Err(Diagnostic::error(codes::UNSUPPORTED_INPUT, headline));
-        }
-    })
-}
-
-fn explain(log: &str) -> Diagnostic {
-    // In the words of the linker, and of the assembler when there is one module.
-    let leads = ["Undefined reference to '", "Unresolved extern function '"];
-    match leads.iter().find_map(|lead| log.split_once(lead)?.1.split('\'').next()) {
-        Some(name) => {
-            let headline = format!("`{}` is used but never defined", demangle(name));
-            Diagnostic::error(codes::UNDEFINED_SYMBOL, headline).help(
-                "name the file that defines it in `link=` of `cuda.declare_device` or `cuda.jit`",
-            )
-        }
-        None => Diagnostic::error(codes::ASSEMBLER_FAILED, "nvJitLink could not make a cubin"),
-    }
-    .note(log.trim())
 }

@@ -1,21 +1,22 @@
 //! `warplink serve`: a process that does many small jobs for the Python package. Starting takes longer
 //! than a cached build, and loading NVIDIA's libraries longer than compiling a small kernel.
 //!
-//! A request is a line of JSON and then the inputs' bytes. So is a reply, with the code; a build prints
-//! its JSON records before it.
+//! It speaks in the workers' frames. A request is a frame of JSON and then one for each input. A reply is
+//! a frame of JSON and one with the code; a build prints its JSON records before it.
 
 mod cubin;
 mod numba;
 mod store;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use warplink::{Diagnostic, Diagnostics};
+use warplink_session::worker::{read_frame, write_frame};
 
 use super::report::{MessageFormat, Rendered, Report};
 use store::Store;
@@ -34,7 +35,7 @@ pub struct Args {
 #[derive(Deserialize)]
 struct Request {
     task: Task,
-    sizes: Vec<u64>,
+    inputs: usize,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +72,7 @@ impl Build {
 /// The result of a task, which is what the cache holds.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Product {
-    #[serde(skip)]
+    #[serde(with = "serde_bytes")]
     code: Vec<u8>,
     warnings: Diagnostics,
     info_log: String,
@@ -98,19 +99,9 @@ pub fn serve(args: Args) -> Result<(), Diagnostics> {
 }
 
 fn receive(stdin: &mut impl BufRead) -> io::Result<Option<(Task, Vec<Vec<u8>>)>> {
-    let mut line = String::new();
-    if stdin.read_line(&mut line)? == 0 {
-        return Ok(None);
-    }
-    let Request { task, sizes } = serde_json::from_str(&line)?;
-    let input = |size| {
-        let mut bytes = Vec::new();
-        match stdin.by_ref().take(size).read_to_end(&mut bytes)? as u64 == size {
-            true => Ok(bytes),
-            false => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
-        }
-    };
-    Ok(Some((task, sizes.into_iter().map(input).collect::<Result<_, _>>()?)))
+    let Some(request) = read_frame(stdin) else { return Ok(None) };
+    let Request { task, inputs } = serde_json::from_slice(&request)?;
+    Ok((0..inputs).map(|_| read_frame(stdin)).collect::<Option<_>>().map(|inputs| (task, inputs)))
 }
 
 fn reply(outcome: Result<Product, Diagnostics>) -> io::Result<()> {
@@ -120,10 +111,7 @@ fn reply(outcome: Result<Product, Diagnostics>) -> io::Result<()> {
         "info_log": product.info_log,
         "error_log": product.error_log,
         "cached": product.was_cached,
-        "size": product.code.len(),
     });
-    // The first line break and the mark set the reply apart from whatever nvJitLink prints.
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(&[format!("\nreply {header}\n").as_bytes(), &product.code].concat())?;
-    stdout.flush()
+    write_frame(io::stdout(), header.to_string().as_bytes())?;
+    write_frame(io::stdout(), &product.code)
 }

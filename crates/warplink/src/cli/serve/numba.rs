@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warplink::{
-    Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, LinkRequest, OptLevel, Session,
+    Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, Input, LinkRequest, OptLevel, Session,
 };
 use warplink_diagnostic::codes;
 use warplink_toolchain::{Cuda, Search};
@@ -66,7 +66,8 @@ impl<'c> Compiler<'c> {
             if request.debug_info == DebugInfo::Full && self.knows_numba_debug {
                 request.nvvm_options.push(NUMBA_DEBUG.into());
                 match link(&self.nvvm, &mut request, &modules) {
-                    Err(problems) if problems.to_string().contains(NUMBA_DEBUG) => {}
+                    Err(problems)
+                        if problems.iter().any(|problem| problem.code == codes::USAGE) => {}
                     outcome => return outcome,
                 }
                 request.nvvm_options.pop();
@@ -131,21 +132,18 @@ fn request(task: &Task) -> Result<LinkRequest, Diagnostic> {
     }
 }
 
-/// Each module becomes a file with the name of its Python function, which diagnostics then show.
+/// Each module gets the name of its Python function, which diagnostics then show.
 fn link(
     session: &Session,
     request: &mut LinkRequest,
     modules: &[Vec<u8>],
 ) -> Result<Product, Diagnostics> {
-    let folder = warplink_cache::temporary::Temporary::folder()?;
-    request.inputs.clear();
-    for (index, module) in modules.iter().enumerate() {
-        let path = folder.path().join(format!("{} (Numba IR {index})", function_name(module)));
-        std::fs::write(&path, module).map_err(|error| Diagnostic::io("write", &path, &error))?;
-        request.inputs.push(warplink::Input::new(path));
-    }
-    let shown = |diagnostics: Diagnostics| -> Diagnostics {
-        diagnostics.into_iter().map(|diagnostic| for_python(diagnostic, folder.path())).collect()
+    let input = |(index, module): (usize, &Vec<u8>)| {
+        Input::from_memory(format!("{} (Numba IR {index})", function_name(module)), &**module)
+    };
+    request.inputs = modules.iter().enumerate().map(input).collect();
+    let shown = |all: Diagnostics| -> Diagnostics {
+        all.into_iter().map(|one| for_python(one, request.backend)).collect()
     };
     let linked = warplink::link(session, request).map_err(shown)?;
     let (hits, misses) = (linked.timings.iter())
@@ -173,20 +171,20 @@ fn without_tags(text: &str) -> String {
     first.chain(parts.map(|part| part.split_once(']').map_or(part, |split| split.1))).collect()
 }
 
-/// Leaves out the temporary folder, and the advice about flags that Numba's user cannot give.
-fn for_python(mut diagnostic: Diagnostic, folder: &Path) -> Diagnostic {
-    let prefix = folder.join("").display().to_string();
-    let places = diagnostic.places.iter_mut().flat_map(|place| {
-        std::iter::once(&mut place.file).chain(place.source.as_mut().map(|line| &mut line.file))
-    });
-    let texts = places.chain([&mut diagnostic.message]).chain(&mut diagnostic.notes);
-    texts
-        .chain(&mut diagnostic.help)
-        .for_each(|text| *text = without_tags(&text.replace(&prefix, "")));
-    let offers_llvm = diagnostic.help.iter().any(|help| help.contains("--backend llvm"));
-    diagnostic.help.retain(|help| !help.contains("`--"));
-    match offers_llvm {
-        true => diagnostic.help("`warplink.numba.install(backend=\"llvm\")` accepts more"),
-        false => diagnostic,
+/// Leaves out the ABI tags, and the advice about flags that Numba's user cannot give.
+fn for_python(mut diagnostic: Diagnostic, backend: Backend) -> Diagnostic {
+    use codes::*;
+    let Diagnostic { message, notes, help, .. } = &mut diagnostic;
+    notes.iter_mut().chain(help).chain([message]).for_each(|text| *text = without_tags(text));
+    let is_the_back_ends = [BACKEND_FAILED, NVVM_UNREADABLE].contains(&diagnostic.code);
+    if is_the_back_ends
+        || [ASSEMBLER_FAILED, INTERNAL_ERROR, UNSUPPORTED_ARCH, VERIFY_FAILED]
+            .contains(&diagnostic.code)
+    {
+        diagnostic.help.clear();
     }
+    if is_the_back_ends && backend == Backend::Nvvm {
+        diagnostic.help.push("`warplink.numba.install(backend=\"llvm\")` accepts more".into());
+    }
+    diagnostic
 }

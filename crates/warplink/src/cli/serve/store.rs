@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 use warplink::Diagnostics;
 use warplink_cache::{Cache, Key, KeyBuilder};
+use warplink_session::{Memo, default_cache};
 use warplink_toolchain::fingerprint;
 
 use super::{Args, Product};
@@ -20,7 +21,7 @@ impl Store {
         let tools = [&own, &args.libnvvm, &args.libdevice, &args.nvjitlink];
         let tools = tools.map(|path| path.as_deref().map(fingerprint).unwrap_or_default());
         let key = tools.iter().fold(Key::builder("numba"), KeyBuilder::part);
-        Store { cache: warplink_link::default_cache(), key }
+        Store { cache: default_cache(), key }
     }
 
     pub fn get_or(
@@ -29,19 +30,10 @@ impl Store {
         inputs: &[Vec<u8>],
         make: impl FnOnce() -> Result<Product, Diagnostics>,
     ) -> Result<Product, Diagnostics> {
-        let Some(cache) = &self.cache else { return make() };
         let key = self.key.clone().part(json!(task).to_string());
-        let key = inputs.iter().fold(key, KeyBuilder::part).finish();
-        let stored = cache.get(&key).and_then(|entry| {
-            let mut parts = entry.splitn(2, |byte| *byte == b'\n');
-            let product = serde_json::from_slice(parts.next()?).ok()?;
-            Some(Product { code: parts.next()?.to_vec(), was_cached: true, ..product })
-        });
-        if let Some(product) = stored {
-            return Ok(product);
-        }
-        let product = make()?;
-        cache.put(&key, &[json!(product).to_string().as_bytes(), b"\n", &product.code].concat());
-        Ok(product)
+        let (key, mut was_cached) = (inputs.iter().fold(key, KeyBuilder::part).finish(), true);
+        let product = Memo::new(self.cache.as_ref())
+            .get_or(&key, || make().inspect(|_| was_cached = false))?;
+        Ok(Product { was_cached, ..product })
     }
 }

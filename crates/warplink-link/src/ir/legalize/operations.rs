@@ -1,0 +1,116 @@
+//! Replaces operations with calls of their shims and answers `__nvvm_reflect`.
+
+use warplink_formats::ir::{
+    Instruction, ItemKind, Lexer, Module, Opcode, Patch, TokenKind, split_commas,
+};
+use warplink_formats::summary::Operation;
+
+use super::body;
+use crate::request::LinkRequest;
+use crate::resolve::{Program, Replacement};
+
+const REFLECT: &str = "__nvvm_reflect";
+
+pub fn any_to_replace(program: &Program) -> bool {
+    !program.replacements.is_empty() || program.imports.iter().any(|name| name == REFLECT)
+}
+
+pub fn replace<'a>(
+    module: &Module<'a>,
+    patch: &mut Patch<'a>,
+    program: &Program,
+    request: &LinkRequest,
+) {
+    for item in module.of_kind(ItemKind::Define) {
+        for instruction in body(item) {
+            let Some(operation) = instruction.operation(module) else {
+                reflect(module, patch, &instruction, request);
+                continue;
+            };
+            if let Some(replacement) = program.replacements.get(&operation) {
+                call_shim(patch, &instruction, &operation, replacement, &item.name);
+            }
+        }
+    }
+}
+
+/// The same for optimized code, which holds only the shims `late`.
+pub fn replace_late<'a>(
+    module: &Module<'a>,
+    patch: &mut Patch<'a>,
+    program: &Program,
+    late: &[String],
+) {
+    for item in module.of_kind(ItemKind::Define) {
+        for instruction in body(item) {
+            let Some(operation) = instruction.operation(module) else { continue };
+            if let Some(replacement) =
+                program.replacements.get(&operation).filter(|with| late.contains(&with.shim))
+            {
+                call_shim(patch, &instruction, &operation, replacement, &item.name);
+            }
+        }
+    }
+}
+
+fn call_shim<'a>(
+    patch: &mut Patch<'a>,
+    instruction: &Instruction<'a>,
+    operation: &Operation,
+    with: &Replacement,
+    inside: &str,
+) {
+    let shim = format!("@{}", with.shim);
+    if let Some(call) = instruction.call() {
+        // A copy of known length stays, so that it can become registers, and a user's `memcpy`
+        // must not come to call itself.
+        let length =
+            split_commas(call.arguments).get(2).and_then(|argument| Lexer::new(argument).last());
+        let stays = operation.detail.starts_with("llvm.mem")
+            && (length.is_none_or(|length| length.kind != TokenKind::Local)
+                || with.except_in.iter().any(|name| name == inside));
+        call.callee
+            .filter(|_| !stays)
+            .into_iter()
+            .for_each(|callee| patch.replace(callee.text, &shim));
+    } else if let (Opcode::VaArg, [list, ty, ..]) =
+        (instruction.opcode, &split_commas(instruction.operands)[..])
+    {
+        patch.replace(instruction.word, format!("call {ty} {shim}("));
+        let after = &instruction.operands
+            [list.as_ptr().addr() + list.len() - instruction.operands.as_ptr().addr()..];
+        patch.replace(&after[..ty.as_ptr().addr() + ty.len() - after.as_ptr().addr()], ")");
+    } else if let Some((ty, values, _, whole)) = instruction.arithmetic() {
+        let arguments: Vec<String> = values.iter().map(|value| format!("{ty} {value}")).collect();
+        patch.replace(
+            whole,
+            format!("call {} {shim}({})", operation.signature.result, arguments.join(", ")),
+        );
+    }
+}
+
+/// libdevice asks which precision is wanted, and LLVM answers 0, "approximate", to what it does not
+/// know. The architecture is left for the back end to answer.
+fn reflect<'a>(
+    module: &Module<'a>,
+    patch: &mut Patch<'a>,
+    instruction: &Instruction<'a>,
+    request: &LinkRequest,
+) -> Option<()> {
+    let call = instruction
+        .call()
+        .filter(|call| call.callee.is_some_and(|callee| callee.name() == REFLECT))?;
+    let question = Lexer::new(call.arguments).find(|token| token.kind == TokenKind::Global)?;
+    let question = Lexer::new(module.items[module.lookup(&question)?].value())
+        .find(|token| token.kind == TokenKind::String)?;
+    let answer = match question.name().trim_end_matches('\0') {
+        "__CUDA_FTZ" => request.precision.ftz,
+        "__CUDA_PREC_SQRT" => !request.precision.approximate_sqrt,
+        "__CUDA_PREC_DIV" => !request.precision.approximate_division,
+        _ => return None,
+    };
+    let result =
+        Lexer::new(instruction.text).next().filter(|token| token.kind == TokenKind::Local)?;
+    patch.replace(instruction.text, format!("{} = add i32 0, {}", result.text, u8::from(answer)));
+    Some(())
+}

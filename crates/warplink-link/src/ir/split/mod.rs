@@ -1,0 +1,268 @@
+//! Split: cuts the program into units that are compiled, and cached, each by itself.
+//!
+//! A unit is a kernel with private copies of all that it reaches, so it is optimized as it would be
+//! in the whole program. What has an identity (a writable variable, anything whose address counts,
+//! a symbol that the host looks up) is defined in one unit and imported by the others.
+
+mod extract;
+mod graph;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use warplink_cache::Key;
+use warplink_formats::ir::{ItemKind, Module};
+use warplink_formats::summary::{Binding, Kind};
+
+pub use extract::Dialect;
+
+use crate::resolve::Program;
+use extract::Role;
+use graph::Graph;
+
+/// A constant with more text than this is not copied into every unit that reads it.
+const LARGE_CONSTANT: usize = 32 << 10;
+/// Kernels that are mostly this much shared text, or more, are compiled in groups.
+const HEAVY_SHARING: usize = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// The items that the unit defines for others.
+    roots: Vec<usize>,
+    scope: Scope,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    /// Everything is private to the one unit.
+    Whole,
+    /// One of several, by its number.
+    Part(usize),
+    /// The roots alone; all else is declared.
+    Isolated,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Nobody,
+    Unit(usize),
+    Several,
+}
+
+pub struct Split<'s, 'a> {
+    graph: Graph<'s, 'a>,
+    program: &'s Program,
+    relocatable: bool,
+    /// The program is one unit, whose PTX needs no join.
+    pub is_whole: bool,
+    owners: Vec<Owner>,
+    /// The units that are certainly needed.
+    pub units: Vec<Unit>,
+}
+
+impl<'s, 'a> Split<'s, 'a> {
+    pub fn new(
+        module: &'s Module<'a>,
+        program: &'s Program,
+        whole: bool,
+        relocatable: bool,
+    ) -> Self {
+        let graph = Graph::new(module);
+        let roots = program.definitions.iter().filter(|definition| definition.root.is_some());
+        let mut roots: Vec<usize> =
+            roots.filter_map(|definition| module.symbol(&definition.name)).collect();
+        roots.sort_by_key(|item| &module.items[*item].name);
+        let mut split = Split {
+            graph,
+            program,
+            relocatable,
+            is_whole: whole,
+            owners: Vec::new(),
+            units: Vec::new(),
+        };
+        if whole {
+            split.units.push(Unit { roots, scope: Scope::Whole });
+            return split;
+        }
+        let (variables, functions): (Vec<usize>, Vec<usize>) =
+            roots.into_iter().partition(|item| split.is_variable(*item));
+        let mut groups: Vec<Vec<usize>> =
+            functions.into_iter().map(|function| vec![function]).collect();
+        split.find_owners(groups.iter().chain([&variables]));
+        groups = split.group_heavy_sharers(groups);
+        groups.push(variables);
+        split.find_owners(groups.iter());
+        let shared = (0..module.items.len()).filter(|item| {
+            split.owners[*item] == Owner::Several
+                && split.is_variable(*item)
+                && split.has_identity(*item)
+                && !split.is_root(*item)
+        });
+        let mut shared: Vec<usize> = shared.collect();
+        shared.sort_by_key(|item| split.graph.name(*item));
+        groups.last_mut().into_iter().for_each(|variables| variables.extend(&shared));
+        let units = groups
+            .into_iter()
+            .enumerate()
+            .map(|(number, roots)| Unit { roots, scope: Scope::Part(number) });
+        split.units = units.filter(|unit| !unit.roots.is_empty()).collect();
+        split
+    }
+
+    /// The unit for a definition that other units turned out to need by name.
+    pub fn unit_for(&self, name: &str) -> Option<Unit> {
+        let item = self.graph.module.symbol(name).filter(|item| self.graph.is_definition(*item))?;
+        Some(Unit { roots: vec![item], scope: Scope::Part(usize::MAX) })
+    }
+
+    /// These definitions and no others, to find the one that a back end dies on.
+    pub fn isolate(&self, names: &[String]) -> Unit {
+        Unit {
+            roots: names.iter().filter_map(|name| self.graph.module.symbol(name)).collect(),
+            scope: Scope::Isolated,
+        }
+    }
+
+    pub fn root_names(&self, unit: &Unit) -> Vec<String> {
+        unit.roots.iter().map(|item| self.graph.name(*item).to_owned()).collect()
+    }
+
+    /// A guess at how long a unit takes to compile.
+    pub fn weight(&self, unit: &Unit) -> usize {
+        self.graph
+            .reach(&unit.roots)
+            .iter()
+            .map(|item| self.graph.module.items[*item].text.len())
+            .sum()
+    }
+
+    /// The names of the definitions that a unit reaches.
+    pub fn definition_names(&self, unit: &Unit) -> Vec<String> {
+        let names = self
+            .graph
+            .reach(&unit.roots)
+            .into_iter()
+            .map(|item| &self.graph.module.items[item].name);
+        names
+            .filter(|name| self.program.definition(name).is_some())
+            .map(|name| name.to_string())
+            .collect()
+    }
+
+    /// The unit as a module of its own, with `also` kept through optimization. It holds nothing of
+    /// the rest of the program, so its hash changes only when the unit does.
+    pub fn text(&self, unit: &Unit, also: &[String], dialect: &Dialect) -> String {
+        let also = also.iter().filter_map(|name| self.graph.module.symbol(name));
+        let roots: Vec<usize> = unit.roots.iter().copied().chain(also).collect();
+        let is_root: HashSet<usize> = roots.iter().copied().collect();
+        let is_looked_up = |item: &usize| {
+            self.definition(*item).is_some_and(|definition| definition.kind != Kind::Function)
+        };
+        let used: Vec<usize> = roots
+            .iter()
+            .copied()
+            .filter(|item| dialect.lists_roots && is_looked_up(item))
+            .collect();
+        extract::extract(&self.graph, &roots, &used, dialect, |item| match unit.scope {
+            _ if is_root.contains(&item) => Role::Defined(self.linkage(item)),
+            Scope::Isolated => Role::Declared,
+            Scope::Part(number)
+                if self.has_identity(item) && self.owners[item] != Owner::Unit(number) =>
+            {
+                let is_kernel =
+                    self.definition(item).is_some_and(|definition| definition.kind == Kind::Kernel);
+                let is_worth_seeing = !self.is_variable(item)
+                    || (self.graph.is_constant(item) && !self.is_large(item));
+                if is_worth_seeing && !is_kernel {
+                    Role::Defined(" available_externally")
+                } else {
+                    Role::Declared
+                }
+            }
+            _ => Role::Defined(" internal"),
+        })
+    }
+
+    fn linkage(&self, item: usize) -> &'static str {
+        match self
+            .definition(item)
+            .filter(|_| self.relocatable)
+            .map(|definition| definition.binding)
+        {
+            Some(Binding::Weak | Binding::Common) => " weak",
+            // Not `linkonce_odr`, which a back end drops when its own module does not use it.
+            Some(Binding::Mergeable) => " weak_odr",
+            _ => "",
+        }
+    }
+
+    fn definition(&self, item: usize) -> Option<&crate::resolve::Definition> {
+        self.program.definition(&self.graph.module.items[item].name)
+    }
+
+    fn is_root(&self, item: usize) -> bool {
+        self.definition(item).is_some_and(|definition| definition.root.is_some())
+    }
+
+    fn is_variable(&self, item: usize) -> bool {
+        self.graph.module.items[item].kind == ItemKind::Variable
+    }
+
+    fn is_large(&self, item: usize) -> bool {
+        self.graph.module.items[item].text.len() > LARGE_CONSTANT
+    }
+
+    fn has_identity(&self, item: usize) -> bool {
+        self.graph.is_definition(item)
+            && (self.is_root(item)
+                || self.graph.address_matters(item)
+                || (self.is_variable(item) && self.is_large(item)))
+    }
+
+    fn find_owners<'g>(&mut self, groups: impl Iterator<Item = &'g Vec<usize>>) {
+        self.owners = vec![Owner::Nobody; self.graph.module.items.len()];
+        for (number, roots) in groups.enumerate() {
+            for item in self.graph.reach(roots) {
+                self.owners[item] = if self.owners[item] == Owner::Nobody {
+                    Owner::Unit(number)
+                } else {
+                    Owner::Several
+                };
+            }
+        }
+    }
+
+    /// A thousand thin kernels over one large library must not optimize it a thousand times. Those
+    /// with the same largest shared function share about `sqrt(n) / 2` units, chosen by name.
+    fn group_heavy_sharers(&self, singles: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+        let size = |item: &usize| self.graph.module.items[*item].text.len();
+        let (mut groups, mut families) = (Vec::new(), BTreeMap::<&str, Vec<usize>>::new());
+        for single in singles {
+            let functions =
+                self.graph.reach(&single).into_iter().filter(|item| !self.is_variable(*item));
+            let (shared, own): (Vec<usize>, Vec<usize>) =
+                functions.partition(|item| self.owners[*item] == Owner::Several);
+            let [shared_size, own_size] =
+                [&shared, &own].map(|items| items.iter().map(size).sum::<usize>());
+            match shared.iter().max_by_key(|item| (size(item), self.graph.name(**item))) {
+                Some(largest) if shared_size > HEAVY_SHARING.max(2 * own_size) => {
+                    families.entry(self.graph.name(*largest)).or_default().extend(single);
+                }
+                _ => groups.push(single),
+            }
+        }
+        for family in families.into_values() {
+            let count = family.len().isqrt().div_ceil(2).next_power_of_two().max(2);
+            let mut buckets: HashMap<usize, Vec<usize>> = HashMap::new();
+            for kernel in family {
+                let hash = Key::builder("group").part(self.graph.name(kernel)).finish().to_string();
+                buckets
+                    .entry(usize::from_str_radix(&hash[..6], 16).unwrap_or(0) % count)
+                    .or_default()
+                    .push(kernel);
+            }
+            groups.extend(buckets.into_values());
+        }
+        groups.sort_by_key(|group| self.graph.name(group[0]));
+        groups
+    }
+}

@@ -1,0 +1,117 @@
+//! Inputs that are linked already, and only go into another container.
+
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_formats::cubin::Cubin;
+use warplink_formats::fatbin::{self, Entry, Kind};
+use warplink_target::Target;
+
+use crate::input::{Origin, Source};
+use crate::model::{Image, Linked, Options, damaged, title};
+use crate::request::Emit;
+
+/// `None` unless there is finished code, and nothing to link with it.
+pub fn repackage(options: &Options, sources: &[Source<'_>]) -> Result<Option<Linked>, Diagnostics> {
+    let own = || sources.iter().filter(|source| source.origin == Origin::User);
+    let images: Vec<(&Source<'_>, &Entry<'_>)> = own()
+        .flat_map(|source| {
+            source
+                .native()
+                .into_iter()
+                .flat_map(|native| &native.finished)
+                .map(move |image| (source, image))
+        })
+        .filter(|(_, image)| matches!(image.kind, Kind::Cubin | Kind::Ptx))
+        .collect();
+    let is_all_finished =
+        own().all(|source| source.native().is_some_and(|native| native.images.is_empty()));
+    if options.is_host_step || images.is_empty() || !is_all_finished || options.emit.is_ir() {
+        return Ok(None);
+    }
+    let (mut targets, mut kernels) = (options.targets.clone(), Vec::new());
+    if targets.is_empty() {
+        targets = Target::merged(images.iter().map(|(_, image)| {
+            let mut target = Target::from(image.arch);
+            (target.cubin, target.ptx) = (image.kind == Kind::Cubin, image.kind == Kind::Ptx);
+            target
+        }));
+        if !options.emit.is_fatbin() {
+            targets
+                .retain(|target| if options.emit == Emit::Ptx { target.ptx } else { target.cubin });
+        }
+    }
+    let refusal = |code, headline: String, places: &[&(&Source<'_>, &Entry<'_>)]| {
+        let mut problem = places
+            .iter()
+            .map(|image| image.0.place.clone())
+            .fold(Diagnostic::error(code, headline), Diagnostic::at);
+        problem.places.dedup();
+        problem
+    };
+    if targets.len() != 1 && !options.emit.is_fatbin() {
+        let headline = format!(
+            "the inputs have {} images of that kind, and the output holds one",
+            targets.len()
+        );
+        return Err(refusal(codes::WRONG_ARCH, headline, &Vec::from_iter(&images))
+            .help("choose with `--arch`")
+            .into());
+    }
+    let mut only = |kind: Kind, target: Target| {
+        let found: Vec<_> = images
+            .iter()
+            .filter(|(_, image)| image.kind == kind && image.arch == target.arch)
+            .collect();
+        let [(source, image)] = found[..] else {
+            return Err(match found.is_empty() {
+                true => refusal(
+                    codes::WRONG_ARCH,
+                    format!("{} has no {kind} for {}", title(&images[0].0.place), target.arch),
+                    &[&images[0]],
+                ),
+                false => refusal(
+                    codes::NOT_RELOCATABLE,
+                    format!("{} finished images for {} cannot be joined", found.len(), target.arch),
+                    &found,
+                )
+                .help("compile them with `-dc`, or `ptxas -c`"),
+            });
+        };
+        let cut = |error| damaged(source.place.clone(), &error);
+        let bytes = image.contents().map_err(cut)?;
+        if kind == Kind::Ptx {
+            return Ok(warplink_formats::ptx::decode(&bytes)
+                .map_err(cut)?
+                .into_owned()
+                .into_bytes());
+        }
+        kernels.extend(
+            Cubin::parse(&bytes)
+                .and_then(|cubin| cubin.kernel_names())
+                .map_err(cut)?
+                .into_iter()
+                .map(String::from),
+        );
+        Ok(bytes.into_owned())
+    };
+    let mut finished = Vec::new();
+    for &target in &targets {
+        let cubin = options.wants_cubin(target).then(|| only(Kind::Cubin, target)).transpose()?;
+        let code = options.wants_ptx(target).then(|| only(Kind::Ptx, target)).transpose()?;
+        finished.push(Image { cubin, ..Image::new(target, code) });
+    }
+    kernels.sort();
+    kernels.dedup();
+    // One fatbin stays as it is, with its compression.
+    let whole =
+        images[0].0.native().map(|native| native.bytes).filter(|bytes| fatbin::is_fatbin(bytes));
+    let bytes = match whole {
+        Some(bytes)
+            if own().count() == 1 && options.targets.is_empty() && options.emit.is_fatbin() =>
+        {
+            super::wrap(options, bytes.to_vec())?
+        }
+        _ => super::contain(options, finished)?,
+    };
+    let archs = targets.iter().map(|target| target.arch).collect();
+    Ok(Some(Linked { bytes, archs, kernels, ..Linked::default() }))
+}

@@ -1,0 +1,19 @@
+//! PTX programs as items and references: joining them, repairing them and judging them. These passes
+//! serve the back ends' output and users' PTX alike.
+
+mod call_graph;
+mod inputs;
+mod join;
+mod repair;
+pub mod stack;
+mod verify;
+pub mod vouch;
+mod whole;
+
+pub use inputs::join;
+pub use join::{Piece, Reached};
+pub use repair::{AHEAD, Repairs, expose_recursion, repair};
+pub use verify::verify;
+pub use whole::finish_whole;
+
+const BANNER: &str = "// Linked by Warplink\n\n";
