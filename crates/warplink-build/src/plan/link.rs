@@ -88,6 +88,7 @@ impl Planner<'_> {
         step.needs = objects;
         step.aliases = self.source_aliases();
         let shown = output.unwrap_or("the library".as_ref()).display().to_string();
+        step.aliases.push((format!("`{name}`"), format!("`{shown}`")));
         step.aliases.push((step.output.clone(), shown));
         step.action = Action::Link { command, is_library: product == Product::Library, may_hide };
         self.add(step);

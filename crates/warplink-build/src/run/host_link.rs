@@ -116,7 +116,15 @@ impl Workshop<'_> {
         options.gpus = self.plan.targets.iter().map(|target| target.arch.into()).collect();
         options.library_path = cfg!(unix).then(Vec::new);
         let mut findings = Diagnostics::default();
-        for mut finding in log::renamed(step, check(&[&step.output], &options).diagnostics) {
+        for mut finding in check(&[&step.output], &options).diagnostics {
+            // The linker has judged the library's own symbols, by the user's flags. Those of the
+            // libraries that it needs may be defined by the program that loads it.
+            if finding.code == codes::UNDEFINED_SYMBOL {
+                if finding.places.first().is_some_and(|place| place.file == step.output) {
+                    continue;
+                }
+                finding.severity = Severity::Warning;
+            }
             // A DLL has no search path of its own: the program that loads it provides one.
             if cfg!(windows) && finding.code == codes::MISSING_LIBRARY {
                 finding.severity = Severity::Warning;
@@ -126,7 +134,7 @@ impl Workshop<'_> {
                 findings.push(finding);
             }
         }
-        findings
+        log::renamed(step, findings)
     }
 }
 

@@ -78,7 +78,11 @@ fn a_library_of_the_users_is_found_when_loading_even_with_only_a_versioned_name(
     sandbox.build("inner.cpp -o lib/libinner.so.2").ok();
     let ran = sandbox.build("a.cpp -o a.so").fails("host-link-failed");
     ran.says("undefined reference to `inner()'").says("a.cpp");
-    sandbox.build("a.cpp -o a.so --link-flag=-Wl,-z,undefs").ok();
+    assert_eq!(sandbox.build("a.cpp -o lib/libopen.so --link-flag=-Wl,-z,undefs").ok().stderr, "");
+    // The program that loads this one may define what its library lacks.
+    sandbox.write("b.cpp", "extern \"C\" int value();\nint outer() { return value(); }");
+    let ran = sandbox.build("b.cpp -L lib -l open -o b.so").ok();
+    assert!(!ran.stderr.contains("module.so"), "{}", ran.stderr);
     sandbox.build("a.cpp -L lib -l inner -o a.so").ok();
     assert_eq!(sandbox.call("a.so", "value"), 3);
 
