@@ -31,19 +31,23 @@ ENVIRONMENTS = {
     "warp": "warp-lang==1.20.1",
     "xgboost": "xgboost==3.2.0",
 }
+OLD_TORCH = "torch==2.11.0 nvidia-curand"
 # This one comes from conda-forge, and is put on the library path.
 OLD_CXX = "libstdcxx-ng=8"
 # Some packages catch a failure to load their library, so the statement opens it again.
 PRELUDE = "import ctypes, site; load = lambda name: ctypes.CDLL(site.getsitepackages()[0] + name)"
 COMPLAINT = re.compile(
-    r"undefined symbol: (\w+)|version `(\S+)' not found|([^/\s]+): cannot open shared object"
+    r"([\w.+-]+): undefined symbol|version `(\S+)' not found|([\w.+-]+): cannot open shared object"
 )
 GPUS = [120, 100, 90, 89, 86, 80, 75, 70, 61, 60, 52, 50, 35]
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A distribution, the statement that loads it, and what is changed to break it."""
+    """A distribution, the statement that loads it, and what is changed to break it.
+
+    `with_kernels` is its chief file with device code, and `gpu` is one that it is made for.
+    """
 
     name: str
     environment: str
@@ -52,6 +56,7 @@ class Subject:
     other_version: str
     removed: str
     with_kernels: str | None = None
+    gpu: int = 90
 
 
 # fmt: off
@@ -60,17 +65,17 @@ SUBJECTS = [
             "nvidia-nccl-cu13==2.27.7", "nvidia/cudnn/lib/libcudnn.so.9", "lib/libtorch_cuda.so"),
     Subject("torchvision", "torch", "torchvision",
             "import torch; load('/torchvision/_C_stable.so'); import torchvision",
-            "torch==2.11.0", "torch/lib/libc10_cuda.so", "_C_stable.so"),
+            OLD_TORCH, "torch/lib/libc10_cuda.so", "_C_stable.so"),
     Subject("torchaudio", "torch", "torchaudio",
             "import torch; load('/torchaudio/lib/libtorchaudio.so'); import torchaudio",
-            "torch==2.11.0", "nvidia/cu13/lib/libcufft.so.12", "lib/libtorchaudio.so"),
+            OLD_TORCH, "nvidia/cu13/lib/libcufft.so.12", "lib/libtorchaudio.so"),
     Subject("torchao", "torch", "torchao", "import torch; load('/torchao/_C_cutlass_90a.abi3.so')",
-            "torch==2.11.0", "torch/lib/libtorch_cuda.so", "_C_cutlass_90a.abi3.so"),
+            OLD_TORCH, "torch/lib/libtorch_cuda.so", "_C_cutlass_90a.abi3.so"),
     Subject("bitsandbytes", "torch", "bitsandbytes",
             "import torch; load('/bitsandbytes/libbitsandbytes_cuda132.so'); import bitsandbytes",
             "nvidia-cublas==13.0.0.19", "nvidia/cu13/lib/libcublasLt.so.13", "*_cuda132.so"),
     Subject("triton", "torch", "triton", "import triton", OLD_CXX, "triton/_C/libtriton.so"),
-    Subject("cupy_cuda13x", "cupy", "cupy*", "import cupy, cupy.cuda.cufft, cupyx.cusolver",
+    Subject("cupy_cuda13x", "cupy", "cupy*", "import cupy; cupy.cuda.cufft; cupy.cuda.cusolver",
             "nvidia-cublas==13.0.0.19", "nvidia/cu13/lib/libcufft.so.12", "cuda/cub.*.so"),
     Subject("xgboost", "xgboost", "xgboost", "import xgboost",
             OLD_CXX, "xgboost.libs/libgomp*", "lib/libxgboost.so"),
@@ -95,7 +100,8 @@ SUBJECTS = [
     Subject("ctranslate2", "ct2", "ctranslate2*", "import ctranslate2._ext",
             OLD_CXX, "ctranslate2.libs/libgomp*", "libctranslate2*"),
     Subject("faiss_gpu_cu12", "faiss", "faiss*", "import faiss",
-            "nvidia-cuda-runtime-cu12==12.0.107", "nvidia/cublas/lib/libcublas.so.12", "libfaiss*"),
+            "nvidia-cuda-runtime-cu12==12.0.107", "nvidia/cublas/lib/libcublas.so.12", "libfaiss*",
+            gpu=80),
     Subject("nvidia_nvimgcodec_cu13", "nvimg", "nvidia/nvimgcodec", "import nvidia.nvimgcodec",
             OLD_CXX, "nvidia/nvimgcodec/libnvimgcodec.so.0", "libnvimgcodec.so.0"),
 ]
@@ -129,17 +135,25 @@ class Trial:
 
     def environment(self, name: str, other_version: str = "") -> Path:
         """The `site-packages` of an environment, with one of its distributions exchanged."""
-        home = self.folder / "env" / f"{name}+{other_version}".rstrip("+").replace("==", "-")
+        home = self.folder / "env" / "+".join([name, *other_version.split()]).replace("==", "-")
         if not home.exists():
             tools, wheels = self.folder / "boot/bin", self.folder / "dl"
             unfinished = self.folder / "env/unfinished"
             run(tools / "uv", "venv", "-q", "--clear", "-p", sys.executable, unfinished)
-            steps = [ENVIRONMENTS[name].split(), ["--no-deps", other_version]]
+            steps = [ENVIRONMENTS[name].split(), ["--no-deps", *other_version.split()]]
             for wanted in steps if other_version else steps[:1]:
                 install = ["pip", "install", "-q", "-p", str(unfinished), "--no-index", "-f"]
                 command = [str(tools / "uv"), *install, str(wheels), *wanted]
                 if subprocess.run(command, capture_output=True).returncode != 0:
-                    run(tools / "pip", "download", "-q", "--only-binary=:all:", "-d", wheels, *wanted)
+                    run(
+                        tools / "pip",
+                        "download",
+                        "-q",
+                        "--only-binary=:all:",
+                        "-d",
+                        wheels,
+                        *wanted,
+                    )
                     run(*command)
             unfinished.rename(home)
         return next(home.glob("lib/python3*/site-packages"))
@@ -151,7 +165,7 @@ class Trial:
         return {"LD_LIBRARY_PATH": str(home / "lib")}
 
     def check(
-        self, label: str, paths: list[Path], gpu: int = 90, variables: dict[str, str] | None = None
+        self, label: str, paths: list[Path], gpu: int, variables: dict[str, str] | None = None
     ) -> tuple[int, int, str]:
         """The numbers of errors and of warnings, and their text."""
         command = [self.warplink, "check", *paths, f"--gpu=sm_{gpu}", "--message-format=json"]
@@ -175,7 +189,7 @@ class Trial:
         label, code = f"{subject.name} {way}", f"{PRELUDE}; {subject.statement}"
         python, environment = site.parents[2] / "bin/python", os.environ | (variables or {})
         imported = subprocess.run([python, "-c", code], env=environment, capture_output=True)
-        errors, warnings, text = self.check(label, packages(subject, site), 90, variables)
+        errors, warnings, text = self.check(label, packages(subject, site), subject.gpu, variables)
         counts = f"{errors} errors, {warnings} warnings"
         if imported.returncode == 0:
             is_quiet = errors == 0 and (warnings <= 1 or way != "installed")
@@ -203,7 +217,7 @@ class Trial:
     def try_subject(self, subject: Subject) -> None:
         site, name = self.environment(subject.environment), subject.name
         wheel = next(self.folder.glob(f"dl/{next(site.glob(f'{name}-*.dist-info')).stem}-*.whl"))
-        errors, warnings, _ = self.check(f"{name} alone", [wheel])
+        errors, warnings, _ = self.check(f"{name} alone", [wheel], subject.gpu)
         is_quiet = errors == 0 and warnings <= 1
         self.judge(f"{name} alone", is_quiet, f"{errors} errors, {warnings} warnings")
         self.compare(subject, "installed", site)

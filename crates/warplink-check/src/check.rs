@@ -7,7 +7,7 @@ use memmap2::Mmap;
 use rayon::prelude::*;
 use serde::Serialize;
 use typed_arena::Arena;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, Severity, codes};
 use warplink_formats::fatbin::Kind;
 use warplink_formats::host::{Form, Host};
 use warplink_target::{Driver, Gpu};
@@ -124,6 +124,7 @@ pub fn check(paths: &[impl AsRef<Path>], options: &CheckOptions) -> CheckReport 
     for set in &variants {
         choose_among(set, &unloadable, &mut read);
     }
+    excuse_specialists(&mut read);
     for file in &mut read {
         checker.findings.append(&mut file.findings);
         checker.files.extend(file.coverage.clone());
@@ -176,6 +177,31 @@ fn choose_among(set: &[usize], unloadable: &HashSet<usize>, read: &mut [Read<'_>
     }
 }
 
+/// A package that asks which GPU it runs on may keep a library for some GPUs only. That is no certain
+/// failure on a GPU which another of its libraries serves.
+fn excuse_specialists(read: &mut [Read<'_>]) {
+    let mut served = HashSet::new();
+    for file in read.iter() {
+        let Some(coverage) = &file.coverage else { continue };
+        let usable = coverage.gpus.iter().filter(|one| one.usable).map(|one| one.gpu);
+        let counted = usable.filter(|gpu| !coverage.passed_over.contains(gpu));
+        served.extend(counted.map(|gpu| (file.source.container, file.source.package(), gpu)));
+    }
+    for file in read.iter_mut().filter(|file| file.asks_for_gpu) {
+        let is_served = |gpu| served.contains(&(file.source.container, file.source.package(), gpu));
+        for finding in &mut file.findings {
+            if finding.diagnostic.code == codes::NO_KERNEL_IMAGE
+                && finding.gpu.is_some_and(is_served)
+            {
+                finding.diagnostic.severity = Severity::Warning;
+                let note =
+                    "other files of the package serve this GPU, and its code asks which GPU it has";
+                finding.diagnostic.notes.push(note.into());
+            }
+        }
+    }
+}
+
 /// What is kept of a file once its images have been read.
 struct Read<'a> {
     source: &'a Source,
@@ -187,6 +213,8 @@ struct Read<'a> {
     /// The major version of CUDA that it was built with.
     cuda: Option<u32>,
     coverage: Option<FileCoverage>,
+    /// Whether it lacks a GPU, and the Python code beside it asks which GPU it runs on.
+    asks_for_gpu: bool,
     /// Device code that was found in a container and that no loader would load.
     pooled: Option<Inventory>,
     findings: Vec<Finding>,
@@ -250,6 +278,7 @@ impl Checker<'_> {
             runtime,
             cuda: runtime.or(registered.cuda),
             coverage: None,
+            asks_for_gpu: false,
             pooled: None,
             findings: Vec::new(),
             link: LinkInput::of(source, &contents),
@@ -310,7 +339,13 @@ impl Checker<'_> {
         for (index, file) in read.iter_mut().enumerate() {
             let Some((bytes, registered)) = file.loadable.take() else { continue };
             match world.add_input(file.source, bytes, registered) {
-                Ok(id) => ids.extend([(index, id)]),
+                Ok(id) => {
+                    let mut codes = file.findings.iter().map(|one| one.diagnostic.code);
+                    file.asks_for_gpu = file.source.container.is_some()
+                        && codes.any(|code| code == codes::NO_KERNEL_IMAGE)
+                        && world.habits(id).asks_for_gpu;
+                    ids.insert(index, id);
+                }
                 Err(problem) => self.problems.push(problem),
             }
         }

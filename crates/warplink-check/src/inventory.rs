@@ -414,6 +414,7 @@ fn read_image(
 /// `.extern .shared` is how PTX spells dynamic shared memory.
 fn is_import(item: &ptx::Item<'_>) -> bool {
     let from_driver = matches!(item.name, "vprintf" | "malloc" | "free" | "__assertfail")
+        || item.name == "cudaGraphSetConditional"
         || item.name.starts_with("__cuda_syscall");
     item.linkage == ptx::Linkage::Extern && !item.text.starts_with(".shared") && !from_driver
 }

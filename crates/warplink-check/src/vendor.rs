@@ -34,7 +34,9 @@ pub fn is_nvidias(path: &str) -> bool {
 }
 
 fn has_static_library(host: &Host<'_>) -> bool {
-    let has = |text: &str| memchr::memmem::find(host.constants(), text.as_bytes()).is_some();
+    let has = |text: &str| {
+        host.constants().any(|data| memchr::memmem::find(data, text.as_bytes()).is_some())
+    };
     STATIC_LIBRARIES.iter().any(|(_, text)| has(text))
         || host.defines_function(|name| STATIC_LIBRARIES.iter().any(|(f, _)| f.as_bytes() == name))
 }

@@ -131,7 +131,27 @@ impl Subject<'_> {
             let finding = finding.certain(!coverage.usable && !self.optional);
             findings.push(Finding { gpu: Some(gpu), ..finding });
         }
+        let is_partial = |one: &mut Finding| one.diagnostic.code == codes::PARTIAL_COVERAGE;
+        let partial = findings.extract_if(.., is_partial).collect();
+        findings.extend(self.as_one(partial, coverage, &on));
         findings
+    }
+
+    /// One warning for the kernels that fail in a file where others work, whatever their reasons.
+    fn as_one(&self, mut parts: Vec<Finding>, coverage: &Coverage, on: &str) -> Option<Finding> {
+        if parts.len() < 2 {
+            return parts.pop();
+        }
+        let failing = parts.iter().flat_map(|part| &part.subjects).map(|(_, count)| count).sum();
+        let (some, name) = (some_of(failing, coverage.kernels()), self.name);
+        let message = format!("{some} of `{name}` will fail on {on}");
+        let mut diagnostic =
+            Diagnostic::warning(codes::PARTIAL_COVERAGE, message).at(self.place.clone());
+        for Diagnostic { message, notes, help, .. } in parts.iter().map(|part| &part.diagnostic) {
+            diagnostic.notes.push(format!("{message}\n{}", notes.join("\n")));
+            diagnostic.help.extend(help.iter().cloned());
+        }
+        Some(Finding { gpu: Some(coverage.gpu), ..Finding::joined(diagnostic, parts) })
     }
 
     fn images_of_any_unit(&self) -> impl Iterator<Item = &crate::inventory::Image> {

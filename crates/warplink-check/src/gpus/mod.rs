@@ -18,6 +18,7 @@ pub use verdict::{CudaError, Doubt, Failure, Jit, Verdict};
 use crate::CheckOptions;
 use crate::finding::Finding;
 use crate::inventory::Inventory;
+use crate::variants::is_named_for_other_gpus;
 
 /// How many kernels have each verdict on one GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,8 +29,8 @@ pub struct Coverage {
     pub needs_jit: usize,
     pub fails: usize,
     pub unknown: usize,
-    /// How many of `fails` and `unknown` are kernels of NVIDIA's libraries, which launch only those
-    /// that fit the GPU.
+    /// How many of `fails` and `unknown` are never launched on this GPU: kernels of NVIDIA's
+    /// libraries, and those that a program keeps for other GPUs.
     pub unused: usize,
     /// How many of `loads` and `needs_jit` can only trap.
     pub traps: usize,
@@ -155,11 +156,20 @@ impl Subject<'_> {
             };
             let mut reported: BTreeMap<Verdict, Vec<&str>> = BTreeMap::new();
             let (mut trapping, mut best) = (Vec::new(), None::<Verdict>);
+            let mut outcomes = judgement.verdicts.iter().zip(&judgement.traps);
+            let some_work = outcomes.any(|(verdict, traps)| {
+                !traps && verdict.is_some_and(|own| own <= Verdict::NeedsJit)
+            });
             for (index, verdict) in judgement.verdicts.into_iter().enumerate() {
                 let Some(verdict) = verdict else { continue };
-                let (name, traps) = (&*names[index], judgement.traps[index] && !is_nvidias[index]);
-                // NVIDIA's library picks among its kernels, unless it has none left to pick.
-                let is_librarys_affair = is_nvidias[index] && (coverage.usable || has_own_kernels);
+                let name = &*names[index];
+                let is_for_others = || some_work && is_named_for_other_gpus(name, gpu);
+                let traps = judgement.traps[index] && !is_nvidias[index] && !is_for_others();
+                // NVIDIA's library picks among its kernels, unless it has none left to pick. So does
+                // a program among the images that it loads itself.
+                let is_librarys_affair = (is_nvidias[index]
+                    && (coverage.usable || has_own_kernels))
+                    || (is_bare[index] && is_for_others());
                 coverage.count(verdict, is_librarys_affair);
                 // Whoever puts PTX into a program as a string means it to be compiled there.
                 if !is_librarys_affair && !(verdict == Verdict::NeedsJit && is_bare[index]) {

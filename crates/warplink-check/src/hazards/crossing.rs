@@ -75,6 +75,11 @@ fn crossings(world: &World<'_>, process: &Process) -> BTreeMap<(Id, Id), Crossin
         for (position, &user) in order.iter().enumerate().filter(|(_, id)| scope.bound.contains(id))
         {
             let module = &world.modules[user];
+            // An extension of PyTorch is opened after `import torch`, which has bound its libraries.
+            let is_extension = || world.owner(scope.root.id).is_none_or(|one| one.name != "torch");
+            if scope.assumed && scope.root.python && module.is_torchs() && is_extension() {
+                continue;
+            }
             let earlier = if module.dynamic.symbolic { &[] } else { &order[..position] };
             if !module.host.has_device_sections() || !done.insert((user, earlier.to_vec())) {
                 continue;

@@ -42,12 +42,12 @@ pub fn find(
     let (mut findings, mut doubts) = (Vec::new(), BTreeMap::<&str, Vec<Finding>>::new());
     for ((_, standing), gaps) in missing {
         let finding = not_found(world, &gaps, standing == Standing::Fails);
-        let (need, user) = (gaps[0].need, &world.modules[gaps[0].need.user]);
+        let need = gaps[0].need;
         if standing == Standing::Doubtful
             && need.root.python
             && finding.diagnostic.code == codes::MISSING_LIBRARY
         {
-            doubts.entry(user.package()).or_default().push(finding);
+            doubts.entry(world.project(need.user)).or_default().push(finding);
         } else {
             findings.push(finding);
         }

@@ -47,7 +47,7 @@ fn finding(world: &World<'_>, lister: &Distribution, files: &[&Path]) -> Option<
     };
     let mut diagnostic = Diagnostic::error(codes::MISSING_LIBRARY, message)
         .note(if named.is_some() {
-            "the package's Python code loads it"
+            "Python code loads it"
         } else {
             "whatever opens it at run time will fail"
         })

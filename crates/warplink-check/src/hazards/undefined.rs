@@ -10,7 +10,7 @@ use super::abi::leading_names;
 use super::versions::better_copy;
 use crate::finding::{Finding, examples, readable};
 use crate::loader::{CudaLibrary, Id, Module, World, is_system_library};
-use crate::python::is_torch_library;
+use crate::python::is_torch_symbol;
 use crate::vendor::is_nvidias;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,10 +33,6 @@ pub fn find(world: &World<'_>, undefined: Vec<Undefined<'_, '_, '_>>) -> Vec<Fin
     groups.into_iter().map(|((user, cause), group)| finding(world, user, cause, &group)).collect()
 }
 
-fn is_torchs(module: &Module<'_>) -> bool {
-    is_torch_library(&String::from_utf8_lossy(module.soname()))
-}
-
 fn cause(world: &World<'_>, one: &Undefined<'_, '_, '_>) -> Cause {
     let (name, closure) = (one.name(), &one.opening.scope.closure);
     if let Some(library) = CudaLibrary::of_symbol(name) {
@@ -48,11 +44,7 @@ fn cause(world: &World<'_>, one: &Undefined<'_, '_, '_>) -> Cause {
     if let Some(provider) = one.unresolved.defined_by {
         return Cause::OutOfReach(provider);
     }
-    let namespace = leading_names(name).first().copied().unwrap_or_default();
-    let is_of_torch = (name.starts_with(b"_Z")
-        && matches!(namespace, b"at" | b"c10" | b"c10d" | b"caffe2" | b"torch"))
-        || [&b"aoti_torch_"[..], b"torch_", b"THP"].iter().any(|start| name.starts_with(start));
-    if is_of_torch && closure.iter().any(|id| is_torchs(&world.modules[*id])) {
+    if is_torch_symbol(name) && closure.iter().any(|id| world.modules[*id].is_torchs()) {
         return Cause::OtherTorch;
     }
     let holds_kernel = |id: &Id| {
@@ -197,7 +189,7 @@ fn other_torch(
     one: &Undefined<'_, '_, '_>,
     diagnostic: Diagnostic,
 ) -> Diagnostic {
-    let library = one.opening.scope.closure.iter().find(|id| is_torchs(&world.modules[**id]));
+    let library = one.opening.scope.closure.iter().find(|id| world.modules[**id].is_torchs());
     let present = library.and_then(|id| world.owner(*id)).map(|torch| &torch.version);
     let requirements =
         world.owner(one.unresolved.user).into_iter().flat_map(|owner| &owner.requirements);

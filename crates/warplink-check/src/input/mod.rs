@@ -100,6 +100,13 @@ pub struct Source {
     member: usize,
 }
 
+impl Source {
+    /// The top-level folder that it is in; empty for a file that is in none.
+    pub fn package(&self) -> &str {
+        self.name.split_once('/').map_or("", |(top, _)| top)
+    }
+}
+
 #[derive(Default)]
 pub struct Inputs {
     pub containers: Vec<Container>,

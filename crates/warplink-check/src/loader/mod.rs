@@ -129,6 +129,11 @@ impl<'a> World<'a> {
         self.packages.owner(&self.modules[id].location, self.modules[id].source)
     }
 
+    /// The name of a module's distribution, or else of its top-level folder.
+    pub fn project(&self, id: Id) -> &str {
+        self.owner(id).map_or(self.modules[id].package(), |owner| &owner.name)
+    }
+
     pub fn habits(&self, id: Id) -> Habits {
         self.packages.habits(&self.modules[id].location, self.modules[id].source)
     }

@@ -119,6 +119,11 @@ impl<'a> Module<'a> {
         self.is_python_module
     }
 
+    /// Whether it is one of PyTorch's own libraries.
+    pub fn is_torchs(&self) -> bool {
+        is_torch_library(&String::from_utf8_lossy(self.soname()))
+    }
+
     pub fn needs_torch(&self) -> bool {
         self.dynamic.needed.iter().any(|name| is_torch_library(&String::from_utf8_lossy(name)))
     }

@@ -26,6 +26,7 @@ const FAMILIES: &[&str] = &[
     "nvinfer",
     "nvjitlink",
     "nvjpeg",
+    "nvonnxparser",
     "nvrtc",
     "nvshmem_host",
     "nvtoolsext",
@@ -169,6 +170,7 @@ impl CudaLibrary {
         match &*self.family {
             "cusparselt" => "cusparselt",
             "nvblas" => "cublas",
+            "nvonnxparser" => "nvinfer",
             "nvshmem_host" => "nvshmem",
             "nvtoolsext" => "nvtx",
             family => FAMILIES.iter().find(|start| family.starts_with(**start)).unwrap_or(&family),

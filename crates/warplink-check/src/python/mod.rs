@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-pub use requirement::{Requirement, comes_with_torch, is_torch_library};
+pub use requirement::{Requirement, comes_with_torch, is_torch_library, is_torch_symbol};
 pub use sources::Habits;
 
 use crate::input::{Inputs, Location, Source};
@@ -192,11 +192,13 @@ impl<'a> Packages<'a> {
         known.entry((None, package.clone())).or_insert_with(read).clone()
     }
 
-    /// Whether the Python code beside an installed library opens it by name, or imports it.
+    /// Whether Python code loads an installed library: the code beside it names it, or it has the
+    /// name of a package's private module, such as `_C.so`.
     pub fn is_named_by_code(&self, library: &Path) -> bool {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
         let files = self.package_folder(library).map(|package| sources::python_files(&package));
-        files.iter().flatten().any(|file| sources::loads(&text_of(file), &name))
+        name.starts_with('_')
+            || files.iter().flatten().any(|file| sources::loads(&text_of(file), &name))
     }
 
     /// The requirements of a file's owner and, in turn, of those among them that are present. Each

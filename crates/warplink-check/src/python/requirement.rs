@@ -49,6 +49,17 @@ pub fn is_torch_library(name: &str) -> bool {
         || matches!(stem.strip_prefix("torch_"), Some("cpu" | "cuda" | "python"))
 }
 
+/// Whether a symbol's name or namespace is one of PyTorch's.
+pub fn is_torch_symbol(name: &[u8]) -> bool {
+    let (rest, starts): (_, &[&str]) = match name.iter().position(u8::is_ascii_digit) {
+        Some(at) if name.starts_with(b"_Z") => {
+            (&name[at..], &["2at", "3c10", "4c10d", "6caffe2", "5torch"])
+        }
+        _ => (name, &["aoti_torch_", "torch_", "THP"]),
+    };
+    starts.iter().any(|start| rest.starts_with(start.as_bytes()))
+}
+
 /// Whether importing PyTorch loads this library, and makes its symbols global.
 pub fn comes_with_torch(library: &CudaLibrary) -> bool {
     OF_TORCH.contains(&library.part())

@@ -7,6 +7,7 @@ use std::rc::Rc;
 const OPENS_BY_HAND: [&str; 6] =
     ["CDLL", "LoadLibrary", "dlopen", "load_library", "add_dll_directory", "pathfinder"];
 const OPENS_GLOBALLY: [&str; 2] = ["RTLD_GLOBAL", "pathfinder"];
+const ASKS_FOR_GPU: [&str; 2] = ["get_device_capability", "compute_capability"];
 
 #[derive(Clone, Default)]
 pub struct Habits {
@@ -16,6 +17,8 @@ pub struct Habits {
     pub opens_globally: bool,
     /// Whether it uses `cuda.pathfinder`, which finds NVIDIA's libraries wherever they are.
     pub uses_pathfinder: bool,
+    /// Whether it asks which GPU it runs on, and so can keep from code that is for others.
+    pub asks_for_gpu: bool,
     imports: Rc<HashSet<String>>,
 }
 
@@ -28,6 +31,7 @@ impl Habits {
             habits.opens_by_hand |= OPENS_BY_HAND.iter().any(has);
             habits.opens_globally |= OPENS_GLOBALLY.iter().any(has);
             habits.uses_pathfinder |= has(&"pathfinder");
+            habits.asks_for_gpu |= ASKS_FOR_GPU.iter().any(has);
             let statements = source.lines().map(str::trim_start);
             let modules = statements
                 .filter_map(|line| line.strip_prefix("import ").or(line.strip_prefix("from ")));

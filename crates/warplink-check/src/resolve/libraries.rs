@@ -65,7 +65,7 @@ pub fn gaps<'w>(world: &'w World<'_>, opening: &Opening<'w, '_>) -> Vec<Gap<'w>>
 }
 
 /// Whether the file lies in an environment of this machine, so that what is not found is missing.
-fn is_installed(world: &World<'_>, id: Id) -> bool {
+pub fn is_installed(world: &World<'_>, id: Id) -> bool {
     let module = &world.modules[id];
     matches!(module.location, Location::Disk(_))
         && is_native(module)
@@ -97,12 +97,24 @@ fn absent_from_package<'w>(
         Some(Supplier::Absent { requirement, .. }) => {
             (Absence::Declared(requirement), Standing::Unchecked)
         }
-        Some(Supplier::Lacking(distribution)) => (Absence::Lacking(distribution), Standing::Fails),
-        None if is_installed || need.library.is_some() => {
-            (Absence::Unexplained, Standing::Doubtful)
+        Some(Supplier::Lacking(distribution)) if !is_add_on(need, distribution) => {
+            (Absence::Lacking(distribution), Standing::Fails)
         }
-        None => (Absence::Unexplained, Standing::Unchecked),
+        _ if is_installed || need.library.is_some() => (Absence::Unexplained, Standing::Doubtful),
+        _ => (Absence::Unexplained, Standing::Unchecked),
     }
+}
+
+/// Whether the library only shares the start of its name with those of the distribution, as
+/// `libnccl_ep` does with NCCL's.
+fn is_add_on(need: &Need, distribution: &Distribution) -> bool {
+    need.library.as_ref().is_some_and(|wanted| {
+        let names = distribution.libraries.iter().filter_map(|file| file.path().file_name());
+        let mut own = names.filter_map(|name| CudaLibrary::named(&name.to_string_lossy()));
+        let is_suffixed =
+            wanted.family.strip_prefix(wanted.part()).is_some_and(|end| end.starts_with('_'));
+        is_suffixed && own.all(|library| library.family != wanted.family)
+    })
 }
 
 /// Whether there is reason to think that something loads `provider` before the loader looks for it.
@@ -149,13 +161,17 @@ fn is_loaded_first(
 /// A module that fails may be one that its package can do without. Where no module of an installed
 /// package loads, and no code of it opens libraries by hand, importing it fails for certain.
 pub fn settle_doubts(world: &World<'_>, openings: &mut [Opening<'_, '_>]) {
-    let package = |opening: &Opening<'_, '_>| world.modules[opening.root()].package();
+    let package = |opening: &Opening<'_, '_>| world.project(opening.root());
     let is_sound = |opening: &&Opening<'_, '_>| {
         opening.is_essential && opening.gaps.iter().all(|gap| gap.standing < Standing::Doubtful)
     };
     let partly_sound: HashSet<&str> = openings.iter().filter(is_sound).map(package).collect();
-    for opening in openings.iter_mut().filter(|opening| !partly_sound.contains(package(opening))) {
+    for opening in openings {
         let root = opening.root();
+        if partly_sound.contains(package(opening)) {
+            excuse_plug_in(world, opening);
+            continue;
+        }
         let is_settled = || {
             world.owner(root).is_some()
                 && is_installed(world, root)
@@ -166,6 +182,22 @@ pub fn settle_doubts(world: &World<'_>, openings: &mut [Opening<'_, '_>]) {
             if gap.standing == Standing::Doubtful && is_settled() {
                 gap.standing = Standing::Fails;
             }
+        }
+    }
+}
+
+/// A library of a package that lacks nothing but a product which comes apart from the toolkit, such
+/// as TensorRT, is a plug-in for those who have that product.
+fn excuse_plug_in(world: &World<'_>, opening: &mut Opening<'_, '_>) {
+    let root = &world.modules[opening.root()];
+    let mut doubtful = opening.gaps.iter().filter(|gap| gap.standing == Standing::Doubtful);
+    let is_apart = |gap: &Gap<'_>| {
+        matches!(gap.absence, Absence::Unexplained)
+            && gap.need.library.as_ref().is_some_and(|library| !library.is_in_toolkit())
+    };
+    if !root.is_python_module() && !root.is_named() && doubtful.all(is_apart) {
+        for gap in opening.gaps.iter_mut().filter(|gap| gap.standing == Standing::Doubtful) {
+            gap.standing = Standing::Unchecked;
         }
     }
 }

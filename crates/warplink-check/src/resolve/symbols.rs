@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use warplink_formats::host::{Form, Symbol, System};
 
-use super::libraries::is_assumed;
+use super::libraries::{is_assumed, is_installed};
 use super::{Opening, Standing};
-use crate::loader::{CudaLibrary, Found, Id, Load, Need, Via, World, is_native};
+use crate::loader::{CudaLibrary, Found, Id, Load, Need, Via, World, is_native, is_system_library};
 use crate::python;
 use crate::symbols::is_standard_library;
 
@@ -267,16 +267,28 @@ impl<'w, 'a, 'l> Binder<'w, 'a, 'l> {
             let is_supplied = opens_globally
                 || (is_related
                     && (!opened.is_python_module()
-                        || world.habits(provider).opens_globally
-                            && !python::is_torch_library(&String::from_utf8_lossy(
-                                world.modules[provider].soname(),
-                            ))));
+                        || (world.habits(provider).opens_globally
+                            && !world.modules[provider].is_torchs())));
             return (!is_supplied).then_some(Standing::Fails);
+        }
+        // The library that the symbol belongs to is there, in a version without it.
+        let has_torch = opening.scope.closure.iter().any(|id| world.modules[*id].is_torchs());
+        if cuda.as_ref().is_some_and(is_linked)
+            || (has_torch && python::is_torch_symbol(symbol.name))
+        {
+            return Some(Standing::Fails);
+        }
+        // A module that is linked against nothing but the system counts on what its package opens.
+        let stands_alone = opening.needs.iter().all(|need| is_system_library(&need.name));
+        if opens_globally && stands_alone && symbol.library.is_none() && cuda.is_none() {
+            return Some(Standing::Unchecked);
         }
         let is_unseen = |(requirement, _, present): &(&python::Requirement, bool, Option<_>)| {
             present.is_none() && !SELF_CONTAINED.contains(&&*requirement.name)
         };
+        // A requirement that an installer left out is one for other systems.
         let may_come_with_requirement = symbol.library.is_none()
+            && !is_installed(world, root)
             && (opens_globally
                 || (!opened.is_python_module() && cuda.is_none() && !opened.needs_torch()))
             && required().any(is_unseen);

@@ -50,9 +50,10 @@ impl<'a> Host<'a> {
         symbols.any(|symbol| symbol.is_definition() && symbol.name_bytes().is_ok_and(&wanted))
     }
 
-    /// The file's read-only data, where its string constants are.
-    pub fn constants(&self) -> &'a [u8] {
-        let section = self.file.section_by_name(".rodata").or(self.file.section_by_name(".rdata"));
-        section.and_then(|section| object::ObjectSection::data(&section).ok()).unwrap_or_default()
+    /// The sections that hold the file's strings. Code for the large model has them in `.lrodata`.
+    pub fn constants(&self) -> impl Iterator<Item = &'a [u8]> {
+        let names = [".rodata", ".lrodata", ".rdata"].into_iter();
+        let sections = names.filter_map(|name| self.file.section_by_name(name));
+        sections.filter_map(|section| object::ObjectSection::data(&section).ok())
     }
 }

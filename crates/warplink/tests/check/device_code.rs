@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
+use warplink_formats::fatbin::{self, Image, Kind};
 use warplink_testkit::{Tool, clang, need};
 
 use crate::support::{Sandbox, assemble, run, tool};
@@ -96,6 +97,7 @@ fn a_kernel_that_can_only_trap() {
     let (home, sandbox) = (need!(Cuda13), Sandbox::new());
     let source = ".version 8.0\n.target sm_90\n.address_size 64\n\
         .entry hopeless() { trap; }\n\
+        .entry meant_for_sm80() { trap; }\n\
         .entry guarded(.param .u32 n) {\n.reg .pred p; .reg .u32 r; ld.param.u32 r, [n];\n\
         setp.eq.u32 p, r, 0; @p trap; ret; }\n";
     sandbox.write("k.ptx", source);
@@ -105,6 +107,7 @@ fn a_kernel_that_can_only_trap() {
         let found = outcome.of("diagnostic");
         let trap = found.iter().find(|one| one["code"] == "trapping-kernel").unwrap().to_string();
         assert!(trap.contains("hopeless") && !trap.contains("guarded"), "{trap}");
+        assert!(!trap.contains("meant_for_sm80"), "{trap}");
         assert_eq!(outcome.works(), "in part");
     }
 }
@@ -137,4 +140,46 @@ fn parameters_of_ptx_and_cubins_agree() {
     });
     assert_eq!(ptx, cubin);
     assert_eq!(cubin[1], json!([{"offset": 0, "size": 4}, {"offset": 8, "size": 8000}]));
+}
+
+#[test]
+fn kernels_that_fail_for_two_reasons_are_one_warning() {
+    let sandbox = Sandbox::new();
+    let fatbin = |images: &[(&str, &str)]| {
+        let text =
+            |(arch, kernel)| format!(".version 8.7\n.target sm_{arch}\n.entry {kernel}() {{}}");
+        let texts: Vec<String> = images.iter().copied().map(text).collect();
+        let images = images.iter().zip(&texts).map(|((arch, _), text)| Image {
+            kind: Kind::Ptx,
+            arch: arch.parse().unwrap(),
+            bytes: text.as_bytes(),
+        });
+        fatbin::write(&Vec::from_iter(images)).unwrap()
+    };
+    let fatbins = [fatbin(&[("80", "older"), ("90", "works")]), fatbin(&[("120", "newer")])];
+    sandbox.write("k.fatbin", fatbins.concat());
+    sandbox.write("k.s", ".section .nv_fatbin, \"a\"\n.incbin \"k.fatbin\"\n");
+    sandbox.run("as k.s -o k.o");
+    let findings = ["warning[needs-jit]", "warning[partial-coverage]"];
+    let words = ["2 of the 3 kernels", "`older`", "(500)", "`newer`", "(209)"];
+    sandbox.json("warplink check k.o --gpu H100").expect(&findings, &words);
+}
+
+/// cuFFT's archive has 300 MB, so a stand-in has its layout: fatbins in `.ldata`, strings in `.lrodata`.
+#[test]
+fn a_static_cuffts_kernels_for_other_gpus_are_no_finding() {
+    let sandbox = Sandbox::new();
+    sandbox.kernel_object("90");
+    let bytes = b".version 8.7\n.target sm_120\n.entry vector_fft() { ret; }";
+    let image = Image { kind: Kind::Ptx, arch: "120".parse().unwrap(), bytes };
+    sandbox.write("fft.fatbin", fatbin::write(&[image]).unwrap());
+    for (string, verdict) in [("CUFFT_USE_64_BIT_KERNELS", "by JIT"), ("other", "in part")] {
+        let source = format!(
+            ".section .ldata, \"awl\"\n.balign 8\n.incbin \"fft.fatbin\"\n\
+            .section .lrodata, \"al\"\n.asciz \"{string}\"\n"
+        );
+        sandbox.write("fft.s", source);
+        sandbox.run("gcc -shared -s -z noexecstack kernel.o fft.s -o libk.so");
+        assert_eq!(sandbox.json("warplink check libk.so --gpu H100").works(), verdict);
+    }
 }

@@ -151,3 +151,53 @@ fn a_wheels_name_is_held_against_its_cpp_abi() {
         }
     }
 }
+
+#[test]
+fn a_package_that_asks_for_the_gpu_may_keep_a_library_for_some() {
+    let sandbox = Sandbox::new();
+    for (name, arch) in [("all", "80"), ("new", "100")] {
+        sandbox.kernel_object(arch);
+        library(&sandbox, &format!("pkg/lib{name}.so"), &[], 0, "kernel.o");
+    }
+    let code = "torch.cuda.get_device_capability()";
+    for (code, gpu, finding) in
+        [("", "H100", "error"), (code, "H100", "warning"), (code, "T4", "error")]
+    {
+        sandbox.write("pkg/__init__.py", code);
+        sandbox.wheel(WHEEL, &["pkg/__init__.py", "pkg/liball.so", "pkg/libnew.so"]);
+        let findings = sandbox.json(&format!("warplink check {WHEEL} --gpu {gpu}")).findings();
+        assert!(findings.contains(&format!("{finding}[no-kernel-image]")), "{findings:?}");
+    }
+}
+
+#[test]
+fn a_package_that_opens_libraries_for_all_still_needs_its_own_to_fit() {
+    let sandbox = Sandbox::new();
+    sandbox.write(METADATA, "Requires-Dist: unseen\n");
+    sandbox.write("pkg/__init__.py", "ctypes.CDLL(host, ctypes.RTLD_GLOBAL)");
+    library(&sandbox, "pkg/libnccl.so.2", &["ncclOlder"], 0, "");
+    let check = |function, flags| {
+        user(&sandbox, "pkg/_C.so", "PyInit__C", function, flags);
+        sandbox.wheel(WHEEL, &["pkg/__init__.py", "pkg/_C.so", "pkg/libnccl.so.2", METADATA]);
+        sandbox.json(&format!("warplink check {WHEEL}"))
+    };
+    assert_eq!(check("of_the_host", "").expect(&[], &[]).unchecked(), ["of_the_host"]);
+    check("ncclNewer", "-Wl,--no-as-needed,-rpath,$ORIGIN pkg/libnccl.so.2")
+        .expect(&["error[outdated-library]"], &["ncclNewer"]);
+}
+
+#[test]
+fn a_plug_in_for_another_product_is_only_unchecked() {
+    let sandbox = Sandbox::new();
+    sandbox.kernel_object("90");
+    library(&sandbox, "pkg/_C.so", &["PyInit__C"], 0, "");
+    for (name, findings) in
+        [("libnvinfer.so.10", &[][..]), (RUNTIME, &["warning[missing-library]"])]
+    {
+        library(&sandbox, name, &["run"], 0, "");
+        user(&sandbox, "pkg/libprovider.so", "start", "run", &format!("kernel.o {name}"));
+        sandbox.wheel(WHEEL, &["pkg/_C.so", "pkg/libprovider.so"]);
+        let outcome = sandbox.json(&format!("warplink check {WHEEL}"));
+        assert_eq!(outcome.expect(findings, &[]).of("support")[0]["incomplete"], true);
+    }
+}
