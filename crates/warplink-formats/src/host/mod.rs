@@ -154,7 +154,7 @@ impl<'a> Host<'a> {
     /// Whether the CUDA runtime is linked into the file, going by a string of its own, which
     /// outlives stripping.
     pub fn has_static_runtime(&self) -> bool {
-        memchr::memmem::find(self.constants(), b"cudaLaunchKernel\0").is_some()
+        self.constants().any(|data| memchr::memmem::find(data, b"cudaLaunchKernel\0").is_some())
     }
 
     /// The size of the sections of device code, which count towards a host link's limit.
