@@ -1,10 +1,14 @@
 //! The link benchmark and the GPU suite.
 
 pub mod bench;
+mod bundle;
+pub mod differ;
 pub mod gpu;
 mod math;
 mod peers;
 pub mod recording;
+pub mod releases;
+pub mod stand_in;
 
 use std::path::PathBuf;
 use std::process::Command;
