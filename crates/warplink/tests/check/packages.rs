@@ -194,8 +194,8 @@ fn a_plug_in_for_another_product_is_only_unchecked() {
     for (name, findings) in
         [("libnvinfer.so.10", &[][..]), (RUNTIME, &["warning[missing-library]"])]
     {
-        library(&sandbox, name, &["run"], 0, "");
-        user(&sandbox, "pkg/libprovider.so", "start", "run", &format!("kernel.o {name}"));
+        library(&sandbox, name, &["cudaMalloc"], 0, "");
+        user(&sandbox, "pkg/libprovider.so", "start", "cudaMalloc", &format!("kernel.o {name}"));
         sandbox.wheel(WHEEL, &["pkg/_C.so", "pkg/libprovider.so"]);
         let outcome = sandbox.json(&format!("warplink check {WHEEL}"));
         assert_eq!(outcome.expect(findings, &[]).of("support")[0]["incomplete"], true);
