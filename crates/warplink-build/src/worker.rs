@@ -97,7 +97,7 @@ fn headers(mut pending: Vec<PathBuf>, folders: &[&Path]) -> Option<BTreeSet<Path
             {
                 Some((name, _)) => pending.extend(find(
                     name,
-                    path.parent().filter(|_| operand.starts_with('"')),
+                    if operand.starts_with('"') { path.parent() } else { None },
                     folders,
                 )),
                 None if start.starts_with(b"//") || start.starts_with(b"*") => {}

@@ -63,9 +63,10 @@ impl Nvrtc {
             );
             let status =
                 (api.nvrtcCompileProgram)(program, pointers.len() as c_int, pointers.as_ptr());
-            let code = match wants_cubin {
-                true => crate::fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
-                false => crate::fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX),
+            let code = if wants_cubin {
+                crate::fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+            } else {
+                crate::fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX)
             };
             let log = crate::fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
             (api.nvrtcDestroyProgram)(&mut program);

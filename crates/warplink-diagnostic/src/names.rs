@@ -17,7 +17,9 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 /// nvcc puts its file's identifier before a `static` name. ptxas wraps the name of a function's
 /// shared variable, and numbers the copies that it makes of a function.
 fn without_decoration(name: &str) -> Option<&str> {
-    if let Some((original, number)) = name.rsplit_once('$').filter(|_| name.starts_with("_Z")) {
+    if name.starts_with("_Z")
+        && let Some((original, number)) = name.rsplit_once('$')
+    {
         return number.parse::<u32>().ok().map(|_| original);
     }
     if let Some((inner, number)) = name.strip_prefix("$__").and_then(|rest| rest.rsplit_once("__"))

@@ -42,9 +42,10 @@ impl Cuda {
             root: root.to_owned(),
             ptxas: program("ptxas"),
             nvlink: real_nvlink(program("nvlink"), program("ptxas")),
-            libnvvm: match cfg!(windows) {
-                true => find(&dll_folders, "nvvm64", &|name| name.ends_with(".dll")),
-                false => find(&["nvvm/lib64", "lib", &multiarch], "libnvvm.so", &|_| true),
+            libnvvm: if cfg!(windows) {
+                find(&dll_folders, "nvvm64", &|name| name.ends_with(".dll"))
+            } else {
+                find(&["nvvm/lib64", "lib", &multiarch], "libnvvm.so", &|_| true)
             },
             libdevice: find(&libdevice_folders, "libdevice.", &|name| name.ends_with(".bc")),
         };

@@ -140,7 +140,9 @@ fn open(state: &State, map: &LinkMap, is_base: bool, buffer: &mut [u8]) -> Optio
     let bytes = mapped.map(|at| unsafe { core::slice::from_raw_parts(at as _, status.size) });
     let elf = bytes.and_then(Elf::parse).filter(|elf| is_loaded_at(*elf, map));
 
-    elf.filter(|_| is_base && !name.is_empty()).and_then(room::make_for);
+    if is_base && !name.is_empty() {
+        elf.and_then(room::make_for);
+    }
     let mut object = describe(elf, map, name, is_base);
     object.flags |= if name.is_empty() { flag::PROGRAM } else { 0 };
     let functions = elf.and_then(|elf| runtime::find(elf, &object));
@@ -211,7 +213,10 @@ fn describe(elf: Option<Elf<'_>>, map: &LinkMap, path: &'static [u8], is_base: b
     };
     let loaded = |section: Section<'_>| {
         let size = section.bytes.len();
-        elf.segment_of(section.address, size).filter(|_| section.address != 0)?;
+        if section.address == 0 {
+            return None;
+        }
+        elf.segment_of(section.address, size)?;
         let start = map.bias.wrapping_add(section.address) as *const u8;
         // SAFETY: the loader has mapped the segment that the section lies in.
         Some(unsafe { core::slice::from_raw_parts(start, size) })

@@ -197,7 +197,7 @@ unsafe fn api(state: &State, thread: &Thread, data: &CallbackData, of_driver: bo
     }
     let api = wire::find_api(function);
     // CUPTI's headers give no layout for the parameters of `__cuda*`.
-    let known = api.filter(|_| !function.starts_with(b"__") && !data.parameters.is_null());
+    let known = if function.starts_with(b"__") || data.parameters.is_null() { None } else { api };
     let arguments = known.map_or(&[][..], |api| {
         let count = api.subject.max(api.text).map_or(0, |last| last + 1);
         // SAFETY: the function's parameter structure has at least the words that `api` names.
@@ -213,7 +213,7 @@ unsafe fn api(state: &State, thread: &Thread, data: &CallbackData, of_driver: bo
             thread.enter(&call);
         } else {
             // The call in which the driver was initialized has no entry.
-            let kept = kept.filter(|_| thread.depth.load(Relaxed) > 0);
+            let kept = if thread.depth.load(Relaxed) > 0 { kept } else { None };
             call.start = kept.map_or(0, |kept| *kept);
             if function.starts_with(b"cuLink") {
                 thread.has_news.store(1, Relaxed);

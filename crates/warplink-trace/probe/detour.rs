@@ -82,7 +82,10 @@ impl Patcher {
 
     /// Adds a hook, given the address of the original or else its code, and returns its address.
     fn add(&mut self, action: Action, original: usize, code: Option<&[u8]>) -> Option<usize> {
-        let pages = self.pages.filter(|_| (self.used + 1) * size_of::<Hook>() <= SIZE)?;
+        if (self.used + 1) * size_of::<Hook>() > SIZE {
+            return None;
+        }
+        let pages = self.pages?;
         let place = pages + self.used * size_of::<Hook>();
         let mut hook =
             Hook { entry: [0; 24], moved: [0; x86::MOST], original, action, object: self.object };

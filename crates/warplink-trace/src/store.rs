@@ -74,17 +74,15 @@ impl Trace {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            let added = match is_whole {
-                true => Err("there is more after the end of the trace".into()),
-                false => trace.add(&line).map_err(|error| without_position(&error)),
+            let added = if is_whole {
+                Err("there is more after the end of the trace".into())
+            } else {
+                trace.add(&line).map_err(|error| without_position(&error))
             };
             is_whole = added
                 .map_err(|cause| bad(codes::DAMAGED_INPUT, format!("line {number}: {cause}")))?;
         }
-        match is_whole {
-            true => Ok(trace),
-            false => Err(bad(codes::DAMAGED_INPUT, "it is cut short".into())),
-        }
+        if is_whole { Ok(trace) } else { Err(bad(codes::DAMAGED_INPUT, "it is cut short".into())) }
     }
 
     /// Returns whether the line is the last.

@@ -109,10 +109,10 @@ fn copy_sources(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            true if entry.file_name() == "target" => {}
-            true => copy_sources(&entry.path(), &to.join(entry.file_name()))?,
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name()))?),
+        if !entry.file_type()?.is_dir() {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        } else if entry.file_name() != "target" {
+            copy_sources(&entry.path(), &to.join(entry.file_name()))?;
         }
     }
     Ok(())

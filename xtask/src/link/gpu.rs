@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use warplink_testkit::case::Case;
-use warplink_testkit::{Tool, root};
+use warplink_testkit::{Tool, device_rustc, root};
 
 use super::bundle::Bundle;
 use super::peers::{Peer, Peers, ptxas};
@@ -107,7 +107,9 @@ impl Suite<'_> {
             } else if name != "many" {
                 self.link(&recording, &format!("{name}.unoptimized.cubin"), &["-O0"])?;
             }
-            if let Some(peers) = peers.filter(|_| name != "operations") {
+            if let Some(peers) = peers
+                && name != "operations"
+            {
                 let ptx = recording.folder.join("stock.ptx");
                 peers
                     .commands(Peer::Stock, &recording, &ptx)?

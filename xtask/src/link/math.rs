@@ -10,11 +10,12 @@ pub fn module(only: Option<&str>) -> String {
         (String::new(), BTreeSet::new(), Vec::new());
     for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
         let [name, form, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
+        if only.is_some_and(|only| only != name) {
+            continue;
+        }
         let variants =
             [("f32", "float", 1), ("f32", "float", 2), ("f64", "double", 1), ("f64", "double", 2)];
-        for (short, scalar, lanes) in
-            variants.into_iter().filter(|_| only.is_none_or(|only| only == name))
-        {
+        for (short, scalar, lanes) in variants {
             // `powi` has one exponent for all lanes, so its vector form is run one lane at a time.
             let width = if form == "power" { 1 } else { lanes };
             let vector =
@@ -77,12 +78,13 @@ fn kernel_text(
     };
     let (low, high, zero, mask) =
         (splat("-6.0"), splat("6.0"), splat("0.0"), if width == 1 { "i1" } else { "<2 x i1>" });
-    let stores = match result == ty {
-        true => format!("store {ty} %r, {ty}* %first.at"),
-        false => format!(
+    let stores = if result == ty {
+        format!("store {ty} %r, {ty}* %first.at")
+    } else {
+        format!(
             "%a = extractvalue {result} %r, 0\n  %b = extractvalue {result} %r, 1\n  \
-             store {ty} %a, {ty}* %first.at\n  store {ty} %b, {ty}* %second.at"
-        ),
+         store {ty} %a, {ty}* %first.at\n  store {ty} %b, {ty}* %second.at"
+        )
     };
     let places = ["xs", "ys", "first", "second"]
         .map(|array| format!("  %{array}.at = getelementptr {ty}, {ty}* %{array}, i32 %i\n"))

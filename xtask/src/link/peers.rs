@@ -90,7 +90,9 @@ impl Peers {
         recording: &Recording,
         output: &Path,
     ) -> Result<Vec<Command>> {
-        if let Some(linker) = self.bitcode_linker.as_ref().filter(|_| peer == Peer::Stock) {
+        if let Some(linker) = &self.bitcode_linker
+            && peer == Peer::Stock
+        {
             let mut command = Command::new(linker);
             let tools = linker.ancestors().nth(2).into_iter().map(Path::to_owned);
             let path = tools.chain(

@@ -79,7 +79,7 @@ pub struct BuiltCrate {
 
 /// The folder of the build script that this process is, if it is one.
 fn script_output() -> Option<PathBuf> {
-    env::OUT_DIR.path().filter(|_| env::CARGO_CFG_TARGET_ARCH.get().is_some())
+    env::CARGO_CFG_TARGET_ARCH.get().and(env::OUT_DIR.path())
 }
 
 fn nearest(folder: &Path, names: &[&str]) -> Option<PathBuf> {
@@ -116,7 +116,7 @@ fn command_for(
     }
     // Only rustup's own cargo looks at a toolchain file.
     let inherited =
-        env::CARGO.path().filter(|_| nearest(folder.as_ref(), &TOOLCHAIN_FILES).is_none());
+        if nearest(folder.as_ref(), &TOOLCHAIN_FILES).is_none() { env::CARGO.path() } else { None };
     let cargo = inherited.or_else(|| on_path("cargo")).ok_or_else(|| {
         Diagnostic::error(codes::RUST_TOOLCHAIN, "cargo is not on PATH").help(format!(
             "install rustup, then run `rustup toolchain install nightly --target {TARGET}`"
@@ -192,10 +192,11 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
     let prepared = |program: &Path| {
         let mut process = std::process::Command::new(program);
         if script_output().is_some() {
-            let of_toolchain =
-                ["RUSTUP_TOOLCHAIN", "RUSTC"].iter().filter(|_| toolchain_file.is_some());
-            for name in OF_THE_HOST.iter().chain(of_toolchain) {
+            for name in OF_THE_HOST {
                 process.env_remove(name);
+            }
+            if toolchain_file.is_some() {
+                process.env_remove("RUSTUP_TOOLCHAIN").env_remove("RUSTC");
             }
         }
         process.current_dir(&folder).stdin(Stdio::null());
@@ -227,7 +228,7 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
     };
 
     let messages = Messages::read(&records);
-    let Some(module) = messages.module.clone().filter(|_| status.success()) else {
+    let (Some(module), true) = (messages.module.clone(), status.success()) else {
         let toolchain = || {
             let output =
                 prepared("rustup".as_ref()).args(["show", "active-toolchain"]).output().ok()?;

@@ -113,11 +113,10 @@ impl<'m> Value<'m> {
 
     fn attribute(self, index: c_uint, name: &str) -> Option<NonNull<std::ffi::c_void>> {
         let kind = attribute_kind(name);
-        NonNull::new(match self.is(ValueKind::Function) {
-            true => ask!(LLVMGetEnumAttributeAtIndex(self, index, kind)),
-            false => {
-                self.callee().map(|_| ask!(LLVMGetCallSiteEnumAttribute(self, index, kind)))?
-            }
+        NonNull::new(if self.is(ValueKind::Function) {
+            ask!(LLVMGetEnumAttributeAtIndex(self, index, kind))
+        } else {
+            self.callee().map(|_| ask!(LLVMGetCallSiteEnumAttribute(self, index, kind)))?
         })
     }
 
@@ -151,9 +150,10 @@ impl<'m> Value<'m> {
 
     /// What a function takes, or what a call passes.
     pub fn signature(self) -> Option<Signature> {
-        let ty = match self.is(ValueKind::Function) {
-            true => ask!(LLVMGlobalGetValueType(self)),
-            false => self.callee().map(|_| ask!(LLVMGetCalledFunctionType(self)))?,
+        let ty = if self.is(ValueKind::Function) {
+            ask!(LLVMGlobalGetValueType(self))
+        } else {
+            self.callee().map(|_| ask!(LLVMGetCalledFunctionType(self)))?
         };
         let api = api();
         // SAFETY: a function type, with as many parameters as LLVM says; `byval` carries a type.

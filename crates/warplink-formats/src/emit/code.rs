@@ -30,9 +30,10 @@ impl Code {
     }
 
     fn emit(&mut self, x86: &[u8], arm: &[u32]) {
-        match self.is_arm {
-            true => self.bytes.extend(arm.iter().flat_map(|word| word.to_le_bytes())),
-            false => self.bytes.extend(x86),
+        if self.is_arm {
+            self.bytes.extend(arm.iter().flat_map(|word| word.to_le_bytes()))
+        } else {
+            self.bytes.extend(x86)
         }
     }
 

@@ -171,9 +171,10 @@ impl<'a> Instruction<'a> {
             lexer.skip_one()?;
         }
         let end = lexer.offset();
-        match lexer.eat("to") {
-            true => Some((ty, vec![&last[..end]], Some(lexer.rest().trim_start()), whole)),
-            false => Some((ty, values, None, whole)),
+        if lexer.eat("to") {
+            Some((ty, vec![&last[..end]], Some(lexer.rest().trim_start()), whole))
+        } else {
+            Some((ty, values, None, whole))
         }
     }
 

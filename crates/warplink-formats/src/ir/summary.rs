@@ -185,7 +185,9 @@ fn symbol(item: &Item<'_>, comdats: &HashMap<&str, &str>) -> Option<Symbol> {
     }
     if !is_defined && symbol.binding != Binding::Optional {
         symbol.binding = Binding::Undefined;
-    } else if let Some(clause) = comdat.filter(|_| !symbol.binding.is_local()) {
+    } else if let Some(clause) = comdat
+        && !symbol.binding.is_local()
+    {
         let group = Lexer::new(clause).nth(2).map_or(item.name.clone(), |token| token.name());
         match comdats.get(&*group).and_then(|value| value.split_whitespace().last()) {
             Some("nodeduplicate" | "noduplicates") => {}

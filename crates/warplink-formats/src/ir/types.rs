@@ -82,9 +82,10 @@ impl Reader<'_, '_> {
         let text = skip_type(lexer)?;
         let is_typed_pointer = text.ends_with('*');
         // A pointee is not followed inside another type: a structure may point to itself.
-        let mut ty = match is_typed_pointer && depth > 0 {
-            true => base.skip_one().map(|()| Type::Opaque)?,
-            false => self.base(&mut base, depth)?,
+        let mut ty = if is_typed_pointer && depth > 0 {
+            base.skip_one().map(|()| Type::Opaque)?
+        } else {
+            self.base(&mut base, depth)?
         };
         let (mut space, mut pointee_size, mut signature) = (Space::Generic, None, None);
         while base.offset() < lexer.offset() {
@@ -146,12 +147,13 @@ impl Reader<'_, '_> {
             }
             let mut lexer = Lexer::new(parameter);
             let parsed = self.read(&mut lexer, depth)?;
-            signature.parameters.push(match lexer.any(|token| token.text == "byval") {
-                false => parsed.ty,
-                true => Type::ByValue(match lexer.peek_text() {
+            signature.parameters.push(if !lexer.any(|token| token.text == "byval") {
+                parsed.ty
+            } else {
+                Type::ByValue(match lexer.peek_text() {
                     "(" => self.inner(lexer.group()?, depth)?.size()?,
                     _ => parsed.pointee_size?,
-                }),
+                })
             });
         }
         Some(signature)

@@ -147,7 +147,7 @@ fn facts(
             Kind::Variable => Shape::Variable { size: Some(size), space },
             _ => prototype.map_or(Shape::Unknown, Shape::Function),
         },
-        alignment: alignment.filter(|_| kind == Kind::Variable),
+        alignment: if kind == Kind::Variable { alignment } else { None },
         address: content.start as usize,
         content: content.start as usize..content.end as usize,
         uses: Vec::new(),

@@ -71,7 +71,7 @@ impl<'a> Module<'a> {
             _ => Module::default(),
         };
         module.options += &String::from_utf8_lossy(image.options);
-        let source = source.filter(|_| image.kind == Kind::Cubin);
+        let source = if image.kind == Kind::Cubin { source } else { None };
         Ok(Module { source: source.map(|entry| (entry.clone(), OnceCell::new())), ..module })
     }
 
@@ -145,7 +145,7 @@ impl Summary for Module<'_> {
         });
         let is_code = self.symbols[symbol].kind != crate::summary::Kind::Variable;
         let function = facts.address..facts.address + facts.content.len();
-        table.find(function, site.map(|site| site.0)).filter(|_| is_code)
+        if is_code { table.find(function, site.map(|site| site.0)) } else { None }
     }
 
     fn built_for(&self, _: usize) -> BuiltFor {

@@ -10,10 +10,12 @@ use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol};
 pub fn read<'a>(text: String) -> Result<Module<'a>> {
     let parsed = ptx::Module::parse(&text)?;
     let mut module = Module { arch: Some(parsed.arch), ..Module::default() };
-    module.header.debug = match parsed.items.iter().any(|item| item.kind == ptx::Kind::File) {
-        _ if parsed.debug => DebugLevel::Full,
-        true => DebugLevel::Lines,
-        false => DebugLevel::None,
+    module.header.debug = if parsed.debug {
+        DebugLevel::Full
+    } else if parsed.items.iter().any(|item| item.kind == ptx::Kind::File) {
+        DebugLevel::Lines
+    } else {
+        DebugLevel::None
     };
     let (mut items, mut numbers) = (Vec::<&Item<'_>>::new(), HashMap::default());
     for item in parsed.items.iter().filter(|item| is_symbol(item)) {

@@ -63,9 +63,8 @@ pub fn contents<'a>(
     let cut = |error: Error| damaged(place.clone(), &error);
     let natives =
         |all: Vec<Native<'a>>| all.into_iter().map(|one| Content::Native(one.into())).collect();
-    let foreign = |problem| match is_host_step {
-        true => Ok(natives(vec![Native::foreign(bytes)])),
-        false => Err(problem),
+    let foreign = |problem| {
+        if is_host_step { Ok(natives(vec![Native::foreign(bytes)])) } else { Err(problem) }
     };
     let magics = [&b"BC\xc0\xde"[..], b"!<arch>\n", b"\x7fELF"];
     match bytes {

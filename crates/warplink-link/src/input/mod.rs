@@ -137,9 +137,10 @@ impl File {
 
     /// Whether any of it is PTX, machine code or LTO-IR, for the GPU or the host.
     fn has_native_code(&self) -> bool {
-        match archive::is_archive(&self.bytes) {
-            true => self.members().is_ok_and(|all| all.iter().any(|m| identify::is_native(m.1))),
-            false => identify::is_native(&self.bytes),
+        if archive::is_archive(&self.bytes) {
+            self.members().is_ok_and(|all| all.iter().any(|m| identify::is_native(m.1)))
+        } else {
+            identify::is_native(&self.bytes)
         }
     }
 
@@ -371,8 +372,9 @@ pub fn wrong_target(place: &Place, what: &str) -> Diagnostic {
 
 /// IR with no triple is taken to be for the GPU.
 pub fn check_triple(place: &Place, triple: &str) -> Result<(), Diagnostic> {
-    match triple.is_empty() || triple.starts_with("nvptx64") || triple == "nvptx-unknown-unknown" {
-        true => Ok(()),
-        false => Err(wrong_target(place, &format!("IR for {triple}"))),
+    if triple.is_empty() || triple.starts_with("nvptx64") || triple == "nvptx-unknown-unknown" {
+        Ok(())
+    } else {
+        Err(wrong_target(place, &format!("IR for {triple}")))
     }
 }

@@ -51,9 +51,10 @@ impl<'a> Native<'a> {
     }
 
     pub fn of_device(bytes: &'a [u8]) -> Result<Vec<Self>> {
-        let parts = match fatbin::is_fatbin(bytes) {
-            true => fatbin::sequence(bytes)?.into_iter().map(|f| (f.bytes, f.entries)).collect(),
-            false => vec![(bytes, vec![loose_image(bytes)?])],
+        let parts = if fatbin::is_fatbin(bytes) {
+            fatbin::sequence(bytes)?.into_iter().map(|f| (f.bytes, f.entries)).collect()
+        } else {
+            vec![(bytes, vec![loose_image(bytes)?])]
         };
         let native = |(container, images): (&'a [u8], Vec<Entry<'a>>)| {
             let cubin = images.iter().find(|image| image.kind == Kind::Cubin);
@@ -77,9 +78,10 @@ impl<'a> Native<'a> {
             first.finished = host.finished_fatbins()?.into_iter().flat_map(|f| f.entries).collect();
         }
         for image in offloaded {
-            match fatbin::is_fatbin(image) {
-                true => first.images.extend(Fatbin::parse(image)?.entries),
-                false => first.images.push(loose_image(image)?),
+            if fatbin::is_fatbin(image) {
+                first.images.extend(Fatbin::parse(image)?.entries)
+            } else {
+                first.images.push(loose_image(image)?)
             }
         }
         if !fatbins.is_empty() {
@@ -200,8 +202,9 @@ pub fn settle(sources: &mut Vec<Source<'_>>, is_host_step: bool) -> Diagnostics 
         let is_wanted =
             natives().any(|(s, native)| s.origin == Origin::User && native.has_device_code());
         let mut reported = HashSet::new();
-        let problems = natives().filter_map(|(source, native)| {
-            let host = native.host.as_ref().filter(|_| source.origin != Origin::DeviceRuntime)?;
+        let given = natives().filter(|(source, _)| source.origin != Origin::DeviceRuntime);
+        let problems = given.filter_map(|(source, native)| {
+            let host = native.host.as_ref()?;
             let what = match (host.form, host.system) {
                 (Form::Library | Form::Program, _) => "a finished program or library",
                 _ if is_wanted => return None,

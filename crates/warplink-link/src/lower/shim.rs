@@ -169,9 +169,10 @@ impl Shim {
     }
 
     pub fn finish(self, operation: &Operation, result: &Value) -> String {
-        let spelled = match operation.is_intrinsic() {
-            true => operation.name(),
-            false => format!("{} {}", operation.name(), operation.signature),
+        let spelled = if operation.is_intrinsic() {
+            operation.name()
+        } else {
+            format!("{} {}", operation.name(), operation.signature)
         };
         let words =
             spelled.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

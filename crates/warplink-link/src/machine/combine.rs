@@ -72,7 +72,7 @@ fn link(assembler: &Assembler<'_>, plan: &Plan<'_>) -> Result<(Vec<u8>, Combined
         return Ok((assembler.ptxas(&empty, want.arch, options.relocatable, None)?.0, said));
     }
     // An image that is no part of a fatbin goes in as a file of its own.
-    let mut loose: Vec<Option<(&str, Cow<'_, [u8]>)>> = Vec::new();
+    let mut loose = Vec::new();
     for (object, native) in &natives {
         let cut = |error| damaged(plan.place(*object), &error);
         loose.push(match native.chosen(want) {
@@ -83,7 +83,7 @@ fn link(assembler: &Assembler<'_>, plan: &Plan<'_>) -> Result<(Vec<u8>, Combined
                 let (cubin, warnings) =
                     assembler.ptxas(&text, want.arch, true, Some(&plan.place(*object)))?;
                 said.warnings.extend(warnings);
-                Some(("cubin", cubin.into()))
+                Some(("cubin", Cow::from(cubin)))
             }
             Some(image) => Some((
                 if image.kind == Kind::Cubin { "cubin" } else { "ltoir" },

@@ -62,18 +62,19 @@ pub fn repackage(options: &Options, sources: &[Source<'_>]) -> Result<Option<Lin
             .filter(|(_, image)| image.kind == kind && image.arch == target.arch)
             .collect();
         let [(source, image)] = found[..] else {
-            return Err(match found.is_empty() {
-                true => refusal(
+            return Err(if found.is_empty() {
+                refusal(
                     codes::WRONG_ARCH,
                     format!("{} has no {kind} for {}", title(&images[0].0.place), target.arch),
                     &[&images[0]],
-                ),
-                false => refusal(
+                )
+            } else {
+                refusal(
                     codes::NOT_RELOCATABLE,
                     format!("{} finished images for {} cannot be joined", found.len(), target.arch),
                     &found,
                 )
-                .help("compile them with `-dc`, or `ptxas -c`"),
+                .help("compile them with `-dc`, or `ptxas -c`")
             });
         };
         let cut = |error| damaged(source.place.clone(), &error);

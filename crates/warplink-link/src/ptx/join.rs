@@ -156,11 +156,10 @@ impl<'p> Reached<'p> {
 
     fn target(&self, at: At) -> At {
         let item = self.item(at);
-        self.shared
-            .get(item.name.as_str())
-            .copied()
-            .filter(|_| item.linkage != Linkage::Local)
-            .unwrap_or(at)
+        match self.shared.get(item.name.as_str()) {
+            Some(shared) if item.linkage != Linkage::Local => *shared,
+            _ => at,
+        }
     }
 
     /// The names that are needed, and that no piece defines.

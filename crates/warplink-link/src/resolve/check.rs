@@ -125,7 +125,9 @@ pub fn agreement(
             }
             // A size of zero is C's `extern T name[]`.
             let (size, real_size) = (size.filter(|size| *size > 0)?, real_size?);
-            let fits = size == real_size || (symbol.binding == Binding::Common && size < real_size);
+            if size == real_size || (symbol.binding == Binding::Common && size < real_size) {
+                return None;
+            }
             let [used, defined] = [size, real_size].map(|size| format!("{size} bytes"));
             mismatch(
                 codes::VARIABLE_MISMATCH,
@@ -133,7 +135,6 @@ pub fn agreement(
                 used,
                 defined,
             )
-            .filter(|_| !fits)
         }
         _ => None,
     }

@@ -36,8 +36,8 @@ impl<'t, 'a> Trail<'t, 'a> {
 
     /// For a use inside a shim, the place of the operation that the shim stands for.
     pub fn use_place(&self, mut user: User) -> Place {
-        while let Some(outer) =
-            self.definitions[user.definition].user.filter(|_| self.is_generated(user.definition))
+        while let Some(outer) = self.definitions[user.definition].user
+            && self.is_generated(user.definition)
         {
             user = outer;
         }

@@ -49,14 +49,18 @@ impl<'a> HostLink<'a> {
         };
         let members = (0..objects.all.len()).filter(is_member).collect();
         let mut link = HostLink { members, ..HostLink::default() };
-        for object in (0..objects.all.len()).filter(|_| !link.members.is_empty()) {
+        if link.members.is_empty() {
+            return link;
+        }
+        for object in 0..objects.all.len() {
             let source = objects.all[object].source;
-            let Some(native) = source.native().filter(|_| source.origin == Origin::User) else {
+            let (Some(native), Origin::User) = (source.native(), source.origin) else {
                 continue;
             };
-            let defined = match source.indexed.is_empty() {
-                true => symbols(objects, object).defined,
-                false => source.indexed.clone(),
+            let defined = if source.indexed.is_empty() {
+                symbols(objects, object).defined
+            } else {
+                source.indexed.clone()
             };
             // The host link prefers an archive to a shared library after it, and maybe one before it.
             let is_shared = native.host.as_ref().is_some_and(|host| host.form != Form::Object);
@@ -73,9 +77,10 @@ impl<'a> HostLink<'a> {
 
     /// What an included object brings in.
     pub fn needs(&mut self, objects: &Objects<'a>, object: usize) -> Vec<usize> {
-        let Some(native) = objects.native(object).filter(|_| !self.members.is_empty()) else {
+        if self.members.is_empty() {
             return Vec::new();
-        };
+        }
+        let Some(native) = objects.native(object) else { return Vec::new() };
         if objects.is_opaque(object) {
             return self.members.clone();
         }

@@ -255,10 +255,11 @@ pub fn live_symbols(objects: &Objects<'_>, definitions: &[Definition]) -> Vec<Li
                 && !(symbol.alias && definition.kind == Kind::Variable),
             place: trail.place(index),
             root: definition.root,
-            used_by: definition
-                .user
-                .filter(|_| definition.root.is_none())
-                .map(|user| user.definition),
+            used_by: if definition.root.is_none() {
+                definition.user.map(|user| user.definition)
+            } else {
+                None
+            },
         }
     })
     .collect()

@@ -81,9 +81,10 @@ fn wanted(
         // ThinLTO's suffix is a hash of the whole module, and would change with every edit.
         name = name.split_once(".llvm.").map_or(name, |(stem, _)| stem);
     }
-    match name.starts_with(ANONYMOUS) || is_hidden_in_bodies(name, is_function) {
-        true => format!("$${}", legal_spelling(name)),
-        false => legal_spelling(name),
+    if name.starts_with(ANONYMOUS) || is_hidden_in_bodies(name, is_function) {
+        format!("$${}", legal_spelling(name))
+    } else {
+        legal_spelling(name)
     }
 }
 
@@ -195,9 +196,10 @@ fn notices(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
             )));
         } else if symbol.name != definition.name {
             let headline = format!("{name} is called `{}` in the output", definition.name);
-            let why = match legal_spelling(&symbol.name) == symbol.name {
-                true => "the output needs that name for something else",
-                false => "a PTX name has only letters, digits, `_` and `$`, and is not reserved",
+            let why = if legal_spelling(&symbol.name) == symbol.name {
+                "the output needs that name for something else"
+            } else {
+                "a PTX name has only letters, digits, `_` and `$`, and is not reserved"
             };
             found.push(
                 Diagnostic::warning(codes::RENAMED_SYMBOL, headline)

@@ -246,7 +246,7 @@ impl<'a> Plan<'a> {
         let may_drop =
             self.trusts_host_code || self.options.nvlink.host_info == Some(HostInfo::Use);
         let hosts = self.linked.iter().filter_map(|object| objects.native(*object)?.host.as_ref());
-        let lists = hosts.filter(|_| may_drop).filter_map(|host| host.device_references());
+        let lists = hosts.filter_map(|host| if may_drop { host.device_references() } else { None });
         let named = KernelReferences::new(lists.flat_map(|[kernels, _]| kernels));
         let kernels = walk.definitions.iter().filter(|definition| definition.kind == Kind::Kernel);
         let kernels = kernels.filter(|kernel| objects.origin(kernel.id.object) == Origin::User);

@@ -23,12 +23,13 @@ pub fn choose_targets(
     } else if !options.targets.is_empty() {
         let mut targets = options.targets.clone();
         targets.retain(|target| target.cubin || !(has_ir && options.is_host_step));
-        return match targets.is_empty() {
-            true => usage(
+        return if targets.is_empty() {
+            usage(
                 "IR cannot be left to a link at run time",
                 "name a real architecture, such as sm_90",
-            ),
-            false => Ok(targets),
+            )
+        } else {
+            Ok(targets)
         };
     }
     let with_code = |lazy: bool| -> Vec<&Native<'_>> {

@@ -70,12 +70,11 @@ impl<'u, 'a> Unusable<'u, 'a> {
             };
             let suspects: Vec<String> =
                 unused.filter(is_whole).take(3).map(|(o, _)| title(&place(o))).collect();
-            return match suspects.is_empty() {
-                true => undefined,
-                false => undefined.help(format!(
-                    "if it is in {}, compile that with `-dc`",
-                    suspects.join(" or ")
-                )),
+            return if suspects.is_empty() {
+                undefined
+            } else {
+                undefined
+                    .help(format!("if it is in {}, compile that with `-dc`", suspects.join(" or ")))
             };
         };
         let (name, input) = (shown(name), title(&place(object)));

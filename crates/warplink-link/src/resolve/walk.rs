@@ -158,7 +158,7 @@ impl<'a> Walker<'_, 'a> {
         let mut all = self.walk.table.definitions(self.objects, name).into_iter();
         let held =
             all.find(|id| is_weak(self.objects, id) && self.is_included.contains(&id.object));
-        let swap = |id: SymbolId| held.filter(|_| id == winner).unwrap_or(id);
+        let swap = |id: SymbolId| if id == winner { held.unwrap_or(id) } else { id };
         let choice = Choice { kernel: choice.kernel.map(swap), other: choice.other.map(swap) };
         self.walk.table.chosen.insert(name.to_owned(), choice);
         choice
@@ -404,9 +404,10 @@ impl<'a> Walker<'_, 'a> {
             return Target::Import;
         }
         let choice = self.choose(&symbol.name);
-        let winner = match symbol.kind == Kind::Kernel && !is_call {
-            true => choice.kernel.or(choice.other),
-            false => choice.other.or(choice.kernel),
+        let winner = if symbol.kind == Kind::Kernel && !is_call {
+            choice.kernel.or(choice.other)
+        } else {
+            choice.other.or(choice.kernel)
         };
         // Every copy is equivalent to the definition that is missing, unless it can be written.
         let is_usable_copy =

@@ -109,11 +109,10 @@ fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagno
         None => {
             let roots: Vec<String> =
                 first.compiling.values().filter_map(|names| Some(shown(names.first()?))).collect();
-            let headline = match roots.is_empty() {
-                true => "the worker process died".to_owned(),
-                false => {
-                    format!("{tool} failed on {}, with what is inlined there", roots.join(" or "))
-                }
+            let headline = if roots.is_empty() {
+                "the worker process died".to_owned()
+            } else {
+                format!("{tool} failed on {}, with what is inlined there", roots.join(" or "))
             };
             (headline, Vec::new(), last_words(&first))
         }

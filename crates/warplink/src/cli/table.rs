@@ -5,11 +5,13 @@ pub fn table(indent: &str, headings: &[&str], rows: &[Vec<String>]) -> String {
     let first: Vec<String> = headings.iter().map(|h| h.trim_start_matches('>').into()).collect();
     let all = || [&first].into_iter().chain(rows);
     // The last column is never padded, however long its names are.
-    let width =
-        |column: usize| match column + 1 == headings.len() && !headings[column].starts_with('>') {
-            true => 0,
-            false => all().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200),
-        };
+    let width = |column: usize| {
+        if column + 1 == headings.len() && !headings[column].starts_with('>') {
+            0
+        } else {
+            all().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200)
+        }
+    };
     let widths: Vec<usize> = (0..headings.len()).map(width).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(headings).zip(&widths).map(|((cell, heading), &width)| {

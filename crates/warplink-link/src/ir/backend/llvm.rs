@@ -90,9 +90,10 @@ impl Generator for &LoadedLlvm {
             .flatten()
             .max()
             .unwrap_or(own);
-        match wanted == own || header(Some(wanted)) == Some(wanted) {
-            true => Ok(wanted),
-            false => Err(too_old(format!("PTX {wanted}"))),
+        if wanted == own || header(Some(wanted)) == Some(wanted) {
+            Ok(wanted)
+        } else {
+            Err(too_old(format!("PTX {wanted}")))
         }
     }
 

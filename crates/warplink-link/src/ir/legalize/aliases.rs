@@ -38,7 +38,8 @@ pub fn replace<'a>(module: &Module<'a>, patch: &mut Patch<'a>, program: &Program
         patch.replace(item.text, "");
         let value = resolved(aliases[&*item.name], &aliases, 0);
         let target = Lexer::new(&value)
-            .find_map(|token| module.lookup(&token).filter(|_| token.kind == TokenKind::Global));
+            .filter(|token| token.kind == TokenKind::Global)
+            .find_map(|token| module.lookup(&token));
         let is_root = program.definition(&item.name).is_some_and(|alias| alias.root.is_some());
         let Some(target) =
             target.filter(|target| is_root && module.items[*target].kind == ItemKind::Define)

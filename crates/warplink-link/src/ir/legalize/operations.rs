@@ -69,10 +69,11 @@ fn call_shim<'a>(
         let stays = operation.detail.starts_with("llvm.mem")
             && (length.is_none_or(|length| length.kind != TokenKind::Local)
                 || with.except_in.iter().any(|name| name == inside));
-        call.callee
-            .filter(|_| !stays)
-            .into_iter()
-            .for_each(|callee| patch.replace(callee.text, &shim));
+        if let Some(callee) = call.callee
+            && !stays
+        {
+            patch.replace(callee.text, &shim);
+        }
     } else if let (Opcode::VaArg, [list, ty, ..]) =
         (instruction.opcode, &split_commas(instruction.operands)[..])
     {

@@ -49,8 +49,9 @@ pub fn are_possible(module: &llvm::Module<'_>) -> bool {
 /// the functions that the guards call for the stack. Those are still atomic, for LLVM to make plain.
 pub fn guard<'a>(module: &Module<'a>, patch: &mut Patch<'a>) -> String {
     let (mut numbers, mut for_the_stack) = (HashMap::new(), String::new());
-    for instruction in module.of_kind(ItemKind::Define).flat_map(body) {
-        let Some(atomic) = instruction.atomic().filter(|_| instruction.opcode != Ir::Fence) else {
+    let instructions = module.of_kind(ItemKind::Define).flat_map(body);
+    for instruction in instructions.filter(|instruction| instruction.opcode != Ir::Fence) {
+        let Some(atomic) = instruction.atomic() else {
             continue;
         };
         let Some(Type::Pointer(space @ (Space::Generic | Space::Local))) =

@@ -36,8 +36,8 @@ pub fn warnings(module: &Module<'_>, program: &Program, symbols: &[LiveSymbol]) 
         .collect();
     pending.sort_by_key(|(_, operation)| *operation);
     while let Some((callee, operation)) = pending.pop() {
-        if !fragile.contains_key(&callee) {
-            fragile.insert(callee, operation);
+        if let std::collections::hash_map::Entry::Vacant(e) = fragile.entry(callee) {
+            e.insert(operation);
             pending.extend(
                 callers.get(&callee).into_iter().flatten().map(|caller| (*caller, operation)),
             );

@@ -146,9 +146,10 @@ impl<'m> Unread<'m, '_> {
             Some(Opcode::Offset) => self.holds(user, depth),
             Some(Opcode::Store) if user.is_plain_access() => {
                 let operands: Vec<Value<'m>> = user.operands().collect();
-                match operands[0] == pointer {
-                    true => is_on_stack(Some(operands[1])) && self.holds(operands[1].base(), depth),
-                    false => is_on_stack(Some(pointer)),
+                if operands[0] == pointer {
+                    is_on_stack(Some(operands[1])) && self.holds(operands[1].base(), depth)
+                } else {
+                    is_on_stack(Some(pointer))
                 }
             }
             Some(Opcode::Call) if intrinsic(user).starts_with("llvm.lifetime.") => true,

@@ -65,7 +65,9 @@ pub fn merge(
     for defined in [true, false] {
         for (index, part) in parts.iter().enumerate() {
             for symbol in 0..part.summary.symbol_count() {
-                if let Some(name) = part.name(symbol).filter(|_| part.defines(symbol) == defined) {
+                if let Some(name) = part.name(symbol)
+                    && part.defines(symbol) == defined
+                {
                     owners
                         .entry(name)
                         .or_insert_with(|| (index, symbol, part.pointer_type(symbol)));
@@ -175,10 +177,10 @@ impl Part<'_, '_> {
     /// A definition with no linkage or comdat, or else a declaration.
     fn symbol_text(&self, symbol: usize, item: &Item<'_>, name: &str, owners: &Owners) -> String {
         let (name, rewrite) = (global(name), |text: &str| self.rewrite(text, owners));
-        if let Some(variable) =
-            Variable::parse(item.text).filter(|_| item.kind == ItemKind::Variable)
+        if item.kind == ItemKind::Variable
+            && let Some(variable) = Variable::parse(item.text)
         {
-            let value = variable.value.filter(|_| self.defines(symbol));
+            let value = if self.defines(symbol) { variable.value } else { None };
             let linkage = if value.is_some() { "" } else { " external" };
             let mut text = match (value, variable.is_alias()) {
                 (Some(_), true) => {
@@ -199,13 +201,13 @@ impl Part<'_, '_> {
         let Some(function) = Function::parse(item.text) else { return String::new() };
         let head =
             format!("{}{name}({})", rewrite(function.before_name), rewrite(function.parameters));
-        match function.body.filter(|_| self.defines(symbol)) {
-            Some(body) => {
+        match function.body {
+            Some(body) if self.defines(symbol) => {
                 let tail =
                     function.after_parameters.replacen(function.comdat().unwrap_or(""), "", 1);
                 format!("define {head}{} {{{}}}", rewrite(&tail), rewrite(body))
             }
-            None if function.body.is_some() => format!("declare {head}"),
+            Some(_) => format!("declare {head}"),
             None => format!("declare {head}{}", rewrite(function.after_parameters)),
         }
     }
@@ -245,11 +247,8 @@ impl Part<'_, '_> {
             return token.text.into();
         };
         let edit = self.edits.get(&symbol);
-        let Some(name) = edit
-            .and_then(|edit| edit.calls.clone())
-            .filter(|_| is_called)
-            .or_else(|| self.name(symbol))
-        else {
+        let shim = if is_called { edit.and_then(|edit| edit.calls.clone()) } else { None };
+        let Some(name) = shim.or_else(|| self.name(symbol)) else {
             // Only metadata can still name what is dead.
             return if edit.is_some() { "null" } else { "undef" }.into();
         };

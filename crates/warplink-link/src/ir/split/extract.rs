@@ -99,10 +99,9 @@ pub fn extract(
                 .copied()
                 .filter(|flag| !(units.is_empty() && is_debug_flag(flag)));
             writer.list("llvm.module.flags", &flags.collect::<Vec<_>>());
-            writer.list(
-                "nvvmir.version",
-                graph.nvvm_version.filter(|_| dialect.nvvm.is_none()).as_slice(),
-            );
+            if dialect.nvvm.is_none() {
+                writer.list("nvvmir.version", graph.nvvm_version.as_slice());
+            }
         }
     }
     let units: Vec<&str> =

@@ -43,7 +43,7 @@ impl<'m, 'a> Graph<'m, 'a> {
                     !(facts[index].is_constant && variable.has_qualifier("unnamed_addr"));
             }
             for (token, is_called) in Lexer::globals(item.text).skip(1) {
-                let Some(other) = module.lookup(&token).filter(|_| !is_dead(&token.name())) else {
+                let (Some(other), false) = (module.lookup(&token), is_dead(&token.name())) else {
                     continue;
                 };
                 facts[index].refers_to.push(other);

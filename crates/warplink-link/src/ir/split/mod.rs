@@ -183,14 +183,10 @@ impl<'s, 'a> Split<'s, 'a> {
     }
 
     fn linkage(&self, item: usize) -> &'static str {
-        match self
-            .definition(item)
-            .filter(|_| self.relocatable)
-            .map(|definition| definition.binding)
-        {
-            Some(Binding::Weak | Binding::Common) => " weak",
+        match self.definition(item).map(|definition| definition.binding) {
+            Some(Binding::Weak | Binding::Common) if self.relocatable => " weak",
             // Not `linkonce_odr`, which a back end drops when its own module does not use it.
-            Some(Binding::Mergeable) => " weak_odr",
+            Some(Binding::Mergeable) if self.relocatable => " weak_odr",
             _ => "",
         }
     }

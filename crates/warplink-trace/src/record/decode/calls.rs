@@ -33,7 +33,10 @@ impl<'a> Decoder<'a> {
         // A stripped runtime shows what it has registered when it talks to the driver.
         let inner =
             process.nested.get(&record.thread).filter(|(time, _)| (1..=*time).contains(&start));
-        if let Some((_, inner)) = inner.filter(|_| !nested && role != Role::Plain) {
+        if let Some((_, inner)) = inner
+            && !nested
+            && role != Role::Plain
+        {
             known.subject.fill_from(inner);
         }
         if nested && known.subject.symbol.is_some() {
@@ -160,7 +163,7 @@ fn image(process: &Process, address: u64, owner: Option<Name>) -> Known {
 
 /// A line of the driver's log without its `[time][thread][CUDA][E]`.
 fn without_tags(line: &str) -> &str {
-    line.split_once("] ").filter(|_| line.starts_with('[')).map_or(line, |(_, text)| text)
+    line.strip_prefix('[').and_then(|tagged| tagged.split_once("] ")).map_or(line, |(_, text)| text)
 }
 
 /// What the kernel of a function on the host may be called. nvcc names the stub of `_Z1kPi`

@@ -145,7 +145,11 @@ impl<'a> Decoder<'a> {
             }),
             kind::CUPTI => {
                 self.run.cupti.insert([second as u32, third as u32]);
-                process.path(first).filter(|_| second == 0).map(|library| What::Cupti { library })
+                if second == 0 {
+                    process.path(first).map(|library| What::Cupti { library })
+                } else {
+                    None
+                }
             }
             _ => return self.note(record, process),
         };
@@ -217,11 +221,10 @@ impl<'a> Decoder<'a> {
         let Some(file) = self.run.files.get(provider) else { return };
         let (library, other) = (user.clone(), provider.clone());
         if process.uses.insert((user.clone(), provider.clone())) {
-            let what = match file.has(flag::DRIVER) {
-                true => What::UsesDriver { library, driver: other },
-                false => {
-                    What::UsesRuntime { library, runtime: other, watched: file.has(flag::RUNTIME) }
-                }
+            let what = if file.has(flag::DRIVER) {
+                What::UsesDriver { library, driver: other }
+            } else {
+                What::UsesRuntime { library, runtime: other, watched: file.has(flag::RUNTIME) }
             };
             self.push(record, process, what);
         }

@@ -104,7 +104,8 @@ pub fn choose_images(run: &mut Run<'_>) {
                 chosen.map(label).or(jit.map(|_| "PTX".into()))
             }
             (None, Some(_)) => Some("PTX".into()),
-            (None, None) => arch.filter(|_| sees_jit).map(|arch| label((Kind::Cubin, arch))),
+            (None, None) if sees_jit => arch.map(|arch| label((Kind::Cubin, arch))),
+            (None, None) => None,
         };
         module.images = images.into_iter().flatten().map(label).collect();
     }

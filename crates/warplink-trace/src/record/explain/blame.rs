@@ -58,8 +58,8 @@ impl<'a> Judge<'a> {
         let is_unknown_to_runtime = errors::is_about_registration(number)
             && (call.registered_with.is_none() || call.registered_with != call.runtime);
         let of_registration =
-            || self.registration(call, crossings).filter(|_| is_unknown_to_runtime);
-        let found = of_registration().or_else(|| self.image(index, call, number));
+            if is_unknown_to_runtime { self.registration(call, crossings) } else { None };
+        let found = of_registration.or_else(|| self.image(index, call, number));
         Some(found.unwrap_or(Blame::Unknown(library.or(call.caller.clone()), number)))
     }
 

@@ -102,9 +102,12 @@ fn mark(run: &mut Run<'_>, crossing: &mut Crossing) {
                     (Some(&*library), Some(&*provider)) == pair && symbols.contains(symbol);
             }
             What::Fatbin { library, .. } => registers |= library.as_ref() == pair.0,
-            What::Call(call) if call.is_launch && call.error.is_none() => {
-                let is_across = (call.caller.as_ref(), call.subject.library.as_ref()) == pair;
-                launches.extend(call.subject.symbol.as_ref().filter(|_| is_across).map(quoted));
+            What::Call(call)
+                if call.is_launch
+                    && call.error.is_none()
+                    && (call.caller.as_ref(), call.subject.library.as_ref()) == pair =>
+            {
+                launches.extend(call.subject.symbol.as_ref().map(quoted));
             }
             _ => {}
         }

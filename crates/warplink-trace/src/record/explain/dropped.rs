@@ -27,7 +27,10 @@ fn finding(group: &[&Dropped], crossings: &mut Vec<Crossing>) -> Finding {
     // The configuration went to a runtime that is not hooked. One library may be the only suspect.
     let mut suspects =
         crossings.iter().filter(|c| c.class == SymbolClass::Kernel && Some(&c.winner) == holder);
-    let suspect = suspects.next().filter(|_| suspects.next().is_none()).map(|c| c.loser.clone());
+    let suspect = match (suspects.next(), suspects.next()) {
+        (Some(only), None) => Some(only.loser.clone()),
+        _ => None,
+    };
     let caller = group[0].caller.as_ref().or(suspect.as_ref());
     let (own, theirs) = (named(caller), named(holder));
     let total = group.iter().fold(0_u64, |sum, dropped| sum.saturating_add(dropped.count));

@@ -23,7 +23,7 @@ pub fn explain(run: &mut Run<'_>, crossings: &mut [Crossing]) -> Vec<Finding> {
             seen.insert((event.pid, errors::MISSING_CONFIGURATION));
         }
         let What::Call(call) = &event.what else { continue };
-        let Some(error) = call.error.as_ref().filter(|_| !call.nested) else { continue };
+        let (Some(error), false) = (&call.error, call.nested) else { continue };
         let is_new = seen.insert((event.pid, error.number));
         if call.function.ends_with("LastError") && !is_new {
             explained.push(index);
@@ -109,9 +109,10 @@ fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) ->
             let is_in_memory = !calls[0].is_launch
                 && (symbol, fatbin) == (&None, &None)
                 && *owner_path == calls[0].caller;
-            let code = match is_in_memory {
-                true => format!("an image in memory, passed by {owner},"),
-                false => format!("{what} of {owner}"),
+            let code = if is_in_memory {
+                format!("an image in memory, passed by {owner},")
+            } else {
+                format!("{what} of {owner}")
             };
             let message = format!("{code} cannot load on {gpu}: {}", cause.failure);
             at(Diagnostic::error(cause.code, message), library.as_ref())
@@ -140,11 +141,12 @@ fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) ->
             let message = format!("a call for {what} of {} failed", named(library.as_ref()));
             let new = if calls[0].is_launch { Diagnostic::error } else { Diagnostic::warning };
             let diagnostic = at(new(codes::FAILED_CALL, message), library.as_ref()).note(log);
-            match errors::is_sticky(*number) {
-                true => diagnostic
+            if errors::is_sticky(*number) {
+                diagnostic
                     .note("a kernel faulted as it ran, and may be an earlier one")
-                    .help("CUDA_LAUNCH_BLOCKING=1 shows which, and `compute-sanitizer` where"),
-                false => diagnostic.note("no fault of the binaries is known to explain it"),
+                    .help("CUDA_LAUNCH_BLOCKING=1 shows which, and `compute-sanitizer` where")
+            } else {
+                diagnostic.note("no fault of the binaries is known to explain it")
             }
         }
         Blame::Crossing(_) => unreachable!("a crossing has its own finding"),

@@ -123,12 +123,12 @@ fn request(task: &Task) -> Result<LinkRequest, Diagnostic> {
         Emit::LtoIr => (Backend::Nvvm, Emit::LtoIr),
         emit => (task.backend, emit),
     };
-    match request.nvvm_options.first().filter(|_| request.backend == Backend::Llvm) {
-        Some(option) => Err(Diagnostic::error(
+    match request.nvvm_options.first() {
+        Some(option) if request.backend == Backend::Llvm => Err(Diagnostic::error(
             codes::USAGE,
             format!("`{option}` is an option of libNVVM, which the LLVM back end lacks"),
         )),
-        None => Ok(request),
+        _ => Ok(request),
     }
 }
 
