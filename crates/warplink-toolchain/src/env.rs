@@ -31,6 +31,7 @@ pub const WARPLINK_NUMBA: Variable = Variable("WARPLINK_NUMBA");
 pub const CUDA_HOME: Variable = Variable("CUDA_HOME");
 pub const CUDA_PATH: Variable = Variable("CUDA_PATH");
 pub const CONDA_PREFIX: Variable = Variable("CONDA_PREFIX");
+pub const HOMEBREW_PREFIX: Variable = Variable("HOMEBREW_PREFIX");
 pub const VIRTUAL_ENV: Variable = Variable("VIRTUAL_ENV");
 pub const RUSTC: Variable = Variable("RUSTC");
 pub const PATH: Variable = Variable("PATH");

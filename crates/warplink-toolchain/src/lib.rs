@@ -19,7 +19,7 @@ pub use cupti::find_cuptis;
 pub use driver::{gpu_fingerprint, installed_driver, installed_gpus};
 pub use host::{Family, HostCompiler, HostLimits, clang_candidates, host_candidates};
 pub use kit::{Kit, find_nvrtc};
-pub use llvm::{OLDEST_LLVM, find_llvm};
+pub use llvm::{OLDEST_LLVM, find_llvm, install_llvm, rustcs_llvm};
 
 /// The outcome of looking for one tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]

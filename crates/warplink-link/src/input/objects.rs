@@ -180,7 +180,8 @@ fn check_age(place: &Place, bytes: &[u8], llvm: &LoadedLlvm) -> Result<(), Diagn
     Err(Diagnostic::error(codes::NEWER_BITCODE, headline)
         .at(place.clone().label(format!("written by {}", identity.producer)))
         .note(llvm.in_use())
-        .help(format!("set WARPLINK_LLVM to LLVM {major} or later, such as the sysroot of the rustc that wrote it")))
+        .help(format!("set WARPLINK_LLVM to LLVM {major} or later, such as the sysroot of the rustc that wrote it"))
+        .help(format!("to install one, {}", warplink_toolchain::install_llvm(major))))
 }
 
 /// LLVM's complaint about textual IR.

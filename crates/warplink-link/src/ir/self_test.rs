@@ -10,20 +10,28 @@ use warplink_formats::ir::TextSummary;
 use warplink_formats::summary::Summary;
 use warplink_session::{Memo, jobs};
 use warplink_target::{Arch, Version};
-use warplink_toolchain::{OLDEST_LLVM, Search, find_llvm, fingerprint};
+use warplink_toolchain::{OLDEST_LLVM, Search, find_llvm, fingerprint, install_llvm, rustcs_llvm};
 
 use super::pipeline::pipeline;
 use crate::model::{Event, LoadedLlvm, own_fingerprint};
 use crate::request::OptLevel;
 
-const LLVM_HELP: &str = "install Rust with rustup, whose LLVM is used; or run `apt install libllvm22` or \
-    `conda install -c conda-forge libllvm23`; or set WARPLINK_LLVM to an LLVM shared library";
+/// Rust's toolchains for Windows and musl, and most for macOS, come with no LLVM library.
+fn llvm_help() -> String {
+    let otherwise = "or set WARPLINK_LLVM to an LLVM shared library";
+    match rustcs_llvm() {
+        Some(major) => {
+            format!("your rustc needs LLVM {major} or later: {}; {otherwise}", install_llvm(major))
+        }
+        None => format!("{}; {otherwise}", install_llvm(NEWEST_KNOWN)),
+    }
+}
 
 /// Loads LLVM into this process, which must be a worker, and sees that it passes the self-test.
 pub fn load_llvm(options: &[String], cache: Option<&Cache>) -> Result<LoadedLlvm, Diagnostic> {
     let Search { found, reason, passed_over } = find_llvm();
     let missing =
-        |headline: String| Diagnostic::error(codes::MISSING_TOOL, headline).help(LLVM_HELP);
+        |headline: String| Diagnostic::error(codes::MISSING_TOOL, headline).help(llvm_help());
     let Some(path) = found else {
         let problem = missing(format!("LLVM is needed, but {reason}"))
             .help("for IR in LLVM 7's dialect, `--backend nvvm` needs none");
