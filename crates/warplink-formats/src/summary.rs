@@ -180,6 +180,21 @@ impl Symbol {
             || sections.iter().any(|known| section.starts_with(known))
     }
 
+    /// The address space that a variable in this section is moved to. Rust has no other way to name one.
+    pub fn space_of_section(section: &str) -> Option<Space> {
+        match section.strip_prefix('.')?.split('.').next()? {
+            "shared" => Some(Space::Shared),
+            "const" => Some(Space::Constant),
+            _ => None,
+        }
+    }
+
+    /// Whether a function in this section is a kernel. Stable Rust cannot spell the calling
+    /// convention, so `#[kernel]` names a section, with the launch bounds after commas.
+    pub fn is_kernel_section(section: &str) -> bool {
+        section.split(',').next() == Some(".warplink.kernel")
+    }
+
     pub fn lists_used(name: &str) -> bool {
         matches!(name, "llvm.used" | "llvm.compiler.used")
     }

@@ -73,6 +73,13 @@ c_api! {
     fn LLVMGetUser(Ref) -> Ref;
     fn LLVMReplaceAllUsesWith(Ref, Ref);
     fn LLVMConstNull(Ref) -> Ref;
+    fn LLVMConstInt(Ref, u64, c_int) -> Ref;
+    fn LLVMConstIntGetZExtValue(Ref) -> u64;
+    fn LLVMConstStringInContext(Ref, *const u8, c_uint, c_int) -> Ref;
+    fn LLVMConstStructInContext(Ref, *mut Ref, c_uint, c_int) -> Ref;
+    fn LLVMGetUndef(Ref) -> Ref;
+    fn LLVMIsAConstantDataArray(Ref) -> Ref;
+    fn LLVMGetAsString(Ref, *mut usize) -> *const u8;
     fn LLVMConstPointerCast(Ref, Ref) -> Ref;
     fn LLVMGetInlineAsmAsmString(Ref, *mut usize) -> *const u8;
     fn LLVMGetMDNodeNumOperands(Ref) -> c_uint;
@@ -145,6 +152,8 @@ c_api! {
     fn LLVMBuildCall2(Ref, Ref, Ref, *mut Ref, c_uint, Text) -> Ref;
     fn LLVMDisposeBuilder(Ref);
 
+    fn LLVMInt8TypeInContext(Ref) -> Ref;
+    fn LLVMArrayType2(Ref, u64) -> Ref;
     fn LLVMGetTypeKind(Ref) -> c_uint;
     fn LLVMGetIntTypeWidth(Ref) -> c_uint;
     fn LLVMGetPointerAddressSpace(Ref) -> c_uint;

@@ -1,6 +1,7 @@
 //! LLVM. A [`Context`] owns modules, and a [`Module`] owns its values: the borrows say so.
 
 mod api;
+mod build;
 mod code;
 mod machine;
 mod module;

@@ -175,22 +175,13 @@ impl<'c> Module<'c> {
 
     /// Puts `llvm.trap()` before `instruction`, at its source line.
     pub fn trap_before(&self, instruction: Value<'_>) {
-        assert_eq!(instruction.kind(), ValueKind::Instruction);
         let (api, name) = (api(), "llvm.trap");
-        // SAFETY: the builder is made and freed here, and placed at a live instruction.
-        unsafe {
+        // SAFETY: the declaration belongs to this module.
+        let trap = unsafe {
             let id = (api.LLVMLookupIntrinsicID)(name.as_ptr(), name.len());
-            let trap = (api.LLVMGetIntrinsicDeclaration)(self.raw, id, null_mut(), 0);
-            let builder = (api.LLVMCreateBuilderInContext)(self.context.raw);
-            (api.LLVMPositionBuilderBefore)(builder, instruction.raw());
-            let ty = (api.LLVMGlobalGetValueType)(trap);
-            let call = (api.LLVMBuildCall2)(builder, ty, trap, null_mut(), 0, c"".as_ptr());
-            (api.LLVMInstructionSetDebugLoc)(
-                call,
-                (api.LLVMInstructionGetDebugLoc)(instruction.raw()),
-            );
-            (api.LLVMDisposeBuilder)(builder);
-        }
+            Value::new((api.LLVMGetIntrinsicDeclaration)(self.raw, id, null_mut(), 0))
+        };
+        self.call_before(instruction, trap.expect("every LLVM has this intrinsic"), &[]);
     }
 
     /// Gives a function or a call an attribute such as `convergent`.

@@ -115,6 +115,7 @@ fn aliasee(mut value: Value<'_>) -> Value<'_> {
 fn symbol(value: Value<'_>) -> Symbol {
     let kind = match value.kind() {
         ValueKind::Function if value.is_kernel() => Kind::Kernel,
+        ValueKind::Function if Symbol::is_kernel_section(&value.section()) => Kind::Kernel,
         ValueKind::Function => Kind::Function,
         _ => Kind::Variable,
     };
@@ -195,6 +196,7 @@ impl Summary for ModuleSummary<'_> {
         match (target.signature(), target.ty()) {
             (Some(signature), _) => Shape::Function(signature),
             (None, Type::Pointer(space)) => {
+                let space = Symbol::space_of_section(&target.section()).unwrap_or(space);
                 Shape::Variable { size: value.content_type().size(), space }
             }
             _ => Shape::Unknown,

@@ -292,7 +292,7 @@ impl<'m> Value<'m> {
         self.is(ValueKind::Variable) && ask!(LLVMIsThreadLocal(self)) != 0
     }
 
-    pub(super) fn section(self) -> String {
+    pub fn section(self) -> String {
         let text = ask!(LLVMGetSection(self.symbol()));
         if text.is_null() {
             return String::new();

@@ -25,6 +25,7 @@ codes! {
     NVVM_UNREADABLE = "nvvm-unreadable",
     REGISTER_LIMIT = "register-limit",
     RENAMED_SYMBOL = "renamed-symbol",
+    SHARED_INITIALIZER = "shared-initializer",
     SIGNATURE_MISMATCH = "signature-mismatch",
     UNBOUNDED_STACK = "unbounded-stack",
     UNCHECKED_LTO_IR = "unchecked-lto-ir",

@@ -89,6 +89,7 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         options.save_temp("1-resolved.ll", || &merged)?;
         stopwatch.lap("merge");
 
+        let merged = legalize::sections::apply(merged, options, &symbols, &mut warnings)?;
         let legal = legalize::legalize(merged, program, &originals, options, release)?;
         let mut module = legalize::parse(&legal)?;
         let flattened = legalize::flatten_variables(&module, options, &symbols)?;

@@ -1,6 +1,7 @@
 //! What stands in for each operation that a back end lacks or gets wrong. A shim is a small IR
 //! function that the resolver treats as one more input, so a shim may use other lowered operations.
 
+pub mod kernel_crate;
 mod math;
 mod needs;
 mod shim;

@@ -1,5 +1,7 @@
 //! Names that mean something without any input defining them.
 
+use crate::lower::kernel_crate;
+
 /// The system calls of the "PTX Writer's Guide to Interoperability", each with the sizes in bytes
 /// of its result and parameters.
 const SYSTEM_CALLS: &[(&str, &[u64])] = &[
@@ -46,6 +48,14 @@ pub fn is_routine(name: &str) -> bool {
         || MATH.split_whitespace().any(is_math)
 }
 
+/// Whether libdevice has this C function, with `__nv_` before its name and the same signature.
+pub fn is_in_libdevice(name: &str) -> bool {
+    const FUNCTIONS: &str = "acos asin atan atan2 cbrt ceil cos cosh erf erfc exp exp2 expm1 fdim floor fma fmod \
+        hypot ldexp log log10 log1p log2 pow rint round sin sinh sqrt tan tanh tgamma trunc";
+    let is_named = |base: &str| name.strip_prefix(base).is_some_and(|end| matches!(end, "" | "f"));
+    FUNCTIONS.split_whitespace().any(is_named)
+}
+
 /// Advice for an undefined name that is not the user's own.
 pub fn advice(name: &str) -> Option<&'static str> {
     Some(match name {
@@ -54,6 +64,9 @@ pub fn advice(name: &str) -> Option<&'static str> {
         }
         _ if name.starts_with("cuda") || name.starts_with("__cudaCDP") => {
             "the toolkit's libcudadevrt.a has the CUDA device runtime: add it to the inputs"
+        }
+        _ if name.starts_with(kernel_crate::PREFIX) => {
+            "the `warplink-kernel` crate and the linker must be of the same version"
         }
         _ if name.contains("nvshmem") => {
             "NVSHMEM's libnvshmem_device.a has its device functions: add `-lnvshmem_device`"

@@ -8,7 +8,7 @@ use warplink_formats::types::Space;
 
 use super::{SymbolId, errors, known};
 use crate::input::{Objects, Origin};
-use crate::lower;
+use crate::lower::{self, kernel_crate};
 
 /// What a name means. A kernel may share the name of a runtime-library routine.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +61,7 @@ impl<'a> Table<'a> {
         }
         if (0..objects.all.len()).any(|object| objects.native(object).is_none()) {
             table.by_prefix.push((lower::RUNTIME_PREFIX, objects.generate(lower::RUNTIME.into())));
+            table.by_prefix.push((kernel_crate::PREFIX, objects.generate(kernel_crate::runtime())));
         }
         table
     }

@@ -403,6 +403,9 @@ impl<'a> Walker<'_, 'a> {
         if self.boundary.imports.contains(&symbol.name) {
             return Target::Import;
         }
+        if let Some(function) = self.in_libdevice(id) {
+            return Target::Definition(self.mark(function, Some(user)));
+        }
         let choice = self.choose(&symbol.name);
         let winner = if symbol.kind == Kind::Kernel && !is_call {
             choice.kernel.or(choice.other)
@@ -441,6 +444,24 @@ impl<'a> Walker<'_, 'a> {
         } else {
             Target::Undefined
         }
+    }
+
+    /// libdevice's version of a C math function that would otherwise be the software one of
+    /// compiler_builtins, which is written for processors that lack the GPU's instructions.
+    fn in_libdevice(&mut self, id: SymbolId) -> Option<SymbolId> {
+        let symbol = self.objects.symbol(id);
+        let is_wanted = symbol.kind == Kind::Function
+            && known::is_in_libdevice(&symbol.name)
+            && self.objects.native(id.object).is_none()
+            && !self.objects.origin(id.object).is_runtime();
+        if !is_wanted {
+            return None;
+        }
+        let name = symbol.name.clone();
+        if self.origin_of(&name) != Some(Origin::Builtins) {
+            return None;
+        }
+        self.choose(&format!("__nv_{name}")).other
     }
 
     fn operation(&mut self, operation: Operation, user: Option<User>) {

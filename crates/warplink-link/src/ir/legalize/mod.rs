@@ -5,6 +5,7 @@ pub mod atomics;
 mod debug;
 pub mod initializers;
 pub mod operations;
+pub mod sections;
 pub mod stack_atomics;
 mod tables;
 mod variables;

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use warplink_codegen::llvm::{Module, Value, ValueKind};
 
+use crate::lower::kernel_crate;
+
 /// Two repairs. LLVM takes a call with another calling convention than its callee's for unreachable,
 /// though PTX has only one. And a function that reaches a barrier or a shuffle has to say
 /// `convergent`, or LLVM may copy calls of it into divergent branches; rustc and Numba leave that out.
@@ -47,11 +49,13 @@ pub fn normalize_calls(module: &Module<'_>) {
 }
 
 fn is_convergent(function: Value<'_>) -> bool {
-    // Numba's warp intrinsics are unknown to LLVM, and so have no attributes.
+    // Numba's warp intrinsics are unknown to LLVM, and so have no attributes. Nor have Rust's
+    // declarations of what the link supplies.
+    let prefixes = ["llvm.nvvm.", kernel_crate::SYNCHRONIZING];
     function.has_attribute("convergent")
         || (function.is_declaration()
             && !function.is_intrinsic()
-            && function.name().starts_with("llvm.nvvm."))
+            && prefixes.iter().any(|prefix| function.name().starts_with(prefix)))
 }
 
 fn synchronizes(assembly: &str) -> bool {

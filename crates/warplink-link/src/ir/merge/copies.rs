@@ -11,6 +11,7 @@ use warplink_codegen::llvm::{Module, Value};
 use warplink_diagnostic::{Diagnostic, SourceLine, codes};
 use warplink_formats::summary::Frontend;
 
+use crate::lower::kernel_crate;
 use crate::model::{LiveSymbol, shown};
 use crate::resolve::Program;
 
@@ -69,6 +70,9 @@ pub fn warnings(module: &Module<'_>, program: &Program, symbols: &[LiveSymbol]) 
 
 /// What to call an intrinsic or a piece of assembly, if all threads have to run the same copy of it.
 fn operation(callee: Value<'_>, is_before_volta: bool) -> Option<&'static str> {
+    if is_before_volta && callee.name().starts_with(kernel_crate::SYNCHRONIZING) {
+        return Some("a barrier, a shuffle or a vote");
+    }
     let text = callee.assembly_text().or_else(|| callee.is_intrinsic().then(|| callee.name()))?;
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
     words.filter(|word| word.contains('.')).find_map(|word| {

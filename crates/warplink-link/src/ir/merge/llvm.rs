@@ -6,7 +6,7 @@ use warplink_codegen::llvm::{Linkage, ModuleSummary};
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::summary::{DebugLevel, Kind, Summary};
 
-use super::{MergeSettings, convergence, copies, escapes, panics};
+use super::{MergeSettings, convergence, copies, escapes, panics, reports, shared_sites};
 use crate::input::{Objects, Reader};
 use crate::model::title;
 use crate::resolve::{Action, Edit, Program};
@@ -47,6 +47,8 @@ pub fn merge<'a>(
         })?;
     }
     convergence::normalize_calls(&merged);
+    shared_sites::allocate(&merged);
+    reports::simplify(&mut merged, program);
     if settings.prune_panics {
         panics::prune(&mut merged, program);
     }

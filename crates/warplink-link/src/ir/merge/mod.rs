@@ -6,6 +6,8 @@ mod copies;
 mod escapes;
 mod llvm;
 mod panics;
+mod reports;
+mod shared_sites;
 mod text;
 
 use warplink_codegen::llvm::Context;

@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 use warplink_codegen::llvm::{Module, Opcode, Value, ValueKind};
 use warplink_formats::summary::Binding;
 
+use crate::lower::kernel_crate;
 use crate::model::ANONYMOUS;
 use crate::resolve::Program;
 
@@ -19,7 +20,7 @@ pub fn prune(module: &mut Module<'_>, program: &Program) {
 }
 
 /// Whether the body seen here is the one that will run. A later link may replace a weak one.
-fn is_final(function: Value<'_>, program: &Program) -> bool {
+pub fn is_final(function: Value<'_>, program: &Program) -> bool {
     function.kind() == ValueKind::Function
         && program
             .definition(&function.name())
@@ -31,7 +32,7 @@ fn intrinsic(instruction: Value<'_>) -> String {
     instruction.callee().filter(|callee| callee.is_intrinsic()).map(Value::name).unwrap_or_default()
 }
 
-fn is_on_stack(pointer: Option<Value<'_>>) -> bool {
+pub fn is_on_stack(pointer: Option<Value<'_>>) -> bool {
     pointer.is_some_and(|pointer| pointer.base().opcode() == Some(Opcode::Alloca))
 }
 
@@ -91,32 +92,51 @@ fn only_traps<'m>(function: Value<'m>, trapping: &HashSet<Value<'m>>) -> bool {
     }
 }
 
-fn call_trap_directly(module: &Module<'_>, program: &Program) {
-    let mut trapping: HashSet<Value<'_>> =
-        module.functions().filter(|f| f.name() == "llvm.trap").collect();
+/// The functions that do nothing to be seen but call one of `ends`, which never return.
+pub fn leading_to<'m>(
+    module: &'m Module<'_>,
+    program: &Program,
+    mut ends: HashSet<Value<'m>>,
+) -> Vec<Value<'m>> {
     let is_candidate =
         |f: &Value<'_>| f.has_attribute("noreturn") && !f.is_kernel() && is_final(*f, program);
     let mut candidates: Vec<Value<'_>> = module.functions().filter(is_candidate).collect();
+    candidates.retain(|function| !ends.contains(function));
     let mut found = Vec::new();
-    while let Some(index) = candidates.iter().position(|function| only_traps(*function, &trapping))
-    {
+    while let Some(index) = candidates.iter().position(|function| only_traps(*function, &ends)) {
         found.push(candidates.swap_remove(index));
-        trapping.extend(found.last());
+        ends.extend(found.last());
     }
-    for function in found {
-        let is_plain_call = |call: &Value<'_>| {
-            call.opcode() == Some(Opcode::Call)
-                && call.callee() == Some(function)
-                && call.users().next().is_none()
-        };
-        for call in function.users().filter(is_plain_call).collect::<Vec<_>>() {
-            // The stores that built the message are all that still names the formatting code.
-            let setup = call.preceding().take_while(|instruction| is_silent(*instruction));
-            setup
-                .filter(|instruction| instruction.opcode() == Some(Opcode::Store))
-                .for_each(|store| module.doom(store));
+    found
+}
+
+/// The calls of a function that can be replaced by a call of another.
+pub fn plain_calls(function: Value<'_>) -> Vec<Value<'_>> {
+    let is_plain = |call: &Value<'_>| {
+        call.opcode() == Some(Opcode::Call)
+            && call.callee() == Some(function)
+            && call.users().next().is_none()
+    };
+    let mut seen = HashSet::new();
+    function.users().filter(|call| is_plain(call) && seen.insert(*call)).collect()
+}
+
+/// Dooms a call that panics, with the stores that built its message. Those are all that still names
+/// the formatting code.
+pub fn doom_with_message(module: &Module<'_>, call: Value<'_>) {
+    let setup = call.preceding().take_while(|instruction| is_silent(*instruction));
+    setup
+        .filter(|instruction| instruction.opcode() == Some(Opcode::Store))
+        .for_each(|store| module.doom(store));
+    module.doom(call);
+}
+
+fn call_trap_directly(module: &Module<'_>, program: &Program) {
+    let is_trap = |f: &Value<'_>| ["llvm.trap", kernel_crate::TRAP].contains(&&*f.name());
+    for function in leading_to(module, program, module.functions().filter(is_trap).collect()) {
+        for call in plain_calls(function) {
+            doom_with_message(module, call);
             module.trap_before(call);
-            module.doom(call);
         }
     }
 }
