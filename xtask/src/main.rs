@@ -6,7 +6,9 @@ mod check;
 mod dlink;
 mod fuzz;
 mod install;
+mod kernel;
 mod link;
+mod other_systems;
 mod process;
 mod python;
 mod setup;
@@ -84,10 +86,16 @@ enum Task {
     BenchCheck,
     /// Bundle modules from every compiler with a script that checks them on a GPU
     GpuBuild,
+    /// Bundle kernels that use `warplink-kernel` with a script that checks and times them on a GPU
+    GpuKernel,
     /// Time `build` against tvm-ffi's `load_inline` (about 2 minutes)
     BenchBuild,
     /// Run clippy on the code for Windows, and build warplink.exe
     Windows,
+    /// Run clippy on the code for both macOS targets
+    Macos,
+    /// Link Rust to PTX with warplink.exe and a Windows build of LLVM, under wine (about 1 GB)
+    TestWindowsLlvm,
     /// Time Numba and `load_inline` with Warplink and without
     BenchPython {
         /// `numba`, `inline` or both
@@ -137,8 +145,11 @@ fn main() -> Result<()> {
         Task::RealWheels { names } => check::real_wheels(&names),
         Task::BenchCheck => check::bench(),
         Task::GpuBuild => build::gpu::bundle(),
+        Task::GpuKernel => kernel::bundle(),
         Task::BenchBuild => build::bench(),
         Task::Windows => build::for_windows(),
+        Task::Macos => other_systems::lint_for_macos(),
+        Task::TestWindowsLlvm => other_systems::link_under_wine(),
         Task::BenchPython { parts } => python::bench(&parts),
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
         Task::TestInstall => install::test(),

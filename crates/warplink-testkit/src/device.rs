@@ -71,3 +71,20 @@ pub fn device_rustc(linker: &Path) -> Command {
     rustc.env("RUSTC_BOOTSTRAP", "1");
     rustc
 }
+
+/// Gives a command what a user of stable Rust has after adding the GPU's target and installing
+/// `warplink`. The toolchain's own programs come first on `PATH`, so rustup never tries to fetch
+/// what a toolchain file lists.
+pub fn as_stable_with_nvptx<'c>(command: &'c mut Command, warplink: &Path) -> &'c mut Command {
+    let own = std::env::var_os("PATH").unwrap_or_default();
+    let first = [warplink, Path::new(env!("CARGO"))].into_iter().filter_map(Path::parent);
+    let path = std::env::join_paths(first.map(PathBuf::from).chain(std::env::split_paths(&own)));
+    let mut flags = OsString::from("--sysroot=");
+    flags.push(Tool::Sysroot.home());
+    command
+        .env("PATH", path.expect("these folders can be on PATH"))
+        .env("CUDA_HOME", Tool::Cuda13.home())
+        .env("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS", flags)
+        .env_remove("RUSTC_BOOTSTRAP")
+        .env_remove("RUSTFLAGS")
+}

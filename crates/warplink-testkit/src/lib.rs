@@ -9,7 +9,7 @@ pub mod windows;
 
 use std::path::{Path, PathBuf};
 
-pub use device::{DeviceBuild, NVPTX, OTHER_RUST, device_rustc, other_rust};
+pub use device::{DeviceBuild, NVPTX, OTHER_RUST, as_stable_with_nvptx, device_rustc, other_rust};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -59,6 +59,8 @@ pub enum Tool {
     Sccache,
     /// Rust's libraries and CUDA 13.0 for Windows, and a wine prefix.
     Windows,
+    /// LLVM for Windows, for `cargo xtask test-windows-llvm` alone.
+    WindowsLlvm,
     /// tvm-ffi and ninja, for `cargo xtask bench-build` alone.
     TvmFfi,
 }

@@ -11,8 +11,15 @@
 //! std::fs::write("kernel.ptx", linked.bytes)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | [`build::embed_with_installed`] alone, with no dependency |
+//! | `library` | Linking, building C++ and checking |
+//! | `cli`, the default | The command, and building Rust crates with no command installed |
 
 pub mod build;
+#[cfg(feature = "library")]
 pub mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -22,16 +29,21 @@ pub mod cli;
 #[cfg(feature = "cli")]
 extern crate self as warplink;
 
+#[cfg(feature = "library")]
 pub use warplink_diagnostic::{Code, Diagnostic, Diagnostics, Place, Severity, SourceLine};
+#[cfg(feature = "library")]
 pub use warplink_link::{
     Backend, DebugInfo, Emit, HostTarget, Input, LinkRequest, Linked, OptLevel, Precision, link,
 };
+#[cfg(feature = "library")]
 pub use warplink_session::{Progress, Session};
+#[cfg(feature = "library")]
 pub use warplink_target::{Arch, ArchSuffix, ParseError, Target, Version};
 
 /// Lets this program be its own worker and rustc's linker, and joins cargo's or make's jobserver.
 /// Call it first in `main`: in those roles it does the work and never returns. A program that does
 /// not call it is never run again, and needs a `warplink` of the same version on `PATH`.
+#[cfg(feature = "library")]
 pub fn init() {
     warplink_link::init();
     warplink_build::init();

@@ -14,6 +14,9 @@ pub struct Messages {
     /// Those of the packages that are not from a registry or git.
     pub manifests: Vec<PathBuf>,
     pub diagnostics: Diagnostics,
+    /// The name of the crate that was asked for.
+    pub library: String,
+    pub uses_kernel_crate: bool,
     lacks_target: bool,
     needs_nightly: bool,
 }
@@ -39,6 +42,8 @@ impl Messages {
                     // The crate that was asked for comes last.
                     let module =
                         items(&record["filenames"]).map(text).find(|name| name.ends_with(".ptx"));
+                    messages.library = text(&record["target"]["name"]).into();
+                    messages.uses_kernel_crate |= messages.library == "warplink_kernel";
                     messages.module = module.map(PathBuf::from).or(messages.module);
                 }
                 "compiler-message" => messages.add(&record["message"], manifest),

@@ -75,6 +75,8 @@ pub struct BuiltCrate {
     /// The files that the result depends on, but for those of published crates.
     pub inputs: Vec<PathBuf>,
     pub warnings: Diagnostics,
+    /// The crate's name, if it has typed launches because it uses `warplink-kernel`.
+    launches_in: Option<String>,
 }
 
 /// The folder of the build script that this process is, if it is one.
@@ -221,7 +223,7 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
         request.cancel.check()?;
         outcome.map_err(|error| Diagnostic::io("run", command.program.as_ref(), &error))
     };
-    // Stable Rust can build device functions, though no kernel, barrier or assembly.
+    // Stable Rust can build what uses `warplink-kernel`. The link repairs any barrier that it copies.
     let (status, records, log) = match run(true)? {
         (_, _, log) if log.contains("is only accepted on the nightly channel") => run(false)?,
         outcome => outcome,
@@ -256,11 +258,35 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
         path: request.output.clone().unwrap_or(module),
         inputs,
         warnings: messages.diagnostics,
+        launches_in: messages.uses_kernel_crate.then_some(messages.library),
     })
+}
+
+/// The source that gives a host the kernels of `library`, which are linked in the file `module`.
+fn launches(library: &str, module: &str) -> String {
+    format!(
+        r##"#[allow(unused_imports)]
+pub use ::r#{library}::*;
+
+/// Loads the kernels, which are then launched on `stream`.
+#[allow(dead_code, unsafe_code)]
+pub fn load(
+    stream: &::std::sync::Arc<::cudarc::driver::CudaStream>,
+) -> ::std::result::Result<::warplink_kernel::host::Gpu, ::warplink_kernel::host::Error> {{
+    // SAFETY: the build script linked this file from that crate's source.
+    unsafe {{ ::warplink_kernel::host::Gpu::load(stream, ::std::include_bytes!({module:?})) }}
+}}
+"##
+    )
 }
 
 /// Builds a kernel crate from a build script, and tells cargo when to do so again. Unless the
 /// request has an output, it is `OUT_DIR/<the crate's folder>.ptx`, `.cubin` or `.fatbin`.
+///
+/// For a crate that uses `warplink-kernel` it also writes a `.rs` file of the same name. Included in
+/// a module, that gives `load`, which loads the kernels on a GPU, and a typed function for each of
+/// them. The host must depend on the kernel crate, on cudarc, and on `warplink-kernel` with its
+/// feature `cudarc`.
 ///
 /// On failure it prints the diagnostics and ends the process.
 pub fn embed_crate(request: &CrateRequest) -> PathBuf {
@@ -279,9 +305,14 @@ pub fn embed_crate(request: &CrateRequest) -> PathBuf {
             request.product.extension()
         );
         let output = Some(out.join(request.output.as_deref().unwrap_or(name.as_ref())));
-        build_crate(&Session::new(), &CrateRequest { output, ..request.clone() })
+        let built = build_crate(&Session::new(), &CrateRequest { output, ..request.clone() })?;
+        if let Some(library) = &built.launches_in {
+            let source = launches(library, &unicode(&built.path)?);
+            output::write(&built.path.with_extension("rs"), source.as_bytes())?;
+        }
+        Ok(built)
     };
-    let built = attempt().unwrap_or_else(|problems| {
+    let built = attempt().unwrap_or_else(|problems: Diagnostics| {
         eprintln!("{problems}");
         std::process::exit(1)
     });

@@ -86,6 +86,9 @@ pub struct Args {
     /// One argument for cargo, such as --features=wide
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true, help_heading = "Rust crates")]
     cargo_flag: Vec<String>,
+    /// What `embed_with_installed` adds, with its own version.
+    #[arg(long, hide = true)]
+    embed_for: Option<String>,
 
     /// Run each compiler through this program, such as sccache
     #[arg(long, value_name = "PROGRAM", help_heading = "Speed")]
@@ -268,12 +271,31 @@ fn run_crate(
         report.result("command", &command, || printable(&command.to_string()).into_owned());
         return Ok(());
     }
+    if let Some(wanted) = &args.embed_for {
+        return embed(&request, wanted);
+    }
     let built = build::build_crate(session, &request)?;
     built.warnings.iter().for_each(|warning| report.diagnostic(warning));
     report.record(
         "built",
         &json!({ "output": built.path.to_string_lossy(), "emit": request.product }),
     );
+    Ok(())
+}
+
+/// Does the work of the build script that has started this program.
+fn embed(request: &CrateRequest, wanted: &str) -> Result<(), Diagnostics> {
+    let own = env!("CARGO_PKG_VERSION");
+    if wanted != own {
+        let headline = format!("the build script is for Warplink {wanted}, but {own} is on PATH");
+        return Err(usage(headline)
+            .help("install that version, or change the one in Cargo.toml")
+            .into());
+    }
+    build::embed_crate(request);
+    if let Ok(program) = std::env::current_exe() {
+        println!("cargo::rerun-if-changed={}", printable(&program.to_string_lossy()));
+    }
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod isolate;
 mod link;
 mod link_report;
 mod machine;
+mod new;
 mod report;
 mod rustc;
 mod serve;
@@ -73,6 +74,8 @@ enum Command {
     Replay(link::Replay),
     /// Compile CUDA C++ or a Rust crate into a library, PTX, a cubin or a fatbin
     Build(Box<build::Args>),
+    /// Start a Rust project: a crate of kernels with a test, and a program that runs them
+    New(new::Args),
     /// Show which tools were chosen, and whether they fit each other, the driver and the GPU
     #[command(
         after_help = "Examples:\n  warplink doctor\n  warplink doctor --gpu P40 --driver 535"
@@ -174,6 +177,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
             report.result("cmake", &serde_json::json!({ "module": module }), || module);
             Ok(())
         }
+        Command::New(args) => new::run(&args, report),
         Command::Doctor(args) => doctor::run(&args, report),
         Command::Cache(action) => cache::run(action, report),
         Command::Inspect(args) => inspect::run(&args, report),

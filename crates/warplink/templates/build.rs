@@ -1,0 +1,3 @@
+fn main() {
+    warplink::build::embed_with_installed("kernels", &[]);
+}
