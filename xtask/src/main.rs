@@ -34,6 +34,8 @@ enum Task {
         /// The other build's `warplink`
         other: std::path::PathBuf,
     },
+    /// Compare merged cubins with whole-program ptxas's (about 15 minutes of one core)
+    TestParts(link::parts::Options),
     /// Check the `warplink` crate's API against the last release
     TestApi,
     /// Time device links against `nvcc -dlink`
@@ -124,6 +126,7 @@ fn main() -> Result<()> {
         Task::LlvmTool(call) => link::stand_in::run(&call),
         Task::BenchDlink { compile } => dlink::bench::run(compile),
         Task::Compare { other } => link::compare::run(&other),
+        Task::TestParts(options) => link::parts::run(options),
         Task::TestApi => api::test(),
         Task::GpuDlink => dlink::gpu::run(),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),

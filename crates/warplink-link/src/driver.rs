@@ -76,7 +76,7 @@ fn attempt(
     let symbols = if compiled.symbols.is_empty() { &plans[0].symbols } else { &compiled.symbols };
     let tools = Tools { session, memo: Memo::new(session.cache()) };
     let assembler = Assembler { tools, options: &options, compiled: &compiled, symbols };
-    assembler.assemble(&plans, &mut images, &mut warnings)?;
+    stopwatch.lap("assemble").notes = assembler.assemble(&plans, &mut images, &mut warnings)?;
     assembler.tools.memo.report(stopwatch.lap("assemble"));
 
     let machine::Combined { warnings: more, log, has_runtime } =

@@ -24,10 +24,10 @@ mod driver;
 
 pub use driver::{device_link, link};
 pub use input::read_stream;
-pub use machine::explain_log;
+pub use machine::{assemble_ptx, explain_log};
 pub use model::{ExportPattern, Linked, LiveSymbol, Root, chain};
 pub use nvidia::ptxas::lacks_arch;
-pub use nvidia::{Log, nvjitlink};
+pub use nvidia::{Log, Refusal, ToolOutput, nvjitlink};
 pub use output::{read_repro, write_repro};
 pub use request::{
     Backend, DebugInfo, DropIn, Emit, HostInfo, HostTarget, Input, LinkRequest, OptLevel, Precision,

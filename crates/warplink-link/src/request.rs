@@ -31,8 +31,7 @@ pub struct LinkRequest {
     pub calls_are_as_written: bool,
     /// Keep device functions and allow undefined symbols, for a later device link.
     pub relocatable: bool,
-    /// Assemble each unit by itself and join the cubins: quicker after an edit, but a call between
-    /// units costs registers.
+    /// Has no effect: every link assembles its kernels apart, and with no cost to their code.
     pub incremental: bool,
     /// With `relocatable`: drop the `linkonce` definitions that nothing uses, as a compiler would.
     #[doc(hidden)]
@@ -40,8 +39,11 @@ pub struct LinkRequest {
     /// Given to libNVVM as they are.
     #[doc(hidden)]
     pub nvvm_options: Vec<String>,
-    /// Optimize the program as one unit.
+    /// Optimize the program as one unit, and assemble it as one.
     pub unsplit: bool,
+    /// Compile and assemble each kernel by itself however small it is, which tests the splitting.
+    #[doc(hidden)]
+    pub splits_finely: bool,
     /// The oldest PTX version to use; the code may need a newer one.
     pub ptx_version: Option<Version>,
     /// For [`Emit::Object`], the name of the module's bytes. When `None`, `cuda_module`.

@@ -41,14 +41,23 @@ pub fn ending_signal(_status: ExitStatus) -> Option<i32> {
 impl Group {
     /// Runs a command to its end, unless the build is cancelled.
     pub fn run(&self, command: &mut Command, cancel: &Cancel) -> io::Result<ExitStatus> {
+        Ok(self.run_measured(command, cancel)?.0)
+    }
+
+    /// Also gives the most bytes of memory that the command, or any one of its children, took.
+    pub fn run_measured(
+        &self,
+        command: &mut Command,
+        cancel: &Cancel,
+    ) -> io::Result<(ExitStatus, u64)> {
         let mut child = self.spawn(command)?;
         loop {
-            if let Some(status) = child.try_wait()? {
-                return Ok(status);
+            if let Some(ending) = system::try_wait(&mut child)? {
+                return Ok(ending);
             }
             if cancel.check().is_err() {
                 self.stop();
-                return child.kill().and_then(|()| child.wait());
+                return child.kill().and_then(|()| Ok((child.wait()?, 0)));
             }
             std::thread::sleep(Duration::from_millis(2));
         }
@@ -58,7 +67,7 @@ impl Group {
 #[cfg(unix)]
 mod system {
     use std::io::Write;
-    use std::os::unix::process::CommandExt;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::Stdio;
 
     use super::*;
@@ -66,6 +75,23 @@ mod system {
     /// Nothing tells a grandchild that a process was killed. So the group has a leader that waits
     /// on a pipe from that process, then ends the group and removes the scratch folder, if one is named.
     const LEADER: &str = r#"trap '' TERM HUP INT; read -r _; kill -s TERM 0; command -p rm -rf -- "$1"; kill -s KILL 0"#;
+
+    /// How a child ended and its peak of memory, if it has ended. It must not be waited for after that.
+    #[allow(unsafe_code)]
+    pub fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, u64)>> {
+        let mut status = 0;
+        // SAFETY: `rusage` is plain numbers, and both pointers are to live values of the right types.
+        let (ended, usage) = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            (libc::wait4(child.id().cast_signed(), &mut status, libc::WNOHANG, &mut usage), usage)
+        };
+        let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+        match ended {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(None),
+            _ => Ok(Some((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * unit))),
+        }
+    }
 
     pub struct Group(Child);
 
@@ -107,6 +133,11 @@ mod system {
     use windows_sys::Win32::System::JobObjects::*;
 
     use super::*;
+
+    /// Windows does not tell the memory of a child's own children, so the peak is given as zero.
+    pub fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, u64)>> {
+        Ok(child.try_wait()?.map(|status| (status, 0)))
+    }
 
     /// A job object, which Windows ends when its last handle is closed.
     pub struct Group(OwnedHandle);

@@ -2,6 +2,7 @@
 
 mod group;
 pub mod jobs;
+pub mod memory;
 mod timing;
 pub mod worker;
 
@@ -30,6 +31,11 @@ pub struct Progress {
     pub total: usize,
 }
 
+/// For children that have glibc's allocator. By default that gives a compiler's many small blocks back to
+/// the system and faults them in again, a page at a time, which takes a tenth of ptxas's time.
+const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_pad=8388608:\
+    glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:glibc.malloc.hugetlb=1";
+
 type Listener = Box<dyn Fn(Progress) + Send + Sync>;
 
 /// The tools, the cache and the job limit that links and builds use.
@@ -43,6 +49,9 @@ pub struct Session {
     idle: Option<Mutex<Vec<Worker>>>,
     cuda: OnceLock<Search<Cuda>>,
     listener: Option<Listener>,
+    cancel: Cancel,
+    /// The LLVM for workers to use, whatever the environment says.
+    llvm: Option<PathBuf>,
 }
 
 impl Default for Session {
@@ -69,6 +78,8 @@ impl Session {
             idle: None,
             cuda: OnceLock::new(),
             listener: None,
+            cancel: Cancel::default(),
+            llvm: None,
         }
     }
 
@@ -103,6 +114,21 @@ impl Session {
         Session { cuda: cuda.into(), ..self }
     }
 
+    /// A session for a link that is one step of a build. It reports no progress, and ends with the build.
+    pub fn for_step(&self, cancel: &Cancel, llvm: Option<PathBuf>) -> Session {
+        let (cache, worker, cuda) =
+            (self.cache.clone(), self.worker.clone(), self.cuda().clone().into());
+        Session {
+            cache,
+            jobs: self.jobs,
+            worker,
+            cuda,
+            cancel: cancel.clone(),
+            llvm,
+            ..Session::new()
+        }
+    }
+
     pub fn cuda(&self) -> &Search<Cuda> {
         self.cuda.get_or_init(find_cuda)
     }
@@ -121,11 +147,13 @@ impl Session {
 
     /// Runs a tool to its end. It does not outlive this process, however that ends.
     pub fn run_tool(&self, command: &mut Command) -> std::io::Result<Output> {
+        self.cancel.check().map_err(|_| std::io::ErrorKind::Interrupted)?;
         let group = match self.group.get() {
             Some(group) => group,
             None => Group::new("").map(|group| self.group.get_or_init(|| group))?,
         };
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env(env::GLIBC_TUNABLES.0, ALLOCATOR_TUNING);
         group.spawn(command)?.wait_with_output()
     }
 }

@@ -14,6 +14,8 @@ pub struct Timing {
     pub seconds: f64,
     pub cache_hits: u32,
     pub cache_misses: u32,
+    /// Why the phase took a slower way, if it did.
+    pub notes: Vec<String>,
 }
 
 pub struct Stopwatch {

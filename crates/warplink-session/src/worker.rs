@@ -13,17 +13,13 @@ use std::thread::JoinHandle;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warplink_diagnostic::{Diagnostic, codes};
+use warplink_toolchain::env;
 
-use crate::{Session, jobs};
+use crate::{ALLOCATOR_TUNING, Session, jobs};
 
 /// The first argument of a worker. Both ends must be one version of Warplink.
 const ROLE: &str = concat!("--warplink-worker-", env!("CARGO_PKG_VERSION"));
 const MARK: &str = "warplink-frame ";
-
-/// For a program that is its own worker, and so has glibc's allocator. That would give back LLVM's
-/// many small blocks after each unit, and fault them in again.
-const ALLOCATOR_TUNING: &str = "glibc.malloc.tcache_count=500:glibc.malloc.top_pad=4194304:\
-    glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=16777216";
 
 /// Set in a program that has agreed to be run again as a worker.
 static OWN_EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
@@ -74,10 +70,11 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    fn start(program: &Path) -> io::Result<Worker> {
+    fn start(program: &Path, llvm: Option<&Path>) -> io::Result<Worker> {
         let mut command = Command::new(program);
         command.arg(ROLE).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        jobs::share_jobserver(command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING));
+        command.envs(llvm.map(|llvm| (env::WARPLINK_LLVM.0, llvm)));
+        jobs::share_jobserver(command.env(env::GLIBC_TUNABLES.0, ALLOCATOR_TUNING));
         let mut child = command.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((tasks, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
@@ -114,13 +111,15 @@ impl Session {
         let mut attempt = || {
             let mut kept = idle().and_then(|mut idle| idle.pop());
             kept.take_if(|worker| !matches!(worker.child.try_wait(), Ok(None)));
-            let mut worker = kept.map_or_else(|| Worker::start(&program), Ok)?;
+            let mut worker =
+                kept.map_or_else(|| Worker::start(&program, self.llvm.as_deref()), Ok)?;
             // A worker that dies breaks the pipes, which the caller sees by the messages that are missing.
             let _ = write_frame(
                 &mut worker.tasks,
                 &postcard::to_stdvec(task).map_err(io::Error::other)?,
             );
             let messages = std::iter::from_fn(|| {
+                self.cancel.check().ok()?;
                 postcard::from_bytes(&read_frame(&mut worker.messages)?).ok()
             });
             if messages.into_iter().any(&mut listen)
@@ -132,7 +131,8 @@ impl Session {
             drop((worker.tasks, worker.messages));
             Ok((worker.log.join().unwrap_or_default(), worker.child.wait()?))
         };
-        attempt().map_err(|error| Diagnostic::io("run", &program, &error))
+        let ending = attempt().map_err(|error| Diagnostic::io("run", &program, &error));
+        self.cancel.check().and(ending)
     }
 }
 

@@ -69,7 +69,7 @@ impl Case {
     }
 
     /// The flags of an IR case's link, with the flag `arch` where the case names no architecture.
-    pub fn flags(&self, arch: &'static str) -> Vec<&str> {
+    pub fn flags<'a>(&'a self, arch: &'a str) -> Vec<&'a str> {
         let mut flags = self.words("flags");
         if !flags.iter().any(|flag| flag.contains("-arch")) && self.all("arch") != ["none"] {
             flags.push(arch);

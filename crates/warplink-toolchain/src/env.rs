@@ -13,6 +13,8 @@ pub const WARPLINK_LLVM: Variable = Variable("WARPLINK_LLVM");
 pub const WARPLINK_CACHE_DIR: Variable = Variable("WARPLINK_CACHE_DIR");
 /// The cache's size cap, such as `500M`.
 pub const WARPLINK_CACHE_SIZE: Variable = Variable("WARPLINK_CACHE_SIZE");
+/// The most memory that jobs may take together, such as `8G`.
+pub const WARPLINK_MEMORY: Variable = Variable("WARPLINK_MEMORY");
 /// Extra flags for when rustc, nvcc or CMake owns the command line.
 pub const WARPLINK_FLAGS: Variable = Variable("WARPLINK_FLAGS");
 /// NVIDIA's nvlink, where the toolkit's own has been replaced.

@@ -74,7 +74,7 @@ pub fn run(other: &Path) -> Result<()> {
         for case in Case::of_folder(kind) {
             for variant in variants.into_iter().filter(|variant| case.allows(variant)) {
                 let folder = scratch.path().join(format!("{}.{variant}", case.name()));
-                both.link_twice(&folder, &case_arguments(&case, variant, &folder)?)?;
+                both.link_twice(&folder, &case_arguments(&case, variant, &folder, "sm_90")?)?;
             }
         }
     }

@@ -69,7 +69,7 @@ impl Suite<'_> {
 
     fn case(&self, case: &Case, variant: &str, name: &str) -> Result<()> {
         let folder = self.scratch.join(name);
-        let arguments = case_arguments(case, variant, &folder)?;
+        let arguments = case_arguments(case, variant, &folder, "sm_90")?;
         let link = || {
             let mut command = warplink();
             command.current_dir(&folder).args(&arguments);

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod differ;
 pub mod gpu;
 mod math;
+pub mod parts;
 mod peers;
 pub mod recording;
 pub mod releases;
@@ -43,16 +44,17 @@ fn cuda_tool(name: &str) -> Command {
 
 /// Writes or compiles a case's inputs in a new folder, and returns the arguments that link them there.
 /// `variant` is a back end for a case in IR, and a profile for one in Rust.
-fn case_arguments(case: &Case, variant: &str, folder: &Path) -> Result<Vec<String>> {
+fn case_arguments(case: &Case, variant: &str, folder: &Path, arch: &str) -> Result<Vec<String>> {
     fs::create_dir(folder)?;
     if matches!(variant, "llvm" | "nvvm") {
-        let start = ["link", "--backend", variant].into_iter().chain(case.flags("--arch=sm_90"));
+        let arch = format!("--arch={arch}");
+        let start = ["link", "--backend", variant].into_iter().chain(case.flags(&arch));
         return Ok(start.map(String::from).chain(case.write_inputs(folder)?).collect());
     }
     let linker = std::env::current_exe()?;
     let mut commands = case.rustc_commands(variant, || {
         let mut rustc = device_rustc(&linker);
-        rustc.current_dir(folder).arg("-Ctarget-cpu=sm_90");
+        rustc.current_dir(folder).arg(format!("-Ctarget-cpu={arch}"));
         rustc
     });
     let mut last = commands.pop().context("a case has no command")?;

@@ -17,7 +17,7 @@ use super::{
 use crate::flags::Words;
 use crate::quoting::{self, unicode};
 use crate::sources::Unit;
-use crate::{Product, tools};
+use crate::tools;
 
 /// What the precompiled lines are called in clang's messages, until they are given their own name.
 const PREAMBLE_NAME: &str = "<precompiled>";
@@ -192,7 +192,7 @@ impl Planner<'_> {
     }
 
     /// Compiles one side of `unit`, or with no `side` all of it.
-    fn clang_step(
+    pub(super) fn clang_step(
         &mut self,
         unit: &Unit,
         suffix: &str,
@@ -250,42 +250,6 @@ impl Planner<'_> {
         ]));
         step.action = Action::Compile(self.launched(clang, arguments));
         Ok(step)
-    }
-
-    pub(super) fn clang_image(
-        &mut self,
-        unit: &Unit,
-        arch: Arch,
-        kind: Product,
-    ) -> Result<Step, Diagnostic> {
-        let own = strings([if kind == Product::Ptx { "-S" } else { "-c" }]);
-        self.clang_step(unit, &format!("{arch}.{}", kind.extension()), &[arch], Some("device"), own)
-    }
-
-    pub(super) fn clang_object(&mut self, unit: &Unit) -> Result<usize, Diagnostic> {
-        let targets = &self.settings.targets;
-        let archs: Vec<Arch> = targets.iter().map(|target| target.arch).collect();
-        // A launcher would not know that the fatbin is an input of the host's side.
-        let step = if self.launcher.is_some() {
-            let with_ptx = targets.iter().filter(|target| target.ptx);
-            let mut own = strings(["-c", "--no-cuda-include-ptx=all"]);
-            own.extend(with_ptx.map(|target| format!("--cuda-include-ptx={}", target.arch)));
-            self.clang_step(unit, "o", &archs, None, own)?
-        } else {
-            let fatbin = self.fatbin(unit)?;
-            let own = strings([
-                "-c",
-                "-Xclang",
-                "-fcuda-include-gpubinary",
-                "-Xclang",
-                &self.steps[fatbin].output,
-            ]);
-            let mut step = self.clang_step(unit, "o", &archs[..1], Some("host"), own)?;
-            step.name += " for the host";
-            step.needs.push(fatbin);
-            step
-        };
-        Ok(self.add(step))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The plan: every command and generated file of a build, as data. Making it writes nothing.
 
 mod clang;
+mod device;
 mod host;
 mod libraries;
 mod link;
@@ -15,7 +16,6 @@ use std::path::{Path, PathBuf};
 use warplink_cache::{Cache, Digest};
 use warplink_diagnostic::{Diagnostic, Place, codes};
 use warplink_session::Session;
-use warplink_target::Target;
 use warplink_toolchain::{HostCompiler, Kit, env};
 
 pub use libraries::is_shared;
@@ -69,9 +69,7 @@ pub fn make(
             objects.extend(match (unit.language, request.compiler) {
                 (Language::Binary, _) => None,
                 (Language::Cuda, Compiler::Clang) => Some(planner.clang_object(unit)?),
-                (Language::Cuda, _) => {
-                    Some(planner.nvcc(unit, &host, Product::Object, &settings.targets)?)
-                }
+                (Language::Cuda, _) => Some(planner.nvcc_product(unit, &host, Product::Object)?),
                 _ => Some(planner.host_object(unit, &host)?),
             });
         }
@@ -251,64 +249,6 @@ impl Planner<'_> {
         let mut command = Command::new(program, arguments);
         command.launcher = self.launcher.clone();
         command
-    }
-
-    /// PTX, a cubin or a fatbin.
-    fn device_code(&mut self, units: &[Unit]) -> Result<(), Diagnostic> {
-        let (product, targets) = (self.request.product, &self.settings.targets);
-        let host = match self.request.compiler {
-            Compiler::Nvcc => Some(self.host_compiler(true)?),
-            _ => None,
-        };
-        let mut modules = Vec::new();
-        for unit in units {
-            modules.push(match (&host, product) {
-                // Only a fatbin holds both LTO-IR and the PTX that tells its symbols.
-                (Some(host), _) if self.settings.lto => {
-                    self.nvcc(unit, host, Product::Fatbin, targets)?
-                }
-                (Some(host), _) => self.nvcc(unit, host, product, targets)?,
-                (None, Product::Fatbin) => self.fatbin(unit)?,
-                (None, _) => self.image(unit, targets[0], product)?,
-            });
-        }
-        if self.settings.rdc {
-            self.device_link(modules, Vec::new(), product)?;
-        }
-        Ok(())
-    }
-
-    /// One cubin or PTX module, from clang or NVRTC.
-    fn image(&mut self, unit: &Unit, target: Target, kind: Product) -> Result<usize, Diagnostic> {
-        let mut step = match self.request.compiler {
-            Compiler::Nvrtc => self.nvrtc_image(unit, target.arch, kind)?,
-            _ => self.clang_image(unit, target.arch, kind)?,
-        };
-        let arch =
-            if kind == Product::Ptx { target.arch.compute_name() } else { target.arch.to_string() };
-        step.name += &format!(" for {arch}");
-        Ok(self.add(step))
-    }
-
-    fn fatbin(&mut self, unit: &Unit) -> Result<usize, Diagnostic> {
-        let output = self.in_work(&format!("{}.fatbin", unit.identity()));
-        let mut step = Step::new(format!("pack {}", unit.name), output);
-        let mut images = Vec::new();
-        for target in &self.settings.targets {
-            for (wanted, kind) in [(target.cubin, Product::Cubin), (target.ptx, Product::Ptx)] {
-                if wanted {
-                    let index = self.image(unit, *target, kind)?;
-                    step.needs.push(index);
-                    images.push(Image {
-                        path: self.steps[index].output.clone(),
-                        arch: target.arch,
-                        kind,
-                    });
-                }
-            }
-        }
-        step.action = Action::Pack { images };
-        Ok(self.add(step))
     }
 }
 

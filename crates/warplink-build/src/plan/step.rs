@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use warplink_cache::Digest;
 use warplink_diagnostic::printable;
-use warplink_link::DropIn;
+use warplink_link::{DropIn, Precision};
 use warplink_target::{Arch, Target};
 
 use crate::Product;
@@ -108,6 +108,26 @@ pub enum Action {
     /// Puts images in a fatbin.
     Pack {
         images: Vec<Image>,
+    },
+    /// Warplink's own link of one source's bitcode, which compiles and caches its kernels one by one.
+    Generate {
+        input: String,
+        target: Target,
+        product: Product,
+        /// The LLVM library of the clang that wrote the bitcode.
+        llvm: String,
+        precision: Precision,
+    },
+    /// Assembles PTX kernel by kernel. The input is PTX, which becomes a cubin; or it is a fatbin or an
+    /// object that holds only PTX, which gets what each of the plan's targets asks for.
+    Assemble {
+        input: String,
+        product: Product,
+    },
+    /// Puts a fatbin into an object that was compiled with a stand-in for it.
+    Embed {
+        object: String,
+        fatbin: String,
     },
 }
 
@@ -251,6 +271,11 @@ impl fmt::Display for Plan {
                 Action::Compile(command) | Action::Link { command, .. } => command.to_string(),
                 Action::DeviceLink { inputs, libraries, .. } => {
                     format!("(Warplink) link {}", line(inputs.iter().chain(libraries)))
+                }
+                Action::Generate { input, .. } => format!("(Warplink) link {}", line([input])),
+                Action::Assemble { input, .. } => format!("(Warplink) assemble {}", line([input])),
+                Action::Embed { object, fatbin } => {
+                    format!("(Warplink) embed {}", line([fatbin, object]))
                 }
                 Action::Pack { images } => {
                     format!("(Warplink) pack {}", line(images.iter().map(|image| &image.path)))

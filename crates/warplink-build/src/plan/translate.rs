@@ -40,6 +40,10 @@ fn each(flags: &[String], spell: impl Fn(&str, &str, &str) -> Vec<String>) -> Ve
     spelled
 }
 
+pub fn without_needless(flags: &[String]) -> Vec<String> {
+    each(flags, |flag, _, _| vec![flag.into()])
+}
+
 pub fn for_clang(flags: &[String]) -> Vec<String> {
     let for_ptxas = |word: String| ["-Xcuda-ptxas".to_owned(), word];
     each(flags, |flag, name, value| {

@@ -8,15 +8,13 @@ use std::time::SystemTime;
 
 use warplink_cache::output;
 use warplink_cache::stamp::TICK;
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
-use warplink_formats::fatbin;
+use warplink_diagnostic::{Diagnostic, Diagnostics};
 use warplink_link::{Emit, LinkRequest};
-use warplink_session::{Group, Session};
+use warplink_session::{Group, Session, ending_signal, memory};
 
-use super::Stop;
 use super::inputs::{self, Seen};
 use super::log::{self, renamed};
-use crate::plan::Image;
+use super::{Stop, device};
 use crate::{Action, BuildRequest, Command, Content, GeneratedFile, Plan, Product, Step};
 
 pub struct Workshop<'a> {
@@ -86,18 +84,29 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    /// Gives the warnings, and all that a compiler printed.
-    pub fn perform(&self, step: &Step) -> (Result<Diagnostics, Stop>, String) {
-        let mut printed = String::new();
+    /// Gives the warnings, and all that a compiler printed. `peak` is the memory that a compiler is expected
+    /// to take, and becomes what it took.
+    pub fn perform(&self, step: &Step, peak: &mut u64) -> (Result<Diagnostics, Stop>, String) {
+        let (mut printed, session) =
+            (String::new(), |llvm| self.session.for_step(&self.request.cancel, llvm));
         let result = match &step.action {
-            Action::Compile(command) => self.compile(step, command, &mut printed),
+            Action::Compile(command) => self.compile(step, command, &mut printed, peak),
             Action::Link { command, is_library, may_hide } => {
                 self.link(step, command, *is_library, *may_hide).map_err(Stop::Failed)
             }
             Action::DeviceLink { inputs, libraries, product } => {
                 self.device_link(step, inputs, libraries, *product).map_err(Stop::Failed)
             }
-            Action::Pack { images } => pack(step, images).map_err(Stop::from),
+            Action::Pack { images } => device::pack(step, images).map_err(Stop::from),
+            Action::Generate { input, target, llvm, precision, .. } => {
+                device::generate(&session(Some(llvm.into())), step, input, *target, *precision)
+            }
+            Action::Assemble { input, product } => {
+                device::assemble(&session(None), step, input, &self.plan.targets, *product)
+            }
+            Action::Embed { object, fatbin } => {
+                device::embed(step, object, fatbin).map_err(Stop::from)
+            }
         };
         (result, printed)
     }
@@ -119,6 +128,15 @@ impl<'a> Workshop<'a> {
         step: &Step,
         command: &Command,
     ) -> Result<(ExitStatus, String), Diagnostic> {
+        self.execute_measured(step, command, &mut 0)
+    }
+
+    fn execute_measured(
+        &self,
+        step: &Step,
+        command: &Command,
+        peak: &mut u64,
+    ) -> Result<(ExitStatus, String), Diagnostic> {
         let words: Vec<&String> = command.words().collect();
         let mut process = std::process::Command::new(words[0]);
         process.args(&words[1..]).envs(command.environment.iter().cloned());
@@ -133,10 +151,11 @@ impl<'a> Workshop<'a> {
         let mut attempt = || {
             let file = File::create(&log)?;
             process.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-            let status = match &command.launcher {
+            let status;
+            (status, *peak) = match &command.launcher {
                 // On Windows the job would take the launcher's server with it.
-                Some(_) if cfg!(windows) => process.status()?,
-                _ => self.group.run(&mut process, &self.request.cancel)?,
+                Some(_) if cfg!(windows) => (process.status()?, 0),
+                _ => self.group.run_measured(&mut process, &self.request.cancel)?,
             };
             Ok((status, String::from_utf8_lossy(&fs::read(&log)?).into_owned()))
         };
@@ -150,17 +169,21 @@ impl<'a> Workshop<'a> {
         step: &Step,
         command: &Command,
         printed: &mut String,
+        peak: &mut u64,
     ) -> Result<Diagnostics, Stop> {
-        let status;
-        (status, *printed) = self.execute(step, command)?;
-        let failure = || log::point_out_odd_space(log::failure(step, status, printed)).into();
-        if log::asks_for_rdc(printed) {
-            Err(Stop::NeedsRdc(failure()))
-        } else if status.success() {
-            Ok(log::warning(step, printed).into_iter().collect())
-        } else {
-            Err(Stop::Failed(failure()))
+        let expected = *peak;
+        let mut attempt = |expected| {
+            let _share = memory::reserve(expected);
+            self.request.cancel.check()?;
+            self.execute_measured(step, command, peak)
+        };
+        let mut status;
+        (status, *printed) = attempt(expected)?;
+        // The system kills a process when memory runs out. With no other beside it, it may fit.
+        if was_killed(status, printed) && self.session.job_limit().get() > 1 {
+            (status, *printed) = attempt(memory::ALL)?;
         }
+        log::judge(step, status, status.success(), printed)
     }
 
     fn device_link(
@@ -184,18 +207,11 @@ impl<'a> Workshop<'a> {
     }
 }
 
-fn pack(step: &Step, images: &[Image]) -> Result<Diagnostics, Diagnostic> {
-    let read = |image: &Image| {
-        fs::read(&image.path).map_err(|error| Diagnostic::io("read", image.path.as_ref(), &error))
-    };
-    let contents: Vec<Vec<u8>> = images.iter().map(read).collect::<Result<_, _>>()?;
-    let images = images.iter().zip(&contents).map(|(image, bytes)| {
-        let kind = if image.kind == Product::Ptx { fatbin::Kind::Ptx } else { fatbin::Kind::Cubin };
-        fatbin::Image { kind, arch: image.arch, bytes }
-    });
-    let bytes = fatbin::write(&images.collect::<Vec<_>>()).map_err(|error| {
-        Diagnostic::error(codes::VERIFY_FAILED, format!("cannot {}: {}", step.name, error.message))
-    })?;
-    output::write(step.output.as_ref(), &bytes)?;
-    Ok(Diagnostics::default())
+/// Whether `SIGKILL` ended a compiler, or a program that its driver ran.
+fn was_killed(status: ExitStatus, printed: &str) -> bool {
+    const KILL: i32 = 9;
+    let is_reported = ["signal 9", "Killed"].iter().any(|words| printed.contains(words));
+    ending_signal(status) == Some(KILL)
+        || status.code() == Some(128 + KILL)
+        || (!status.success() && is_reported)
 }

@@ -8,7 +8,7 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
 use warplink_formats::depfile::include_note;
 use warplink_formats::text;
 
-use super::cuda_libraries;
+use super::{Stop, cuda_libraries};
 use crate::plan::Listing;
 use crate::{Action, Step};
 
@@ -27,8 +27,21 @@ const NEEDS_RDC: [&str; 5] = [
     "is treated as a static definition",
 ];
 
-pub fn asks_for_rdc(log: &str) -> bool {
-    NEEDS_RDC.iter().any(|sign| log.contains(sign))
+/// The warnings of a compiler or of ptxas, or its errors.
+pub fn judge(
+    step: &Step,
+    status: ExitStatus,
+    has_succeeded: bool,
+    log: &str,
+) -> Result<Diagnostics, Stop> {
+    let problems = || point_out_odd_space(failure(step, status, log)).into();
+    if NEEDS_RDC.iter().any(|sign| log.contains(sign)) {
+        Err(Stop::NeedsRdc(problems()))
+    } else if has_succeeded {
+        Ok(warning(step, log).into_iter().collect())
+    } else {
+        Err(Stop::Failed(problems()))
+    }
 }
 
 /// A tool's words, with the user's names for the files in the scratch folder.
@@ -207,7 +220,7 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
 }
 
 /// Adds a line of help if the first faulty line has a space that only looks like a plain one.
-pub fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
+fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
     let find = || {
         let at =
             problem.places.first()?.source.as_ref().filter(|at| Path::new(&at.file).is_file())?;

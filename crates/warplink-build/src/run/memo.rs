@@ -14,6 +14,8 @@ use crate::{Action, Content, Plan, Step};
 
 /// How many states of its files a step is remembered for.
 const RUNS_KEPT: usize = 8;
+/// The memory that a CUDA source is expected to take when it has never been compiled.
+const FIRST_PEAK: u64 = 1 << 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Outcome {
@@ -145,15 +147,28 @@ impl<'a> Memo<'a> {
         }
     }
 
-    /// Where the recipe of the last run of a step like this one is kept, to explain a miss.
-    fn last_key(&self) -> Key {
+    /// The bytes of memory to set aside for the step: what it took last time, and an eighth more.
+    pub fn expected_peak(&self) -> u64 {
+        let is_cuda = self.step.source.as_ref().is_none_or(|name| name.ends_with(".cu"));
+        let last = self.get::<u64>(&self.last_key("build-peak")).map(|peak| peak + peak / 8);
+        last.unwrap_or(if is_cuda { FIRST_PEAK } else { FIRST_PEAK / 2 })
+    }
+
+    pub fn remember_peak(&self, peak: u64) {
+        if matches!(self.step.action, Action::Compile(_)) && peak > 0 {
+            self.put(&self.last_key("build-peak"), &peak);
+        }
+    }
+
+    /// Where a fact about the last run of a step like this one is kept, whatever has changed since.
+    fn last_key(&self, fact: &str) -> Key {
         let sources: Vec<_> = match &self.step.source {
             Some(source) => vec![source],
             None => self.plan.steps.iter().filter_map(|step| step.source.as_ref()).collect(),
         };
         let verb = self.step.name.split(' ').next();
         let side = self.step.name.rsplit_once(" for ").map(|split| split.1);
-        key("build-last-recipe", &(verb, side, self.step.extension(), sources))
+        key(fact, &(verb, side, self.step.extension(), sources))
     }
 
     pub fn lock(&self, keep_waiting: impl Fn() -> bool) -> Option<Lock> {
@@ -184,12 +199,12 @@ impl<'a> Memo<'a> {
         runs.insert(0, Run { inputs, outcome });
         runs.truncate(RUNS_KEPT);
         self.put(&self.key, &runs);
-        self.put(&self.last_key(), &self.recipe);
+        self.put(&self.last_key("build-last-recipe"), &self.recipe);
     }
 
     fn difference(&self) -> String {
         let new = &self.recipe;
-        let Some(old) = self.get::<Recipe>(&self.last_key()) else {
+        let Some(old) = self.get::<Recipe>(&self.last_key("build-last-recipe")) else {
             return if self.cache.is_some() {
                 "it has not been built before"
             } else {

@@ -2,6 +2,7 @@
 
 mod actions;
 mod cuda_libraries;
+mod device;
 mod host_link;
 mod inputs;
 mod log;
@@ -144,7 +145,7 @@ impl Runner<'_> {
             let is_cuda = |index: &usize| {
                 steps[*index].source.as_ref().is_none_or(|name| name.ends_with(".cu"))
             };
-            let results = warplink_session::jobs::map(
+            let results = warplink_session::jobs::map_nested(
                 self.session.job_limit(),
                 wave,
                 |index| usize::from(is_cuda(index)),
@@ -189,7 +190,9 @@ impl Runner<'_> {
             }
         };
         let start = Instant::now();
-        let (result, printed) = workshop.perform(step);
+        let mut peak = memo.expected_peak();
+        let (result, printed) = workshop.perform(step, &mut peak);
+        memo.remember_peak(peak);
         let mut remember = |outcome| {
             if self.session.cache().is_some() {
                 match workshop.observe(step, &printed) {

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use object::elf::{self, ProgramHeader64, SectionHeader64};
+use object::elf::{self, ProgramHeader64, Rel64, Rela64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as Le, bytes_of, bytes_of_slice};
+use object::{LittleEndian as Le, bytes_of, bytes_of_slice, slice_from_all_bytes};
 use zerocopy::FromBytes;
 use zerocopy::little_endian::U32;
 
 use super::{Cubin, Header};
-use crate::Result;
+use crate::{Error, Result};
 
 pub struct File<'a> {
     pub header: Header,
@@ -38,6 +38,19 @@ const WITHOUT_DATA: [u32; 5] = [
 impl Section<'_> {
     pub fn has_data(header: &SectionHeader64<Le>) -> bool {
         !WITHOUT_DATA.contains(&header.sh_type(Le))
+    }
+
+    /// The entries, if this is known to be a table of relocations. NVIDIA has section types of its own
+    /// for some, so the size of an entry says which form they have.
+    pub fn relocations(&self) -> Result<Vec<Relocation>> {
+        let cut = |()| Error::new("the cubin has a damaged table of relocations");
+        if has_addends(&self.header) {
+            let entries = slice_from_all_bytes::<Rela64<Le>>(&self.data).map_err(cut)?;
+            Ok(entries.iter().map(|entry| Relocation::of(*entry)).collect())
+        } else {
+            let entries = slice_from_all_bytes::<Rel64<Le>>(&self.data).map_err(cut)?;
+            Ok(entries.iter().map(|entry| Relocation::of((*entry).into())).collect())
+        }
     }
 }
 
@@ -103,6 +116,19 @@ impl<'a> Attribute<'a> {
     pub fn words(&self) -> &'a [U32] {
         <[U32]>::ref_from_bytes(self.value).unwrap_or_default()
     }
+
+    /// How many bytes it takes in its section.
+    pub fn size(&self) -> usize {
+        self.value.len() + if self.format == Self::SIZED { 4 } else { 2 }
+    }
+
+    pub fn write(&self, section: &mut Vec<u8>) {
+        section.extend([self.format, self.name]);
+        if self.format == Self::SIZED {
+            section.extend((self.value.len() as u16).to_le_bytes());
+        }
+        section.extend(self.value);
+    }
 }
 
 pub fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = Attribute<'_>> {
@@ -126,16 +152,34 @@ pub struct Relocation {
     pub addend: i64,
 }
 
+fn has_addends(table: &SectionHeader64<Le>) -> bool {
+    table.sh_entsize(Le) == size_of::<Rela64<Le>>() as u64
+}
+
+impl Relocation {
+    fn of(entry: Rela64<Le>) -> Relocation {
+        Relocation {
+            offset: entry.r_offset.get(Le),
+            kind: entry.r_type(Le, false),
+            symbol: entry.r_sym(Le, false) as usize,
+            addend: entry.r_addend.get(Le),
+        }
+    }
+
+    /// Appends it to the bytes of a table that has this header.
+    pub fn write(&self, table: &SectionHeader64<Le>, bytes: &mut Vec<u8>) {
+        bytes.extend(self.offset.to_le_bytes());
+        bytes.extend(bytes_of(&Rel64::r_info(Le, self.symbol as u32, self.kind)));
+        if has_addends(table) {
+            bytes.extend(self.addend.to_le_bytes());
+        }
+    }
+}
+
 /// The entries of a table of relocations. Any other section has none.
 pub fn relocations(cubin: &Cubin<'_>, section: &SectionHeader64<Le>) -> Result<Vec<Relocation>> {
     let plain = section.rel(Le, cubin.bytes)?.into_iter().flat_map(|table| table.0);
     let full = section.rela(Le, cubin.bytes)?.into_iter().flat_map(|table| table.0);
-    let all = plain.map(|entry| elf::Rela64::from(*entry)).chain(full.copied());
-    let read = |entry: elf::Rela64<Le>| Relocation {
-        offset: entry.r_offset.get(Le),
-        kind: entry.r_type(Le, false),
-        symbol: entry.r_sym(Le, false) as usize,
-        addend: entry.r_addend.get(Le),
-    };
-    Ok(all.map(read).collect())
+    let all = plain.map(|entry| Rela64::from(*entry)).chain(full.copied());
+    Ok(all.map(Relocation::of).collect())
 }

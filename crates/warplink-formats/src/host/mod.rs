@@ -11,6 +11,7 @@ mod offload;
 mod pe;
 mod registration;
 mod relocatable;
+mod replace;
 
 use std::collections::HashSet;
 
@@ -21,6 +22,7 @@ pub use dynamic::{Binding, Dynamic, Symbol, SymbolKind, VersionNeed};
 pub use linking::Linkage;
 pub use loader_cache::loader_cache;
 pub use relocatable::{HostSymbols, KernelReferences};
+pub use replace::CompiledObject;
 
 use crate::fatbin::{self, Fatbin};
 use crate::{Error, Result};

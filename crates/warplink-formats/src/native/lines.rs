@@ -46,7 +46,7 @@ pub fn of_ptx(text: &str) -> Lines {
     lines
 }
 
-/// From the first line program of `.debug_line`; ptxas writes no more.
+/// From `.debug_line`, which has a line program for each object or part that went into the cubin.
 pub fn of_cubin(bytes: &[u8]) -> Option<Lines> {
     let cubin = Cubin::parse(bytes).ok()?;
     let (index, section) = cubin.sections.section_by_name(Le, b".debug_line")?;
@@ -61,20 +61,27 @@ pub fn of_cubin(bytes: &[u8]) -> Option<Lines> {
             *program.get_mut(offset as usize..)?.first_chunk_mut()? = address.to_le_bytes();
         }
     }
-    let program = DebugLine::new(&program, LittleEndian).program(DebugLineOffset(0), 8, None, None);
-    let (mut lines, mut rows) = (Lines::default(), program.ok()?.rows());
+    let (table, mut lines, mut start) =
+        (DebugLine::new(&program, LittleEndian), Lines::default(), 0);
     let text = |value| match value {
         gimli::AttributeValue::String(text) => gimli::EndianSlice::to_string_lossy(&text),
         _ => "".into(),
     };
-    while let Some((header, row)) = rows.next_row().ok()? {
-        let Some((line, file)) = row.line().zip(row.file(header)) else { continue };
-        lines.files.entry(row.file_index()).or_insert_with(|| {
-            let folder = file.directory(header).map(text).unwrap_or_default();
-            std::path::Path::new(&*folder).join(&*text(file.path_name())).display().to_string()
-        });
-        let row = (row.address() as usize, row.file_index(), line.get() as u32, row.end_sequence());
-        lines.rows.extend((!row.3).then_some((row.0, row.1, row.2)));
+    while start < program.len() {
+        let mut rows = table.program(DebugLineOffset(start), 8, None, None).ok()?.rows();
+        while let Some((header, row)) = rows.next_row().ok()? {
+            let Some((line, file)) = row.line().zip(row.file(header)) else { continue };
+            // Each program numbers its own files, and has more bytes than files.
+            let number = (start as u64).wrapping_add(row.file_index());
+            lines.files.entry(number).or_insert_with(|| {
+                let folder = file.directory(header).map(text).unwrap_or_default();
+                std::path::Path::new(&*folder).join(&*text(file.path_name())).display().to_string()
+            });
+            if !row.end_sequence() {
+                lines.rows.push((row.address() as usize, number, line.get() as u32));
+            }
+        }
+        start += size_of::<u32>() + rows.header().unit_length();
     }
     lines.rows.sort_by_key(|row| row.0);
     Some(lines)

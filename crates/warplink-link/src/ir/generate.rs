@@ -6,21 +6,22 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use warplink_cache::{Key, KeyBuilder};
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::summary::Operation;
-use warplink_session::{Memo, Stopwatch, jobs};
+use warplink_session::{Memo, Stopwatch, jobs, memory};
 use warplink_target::{Target, Version};
 
 use super::backend::{Failure, Generated, Generator, Task};
 use super::split::{Dialect, Split, Unit};
 use crate::model::{
     Event, Image, Job, LiveSymbol, Options, chain, give_up, internal, malformed, own_fingerprint,
-    shown,
 };
 use crate::ptx::{self, Piece, Reached, Repairs};
-use crate::request::Emit;
 use crate::resolve::Program;
 
 /// The operations that optimization brought into a unit, by the name of its first root.
 pub type Late = BTreeMap<String, Vec<Operation>>;
+
+/// A generous guess at the bytes of memory that a back end takes for each byte of IR.
+const MEMORY_FOR_A_BYTE: u64 = 100;
 
 pub struct Compiler<'c> {
     job: &'c Job,
@@ -132,20 +133,7 @@ impl<'c> Compiler<'c> {
         for (image, pieces) in
             images.iter_mut().zip(&pieces).filter(|(_, pieces)| !pieces.is_empty())
         {
-            let reached = Reached::new(pieces, self.program);
-            image.code = Some(reached.module().into());
-            if self.options.incremental && self.options.emit != Emit::Ptx {
-                match reached.recursive_function() {
-                    None => image.parts = reached.parts(),
-                    Some(name) => {
-                        let headline = format!(
-                            "`--incremental` is ignored, because {} is recursive",
-                            shown(name)
-                        );
-                        warnings.push(Diagnostic::warning(codes::NOT_INCREMENTAL, headline));
-                    }
-                }
-            }
+            image.code = Some(Reached::new(pieces, self.program).module().into());
         }
         stopwatch.lap("join");
         Ok(Some(images))
@@ -208,6 +196,7 @@ impl<'c> Compiler<'c> {
         let key =
             self.key.clone().part(self.backend.settings(task)).value(&task.late).part(&task.text);
         self.memo.get_or(&key.finish(), || {
+            let _share = memory::reserve(task.text.len() as u64 * MEMORY_FOR_A_BYTE);
             let number = self.started.fetch_add(1, Ordering::Relaxed);
             Event::Compiling {
                 task: number,

@@ -98,8 +98,7 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         options.save_temp("2-legalized.ll", || module.text)?;
         stopwatch.lap("legalize");
 
-        let split =
-            Split::new(&module, program, stays_whole(options, program), options.relocatable);
+        let split = Split::new(&module, program, stays_whole(options, program), options);
         stopwatch.lap("split");
 
         let compiler = Compiler::new(job, options, &*backend, program, &split)?;

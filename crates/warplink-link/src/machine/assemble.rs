@@ -2,12 +2,13 @@
 
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
 use warplink_formats::ptx::Module;
-use warplink_session::jobs;
+use warplink_session::{Meter, jobs};
 use warplink_target::Arch;
 
 use super::explain;
+use super::parts::{self, Parts};
 use crate::model::{Compiled, Image, LiveSymbol, Options, Stop, malformed, title};
-use crate::nvidia::{Complaint, Log, Refusal, ToolInput, Tools, nvlink, ptxas};
+use crate::nvidia::{Complaint, Log, Refusal, ToolOutput, Tools, ptxas};
 use crate::ptx::vouch::{self, Doubt};
 use crate::ptx::{expose_recursion, stack};
 use crate::resolve::Plan;
@@ -19,17 +20,21 @@ pub struct Assembler<'a> {
     pub symbols: &'a [LiveSymbol],
 }
 
-/// A cubin, and the warnings about it.
-type Assembled = (Vec<u8>, Vec<Diagnostic>);
+pub struct Assembled {
+    pub cubin: Option<Vec<u8>>,
+    pub warnings: Vec<Diagnostic>,
+    /// Why it was not assembled in parts.
+    pub note: Option<String>,
+}
 
 impl Assembler<'_> {
-    /// Gives a cubin to each image that is one PTX module and is to have one.
+    /// Gives a cubin to each image that is one PTX module and is to have one. Returns the notes.
     pub fn assemble(
         &self,
         plans: &[Plan<'_>],
         images: &mut [Image],
         warnings: &mut Diagnostics,
-    ) -> Result<(), Stop> {
+    ) -> Result<Vec<String>, Stop> {
         let is_ours = |(plan, image): &(&Plan<'_>, &Image)| {
             image.code.is_some()
                 && !self.options.emit.is_ir()
@@ -38,65 +43,77 @@ impl Assembler<'_> {
         let tasks: Vec<_> =
             plans.iter().zip(&*images).enumerate().filter(|(_, task)| is_ours(task)).collect();
         let meter = self.tools.session.meter("assembling");
-        meter.plan(
-            tasks.iter().filter(|(_, (plan, _))| self.options.wants_cubin(plan.target)).count(),
-        );
-        let outcomes = jobs::map(
-            self.tools.session.job_limit(),
-            &tasks,
-            |_| 0,
-            |&(index, (plan, image))| {
-                let text = String::from_utf8_lossy(image.code.as_deref().unwrap_or_default());
-                if !self.options.wants_cubin(image.target) {
-                    return Ok((index, None, self.check(&text)?));
+        let work = |&(index, (plan, image)): &(usize, (&Plan<'_>, &Image))| {
+            let text = String::from_utf8_lossy(image.code.as_deref().unwrap_or_default());
+            if !self.options.wants_cubin(image.target) {
+                return Ok((
+                    index,
+                    Assembled { cubin: None, warnings: self.check(&text)?, note: None },
+                ));
+            }
+            match (self.whole_program(&text, image.target.arch, &meter), &plan.linked[..]) {
+                (Err(Stop::Failed(problems)), &[only]) => {
+                    let blame = |problem: Diagnostic| {
+                        if problem.places.is_empty() {
+                            problem.at(plan.place(only))
+                        } else {
+                            problem
+                        }
+                    };
+                    Err(Stop::Failed(problems.into_iter().map(blame).collect()))
                 }
-                let outcome = if image.parts.is_empty() {
-                    self.ptxas(&text, image.target.arch, self.options.relocatable, None)
-                } else {
-                    self.in_parts(image)
-                };
-                meter.advance();
-                match (outcome, &plan.linked[..]) {
-                    (Err(Stop::Failed(problems)), &[only]) => {
-                        let blame = |problem: Diagnostic| {
-                            if problem.places.is_empty() {
-                                problem.at(plan.place(only))
-                            } else {
-                                problem
-                            }
-                        };
-                        Err(Stop::Failed(problems.into_iter().map(blame).collect()))
-                    }
-                    (outcome, _) => outcome.map(|(cubin, warnings)| (index, Some(cubin), warnings)),
-                }
-            },
-        );
-        for outcome in outcomes {
-            let (index, cubin, more) = outcome?;
-            images[index].cubin = cubin;
-            warnings.extend(more);
+                (outcome, _) => Ok((index, outcome?)),
+            }
+        };
+        let mut notes = Vec::new();
+        for outcome in jobs::map_nested(self.tools.session.job_limit(), &tasks, |_| 0, work) {
+            let (index, assembled) = outcome?;
+            images[index].cubin = assembled.cubin;
+            warnings.extend(assembled.warnings);
+            notes.extend(assembled.note);
         }
-        Ok(())
+        Ok(notes)
     }
 
-    fn in_parts(&self, image: &Image) -> Result<Assembled, Stop> {
-        let (arch, mut warnings, limit) =
-            (image.target.arch, Vec::new(), self.tools.session.job_limit());
-        let parts = jobs::map(limit, &image.parts, String::len, |part| {
-            self.ptxas(part, arch, true, Some(&Place::file("a unit")))
-        });
-        let parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let inputs = parts
-            .iter()
-            .zip(0..)
-            .map(|((bytes, _), index)| ToolInput::new(format!("{index}.cubin"), bytes));
+    /// The cubin of a linked program, which is relocatable only if the output is to be.
+    pub fn whole_program(
+        &self,
+        text: &str,
+        arch: Arch,
+        meter: &Meter<'_>,
+    ) -> Result<Assembled, Stop> {
+        let is_relocatable = self.options.relocatable;
+        let text = if is_relocatable { expose_recursion(text) } else { text.into() };
+        let module = Module::parse(&text).map_err(malformed)?;
         let run =
-            nvlink::Run { inputs: inputs.collect(), trusts_host_code: true, ..Default::default() };
-        let output = run
-            .link(&self.tools, self.options, arch)
-            .map_err(|refusal| self.explain(refusal, arch, "", None))?;
-        warnings.extend(parts.iter().flat_map(|part| part.1.clone()).chain(output.log.warnings()));
-        Ok((output.bytes, warnings))
+            ptxas::Run { arch, is_relocatable, lists_frames: stack::may_be_unbounded(&module) };
+        let parts = if self.options.unsplit {
+            Parts::None
+        } else if self.options.splits_finely {
+            Parts::Finest
+        } else {
+            Parts::ByCost
+        };
+        let outcome = parts::assemble(&self.tools, (&text, &module), run, parts, meter);
+        let (output, note) = outcome.map_err(|refusal| self.explain(refusal, arch, &text, None))?;
+        let mut warnings = stack::warnings(&module, &output.log, self.symbols);
+        warnings.extend(output.log.only_warnings().warnings());
+        Ok(Assembled { cubin: Some(output.bytes), warnings, note })
+    }
+
+    /// The cubin of PTX that is one input of a device link. nvlink warns of the stack.
+    pub fn for_device_link(
+        &self,
+        text: &str,
+        arch: Arch,
+        input: &Place,
+    ) -> Result<ToolOutput, Stop> {
+        let (text, run) = (
+            expose_recursion(text),
+            ptxas::Run { arch, is_relocatable: true, lists_frames: false },
+        );
+        run.assemble(&self.tools, &text, false)
+            .map_err(|refusal| self.explain(refusal, arch, &text, Some(input)))
     }
 
     /// Sees that PTX would load, as far as the toolkit's ptxas can tell, and warns of its stack.
@@ -127,30 +144,6 @@ impl Assembler<'_> {
             }
         }
         Ok(stack::warnings(&module, &Log::default(), self.symbols))
-    }
-
-    /// `input` is where the PTX is from, if it is one input of a device link.
-    pub fn ptxas(
-        &self,
-        text: &str,
-        arch: Arch,
-        is_relocatable: bool,
-        input: Option<&Place>,
-    ) -> Result<Assembled, Stop> {
-        let text = if is_relocatable { expose_recursion(text) } else { text.into() };
-        let module = Module::parse(&text).map_err(malformed)?;
-        let run =
-            ptxas::Run { arch, is_relocatable, lists_frames: stack::may_be_unbounded(&module) };
-        let output = run.assemble(&self.tools, &text, input.is_none());
-        let output = output.map_err(|refusal| self.explain(refusal, arch, &text, input))?;
-        // In a device link, nvlink warns of the stack.
-        let mut warnings = if input.is_none() {
-            stack::warnings(&module, &output.log, self.symbols)
-        } else {
-            Vec::new()
-        };
-        warnings.extend(output.log.warnings());
-        Ok((output.bytes, warnings))
     }
 
     fn explain(&self, refusal: Refusal, arch: Arch, source: &str, input: Option<&Place>) -> Stop {

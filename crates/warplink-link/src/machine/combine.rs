@@ -6,7 +6,7 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::fatbin::{self, Kind};
 use warplink_formats::host::Machine;
 use warplink_formats::ptx;
-use warplink_session::jobs;
+use warplink_session::{Meter, jobs};
 use warplink_target::Version;
 
 use super::{Assembler, explain};
@@ -69,7 +69,8 @@ fn link(assembler: &Assembler<'_>, plan: &Plan<'_>) -> Result<(Vec<u8>, Combined
         // nvlink refuses to link nothing, and a program may have no device code.
         let version = want.arch.first_ptx().unwrap_or(Version::new(9, 0));
         let empty = format!(".version {version}\n.target {}\n.address_size 64\n", want.arch);
-        return Ok((assembler.ptxas(&empty, want.arch, options.relocatable, None)?.0, said));
+        let assembled = assembler.whole_program(&empty, want.arch, &Meter::default())?;
+        return Ok((assembled.cubin.unwrap_or_default(), said));
     }
     // An image that is no part of a fatbin goes in as a file of its own.
     let mut loose = Vec::new();
@@ -80,10 +81,9 @@ fn link(assembler: &Assembler<'_>, plan: &Plan<'_>) -> Result<(Vec<u8>, Combined
             Some(image) if image.kind == Kind::Ptx => {
                 let bytes = image.contents().map_err(cut)?;
                 let text = ptx::decode(&bytes).map_err(cut)?;
-                let (cubin, warnings) =
-                    assembler.ptxas(&text, want.arch, true, Some(&plan.place(*object)))?;
-                said.warnings.extend(warnings);
-                Some(("cubin", Cow::from(cubin)))
+                let output = assembler.for_device_link(&text, want.arch, &plan.place(*object))?;
+                said.warnings.extend(output.log.warnings());
+                Some(("cubin", Cow::from(output.bytes)))
             }
             Some(image) => Some((
                 if image.kind == Kind::Cubin { "cubin" } else { "ltoir" },

@@ -4,6 +4,7 @@ mod assemble;
 mod combine;
 mod explain;
 mod limits;
+mod parts;
 
 use foldhash::HashSet;
 use warplink_diagnostic::Diagnostics;
@@ -12,6 +13,7 @@ use warplink_formats::cubin::Cubin;
 pub use assemble::Assembler;
 pub use combine::{Combined, combine};
 pub use explain::explain_log;
+pub use parts::assemble_ptx;
 
 use crate::model::{Image, lost, malformed};
 use crate::resolve::Plan;

@@ -2,6 +2,7 @@
 
 mod events;
 mod exports;
+mod groups;
 mod messages;
 mod options;
 mod symbols;
@@ -14,6 +15,7 @@ use warplink_target::{Arch, Target, Version};
 
 pub use events::{Described, Event, Job, give_up};
 pub use exports::{ExportPattern, is_exported};
+pub use groups::{Member, group};
 pub use messages::{damaged, internal, lost, malformed, shown, title, unreadable_by_nvvm};
 pub use options::{Abilities, Options, Prefer, Want};
 pub use symbols::{ANONYMOUS, LiveSymbol, Root, chain};
@@ -48,14 +50,12 @@ pub struct Image {
     /// PTX, or IR where that is the output.
     #[serde(with = "serde_bytes")]
     pub code: Option<Vec<u8>>,
-    /// The same program as relocatable PTX modules, for an incremental link.
-    pub parts: Vec<String>,
     pub cubin: Option<Vec<u8>>,
 }
 
 impl Image {
     pub fn new(target: Target, code: Option<Vec<u8>>) -> Image {
-        Image { target, code, parts: Vec::new(), cubin: None }
+        Image { target, code, cubin: None }
     }
 }
 

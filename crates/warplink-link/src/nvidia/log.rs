@@ -199,6 +199,16 @@ impl Log {
         warnings.map(|message| Diagnostic::warning(codes::ASSEMBLER_WARNING, message.readable()))
     }
 
+    /// The lines that are warnings, each once.
+    pub fn only_warnings(&self) -> Log {
+        let mut seen = foldhash::HashSet::default();
+        let is_new_warning = |line: &&str| {
+            let message = Message::read(line);
+            message.level == Level::Warning && seen.insert(message.text.to_owned())
+        };
+        Log(self.0.split_inclusive('\n').filter(is_new_warning).collect())
+    }
+
     /// The first lines that are more than information, with the quoted names demangled.
     pub fn readable(&self) -> String {
         let lines = self

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
-use warplink_target::Arch;
-use warplink_toolchain::ptxas_version;
+use warplink_session::Memo;
+use warplink_target::{Arch, Version};
+use warplink_toolchain::{fingerprint, ptxas_version};
 
 use super::tool::Invocation;
 use super::{Complaint, Refusal, ToolInput, ToolOutput, Tools};
@@ -28,6 +30,12 @@ pub struct Run {
 
 pub fn path<'s>(tools: &Tools<'s>) -> Result<&'s Path, Diagnostic> {
     cuda_part(tools.session.cuda(), "ptxas", |cuda| &cuda.ptxas)
+}
+
+pub fn release(tools: &Tools<'_>) -> Option<Version> {
+    let path = path(tools).ok()?;
+    let key = Key::builder("release").part(fingerprint(path)).finish();
+    Memo::new(tools.session.cache()).get_or(&key, || ptxas_version(path).ok_or(())).ok()
 }
 
 impl Run {

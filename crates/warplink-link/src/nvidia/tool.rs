@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use warplink_cache::Key;
 use warplink_cache::temporary::Temporary;
 use warplink_diagnostic::Diagnostic;
-use warplink_session::{Memo, Session};
+use warplink_session::{Memo, Session, memory};
 use warplink_toolchain::fingerprint;
 
 use super::Log;
@@ -32,6 +32,12 @@ pub struct ToolInput<'a> {
 impl<'a> ToolInput<'a> {
     pub fn new(name: String, bytes: &'a [u8]) -> Self {
         ToolInput { name, bytes, read: vec![bytes], is_library: false }
+    }
+
+    /// A generous guess at the bytes of memory that a tool takes for it. PTX has to be compiled.
+    fn memory(&self) -> u64 {
+        let size = self.read.iter().map(|part| part.len() as u64).sum::<u64>();
+        if self.name.ends_with(".ptx") { (32 << 20) + size * 200 } else { size * 20 }
     }
 }
 
@@ -110,7 +116,9 @@ impl Invocation<'_> {
         } else {
             command.args(names);
         }
+        let share = memory::reserve(self.inputs.iter().map(ToolInput::memory).sum());
         let output = session.run_tool(&mut command).map_err(not_run)?;
+        drop(share);
         if exceeded_file_size(output.status) {
             return Err(no_room(io::ErrorKind::FileTooLarge.into()).into());
         }

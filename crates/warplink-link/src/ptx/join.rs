@@ -225,65 +225,13 @@ impl<'p> Reached<'p> {
         }
         let target = |at: At| stands_for.get(&at).copied().unwrap_or_else(|| self.target(at));
         let kept: Vec<At> = self.live.iter().copied().filter(|at| target(*at) == *at).collect();
+        self.write(&kept, &target, &names)
+    }
+
+    fn write(&self, kept: &[At], target: &dyn Fn(At) -> At, names: &HashMap<At, String>) -> String {
         let is_visible = |name: &str| {
             self.program.definition(name).is_some_and(|definition| definition.is_visible())
         };
-        self.write(&kept, &target, &names, &is_visible)
-    }
-
-    /// A function that calls itself, directly or through others.
-    pub fn recursive_function(&self) -> Option<&'p str> {
-        let is_function = |at: &At| self.item(*at).kind == Kind::Function;
-        // An item's first mention is its own name.
-        let callees = |at: At| {
-            self.item(at)
-                .items_mentioned()
-                .skip(1)
-                .map(move |other| self.target((at.0, other)))
-                .filter(is_function)
-        };
-        let is_recursive = |start: &At| {
-            let (mut pending, mut seen): (Vec<At>, HashSet<At>) =
-                (callees(*start).collect(), HashSet::new());
-            while let Some(at) = pending.pop() {
-                pending.extend(seen.insert(at).then(|| callees(at)).into_iter().flatten());
-            }
-            seen.contains(start)
-        };
-        self.live
-            .iter()
-            .copied()
-            .filter(is_function)
-            .find(is_recursive)
-            .map(|at| self.item(at).name.as_str())
-    }
-
-    /// One relocatable module for each unit that has live code.
-    pub fn parts(&self) -> Vec<String> {
-        let part = |piece: usize| {
-            let defined = self
-                .live
-                .range((piece, 0)..(piece + 1, 0))
-                .copied()
-                .filter(|at| self.item(*at).is_definition);
-            let mut kept: BTreeSet<At> = defined.collect();
-            let mentioned = kept
-                .iter()
-                .flat_map(|at| self.item(*at).items_mentioned().map(|other| (piece, other)));
-            kept.extend(mentioned.collect::<Vec<_>>());
-            let kept: Vec<At> = kept.into_iter().collect();
-            (!kept.is_empty()).then(|| self.write(&kept, &|at| at, &HashMap::new(), &|_| true))
-        };
-        (0..self.pieces.len()).filter_map(part).collect()
-    }
-
-    fn write(
-        &self,
-        kept: &[At],
-        target: &dyn Fn(At) -> At,
-        names: &HashMap<At, String>,
-        is_visible: &dyn Fn(&str) -> bool,
-    ) -> String {
         let mut files: Vec<&str> = Vec::new();
         let mentions =
             |at: At| self.item(at).items_mentioned().map(move |other| target((at.0, other)));

@@ -1,9 +1,10 @@
-//! PTX programs as items and references: joining them, repairing them and judging them. These passes
+//! PTX programs as items and references: joining them, cutting them into parts, repairing them and judging them. These passes
 //! serve the back ends' output and users' PTX alike.
 
 mod call_graph;
 mod inputs;
 mod join;
+mod partition;
 mod repair;
 pub mod stack;
 mod verify;
@@ -12,6 +13,7 @@ mod whole;
 
 pub use inputs::join;
 pub use join::{Piece, Reached};
+pub use partition::{Partition, partition};
 pub use repair::{AHEAD, Repairs, expose_recursion, repair};
 pub use verify::verify;
 pub use whole::finish_whole;

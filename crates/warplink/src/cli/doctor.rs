@@ -157,7 +157,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         tools.extend([
             Tool::new("ptxas", "cubins and fatbins", cuda.ptxas.as_ref())
                 .loaded(release.ok_or("it does not run".into())),
-            Tool::new("nvlink", "--incremental", cuda.nvlink.as_ref()),
+            Tool::new("nvlink", "device links", cuda.nvlink.as_ref()),
             Tool::new("libNVVM", "--backend nvvm", cuda.libnvvm.as_ref()).loaded(described.libnvvm),
             Tool::new("libdevice", "__nv_ functions", cuda.libdevice.as_ref()),
         ]);

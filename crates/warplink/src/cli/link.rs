@@ -112,10 +112,13 @@ pub struct Args {
     #[command(flatten)]
     precision: PrecisionArgs,
 
-    /// Assemble each kernel by itself: far quicker to a cubin after an edit, at some cost in registers
-    #[arg(long, help_heading = "Speed")]
+    /// Accepted for older scripts: every link now assembles its kernels apart
+    #[arg(long, hide = true)]
     incremental: bool,
-    /// Optimize the program as one unit, on one core
+    /// Compile and assemble each kernel by itself however small it is, to test the splitting
+    #[arg(long, hide = true)]
+    split_finely: bool,
+    /// Optimize and assemble the program as one unit
     #[arg(long, help_heading = "Speed")]
     no_split: bool,
     /// Write one archive that replays this link elsewhere
@@ -305,6 +308,7 @@ impl Args {
         request.calls_are_as_written = rustc.calls_are_as_written;
         request.relocatable = self.relocatable;
         request.incremental = self.incremental;
+        request.splits_finely = self.split_finely;
         request.unsplit = self.no_split;
         Ok(request)
     }

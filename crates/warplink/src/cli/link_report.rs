@@ -148,6 +148,7 @@ fn time(linked: &Linked, report: &Report) {
             );
         }
         text.push('\n');
+        text.extend(timing.notes.iter().map(|note| format!("           {}\n", printable(note))));
     }
     if !report.is_json() {
         let total: f64 = linked.timings.iter().map(|timing| timing.seconds).sum();

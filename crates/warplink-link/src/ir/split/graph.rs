@@ -132,14 +132,33 @@ impl<'m, 'a> Graph<'m, 'a> {
         self.facts[item].address_matters
     }
 
+    /// The symbols that an item names, each as often as it does.
+    pub fn references(&self, item: usize) -> impl Iterator<Item = usize> {
+        self.facts[item].refers_to.iter().map(|other| self.canonical(*other))
+    }
+
+    /// The symbols that `roots` reach. Each comes after those that it names, unless they form a cycle.
+    pub fn callees_first(&self, roots: &[usize]) -> Vec<usize> {
+        let (mut order, mut seen) = (Vec::new(), vec![false; self.facts.len()]);
+        let mut pending: Vec<(usize, bool)> = roots.iter().map(|root| (*root, false)).collect();
+        while let Some((item, is_finished)) = pending.pop() {
+            if is_finished {
+                order.push(item);
+            } else if !std::mem::replace(&mut seen[item], true) {
+                pending.push((item, true));
+                pending.extend(self.references(item).map(|other| (other, false)));
+            }
+        }
+        order
+    }
+
     /// The symbols that `roots` reach, themselves included.
     pub fn reach(&self, roots: &[usize]) -> Vec<usize> {
         let (mut reached, mut seen): (Vec<usize>, HashSet<usize>) =
             (roots.to_vec(), roots.iter().copied().collect());
         let mut next = 0;
         while let Some(&item) = reached.get(next) {
-            let others = self.facts[item].refers_to.iter().map(|other| self.canonical(*other));
-            reached.extend(others.filter(|other| seen.insert(*other)));
+            reached.extend(self.references(item).filter(|other| seen.insert(*other)));
             next += 1;
         }
         reached

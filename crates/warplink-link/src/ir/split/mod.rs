@@ -1,28 +1,27 @@
 //! Split: cuts the program into units that are compiled, and cached, each by itself.
 //!
-//! A unit is a kernel with private copies of all that it reaches, so it is optimized as it would be
-//! in the whole program. What has an identity (a writable variable, anything whose address counts,
+//! A unit is a kernel, or a group of small ones, with private copies of all that it reaches, so it is
+//! optimized as it would be in the whole program. What has an identity (a writable variable, anything whose address counts,
 //! a symbol that the host looks up) is defined in one unit and imported by the others.
 
+mod cost;
 mod extract;
 mod graph;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 
-use warplink_cache::Key;
 use warplink_formats::ir::{ItemKind, Module};
 use warplink_formats::summary::{Binding, Kind};
 
 pub use extract::Dialect;
 
+use crate::model::Options;
 use crate::resolve::Program;
 use extract::Role;
 use graph::Graph;
 
 /// A constant with more text than this is not copied into every unit that reads it.
 const LARGE_CONSTANT: usize = 32 << 10;
-/// Kernels that are mostly this much shared text, or more, are compiled in groups.
-const HEAVY_SHARING: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Unit {
@@ -64,7 +63,7 @@ impl<'s, 'a> Split<'s, 'a> {
         module: &'s Module<'a>,
         program: &'s Program,
         whole: bool,
-        relocatable: bool,
+        options: &Options,
     ) -> Self {
         let graph = Graph::new(module);
         let roots = program.definitions.iter().filter(|definition| definition.root.is_some());
@@ -74,7 +73,7 @@ impl<'s, 'a> Split<'s, 'a> {
         let mut split = Split {
             graph,
             program,
-            relocatable,
+            relocatable: options.relocatable,
             is_whole: whole,
             owners: Vec::new(),
             units: Vec::new(),
@@ -85,10 +84,11 @@ impl<'s, 'a> Split<'s, 'a> {
         }
         let (variables, functions): (Vec<usize>, Vec<usize>) =
             roots.into_iter().partition(|item| split.is_variable(*item));
-        let mut groups: Vec<Vec<usize>> =
-            functions.into_iter().map(|function| vec![function]).collect();
-        split.find_owners(groups.iter().chain([&variables]));
-        groups = split.group_heavy_sharers(groups);
+        let mut groups = if options.splits_finely {
+            functions.into_iter().map(|function| vec![function]).collect()
+        } else {
+            cost::group_kernels(&split.graph, &functions)
+        };
         groups.push(variables);
         split.find_owners(groups.iter());
         let shared = (0..module.items.len()).filter(|item| {
@@ -225,40 +225,5 @@ impl<'s, 'a> Split<'s, 'a> {
                 };
             }
         }
-    }
-
-    /// A thousand thin kernels over one large library must not optimize it a thousand times. Those
-    /// with the same largest shared function share about `sqrt(n) / 2` units, chosen by name.
-    fn group_heavy_sharers(&self, singles: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
-        let size = |item: &usize| self.graph.module.items[*item].text.len();
-        let (mut groups, mut families) = (Vec::new(), BTreeMap::<&str, Vec<usize>>::new());
-        for single in singles {
-            let functions =
-                self.graph.reach(&single).into_iter().filter(|item| !self.is_variable(*item));
-            let (shared, own): (Vec<usize>, Vec<usize>) =
-                functions.partition(|item| self.owners[*item] == Owner::Several);
-            let [shared_size, own_size] =
-                [&shared, &own].map(|items| items.iter().map(size).sum::<usize>());
-            match shared.iter().max_by_key(|item| (size(item), self.graph.name(**item))) {
-                Some(largest) if shared_size > HEAVY_SHARING.max(2 * own_size) => {
-                    families.entry(self.graph.name(*largest)).or_default().extend(single);
-                }
-                _ => groups.push(single),
-            }
-        }
-        for family in families.into_values() {
-            let count = family.len().isqrt().div_ceil(2).next_power_of_two().max(2);
-            let mut buckets: HashMap<usize, Vec<usize>> = HashMap::new();
-            for kernel in family {
-                let hash = Key::builder("group").part(self.graph.name(kernel)).finish().to_string();
-                buckets
-                    .entry(usize::from_str_radix(&hash[..6], 16).unwrap_or(0) % count)
-                    .or_default()
-                    .push(kernel);
-            }
-            groups.extend(buckets.into_values());
-        }
-        groups.sort_by_key(|group| self.graph.name(group[0]));
-        groups
     }
 }

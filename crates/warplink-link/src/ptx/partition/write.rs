@@ -1,0 +1,197 @@
+//! The text of a part. What a compiler numbers through its whole module is numbered anew, and comments are
+//! left out, so that the text does not depend on the rest of the module.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use foldhash::HashMap;
+use warplink_cubin::PLACEHOLDER;
+use warplink_formats::ptx::{Item, Kind, Mention, Role, Tokens, is_identifier};
+use warplink_formats::types::Space;
+
+use super::program::Program;
+
+/// How the names start that are private to a function, and that have its position in them.
+const NUMBERED: [&str; 3] = ["$L__", "__local_depot", "prototype_"];
+
+struct Writer<'w, 'm, 'a> {
+    program: &'w Program<'m, 'a>,
+    out: String,
+    /// The new number of each file and of each label in `.debug_str`, by order of first use.
+    files: HashMap<u32, usize>,
+    strings: HashMap<&'a str, usize>,
+}
+
+/// All the variables, and the functions and kernels among `symbols`.
+pub fn base(program: &Program<'_, '_>, symbols: &[usize]) -> String {
+    let mut writer = Writer::new(program);
+    writer.symbols(symbols.iter().chain(&program.from_driver).copied());
+    writer.placeholder_kernel();
+    writer.finish()
+}
+
+pub fn part<'s>(program: &Program<'_, '_>, symbols: impl Iterator<Item = &'s usize>) -> String {
+    let (items, mut writer) = (&program.module.items, Writer::new(program));
+    let mut symbols: BTreeSet<usize> = symbols.copied().collect();
+    let calls_driver = program.from_driver.iter().any(|function| symbols.contains(function));
+    let last_slot = symbols.iter().filter_map(|symbol| program.slot_of.get(symbol)).max();
+    let slots =
+        if calls_driver { program.slots.len() } else { last_slot.map_or(0, |last| last + 1) };
+    for (slot, variable) in program.slots[..slots].iter().enumerate() {
+        let _ = if symbols.contains(variable) {
+            writeln!(writer.out, "{};", items[*variable].head())
+        } else {
+            writeln!(writer.out, ".global .b8 {PLACEHOLDER}{slot};")
+        };
+    }
+    // Their bank is laid out by linkage, size and alignment.
+    if symbols.iter().any(|symbol| items[*symbol].space() == Some(Space::Constant)) {
+        for variable in program.constants.iter().map(|variable| &items[*variable]) {
+            let _ = writeln!(writer.out, "{}{};", variable.directive, variable.head());
+        }
+    }
+    symbols.retain(|symbol| matches!(items[*symbol].space(), None | Some(Space::Shared)));
+    let orders_driver = calls_driver && program.from_driver.len() > 1;
+    if orders_driver {
+        symbols.extend(&program.from_driver);
+    }
+    writer.symbols(symbols.into_iter());
+    if orders_driver {
+        writer.placeholder_kernel();
+    }
+    writer.finish()
+}
+
+impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
+    fn new(program: &'w Program<'m, 'a>) -> Self {
+        let mut writer = Writer {
+            program,
+            out: String::new(),
+            files: HashMap::default(),
+            strings: HashMap::default(),
+        };
+        let header = program.module.items.first().map_or("", |item| item.before);
+        for word in Tokens::new(header).map(|range| &header[range]) {
+            writer.out.extend([if word.starts_with('.') { "\n" } else { " " }, word]);
+        }
+        writer.out = format!("{}\n", writer.out.trim_start());
+        writer
+    }
+
+    /// Every declaration of these symbols, in the module's order.
+    fn symbols(&mut self, symbols: impl Iterator<Item = usize>) {
+        let program = self.program;
+        let declarations =
+            symbols.flat_map(|symbol| &program.declarations[&symbol]).chain(&program.everywhere);
+        for index in declarations.collect::<BTreeSet<_>>() {
+            let item = &program.module.items[*index];
+            self.out.push_str(item.directive);
+            match item.kind {
+                Kind::Kernel | Kind::Function => {
+                    self.function(item.text, &program.mentions[*index])
+                }
+                _ => self.out.push_str(item.text),
+            }
+            self.out.push('\n');
+        }
+    }
+
+    fn function(&mut self, text: &'a str, mentions: &[Mention<'a>]) {
+        let mut of_lines = mentions
+            .iter()
+            .filter(|m| matches!(m.role, Role::File(_) | Role::DebugLabel))
+            .peekable();
+        let (mut private, mut done, mut end) = (HashMap::default(), 0, 0);
+        for range in Tokens::new(text) {
+            let (gap, word) = (&text.as_bytes()[end..range.start], &text[range.clone()]);
+            if gap.contains(&b'/') {
+                self.out.extend([&text[done..end], if gap.contains(&b'\n') { "\n" } else { " " }]);
+                done = range.start;
+            }
+            end = range.end;
+            let (start, number) = match of_lines
+                .next_if(|mention| mention.range == range)
+                .map(|mention| mention.role)
+            {
+                Some(Role::File(file)) => ("", number_of(&mut self.files, file)),
+                Some(_) => (STRING, number_of(&mut self.strings, word)),
+                None => match NUMBERED.iter().find(|start| word.starts_with(*start)) {
+                    Some(start)
+                        if is_identifier(word) && !self.program.by_name.contains_key(word) =>
+                    {
+                        (*start, number_of(&mut private, word))
+                    }
+                    _ => continue,
+                },
+            };
+            let _ = write!(self.out, "{}{start}{number}", &text[done..range.start]);
+            done = range.end;
+        }
+        self.out.push_str(&text[done..]);
+    }
+
+    /// A kernel that calls each function of the driver. It is the last, so ptxas compiles it first, and
+    /// gives the functions their slots in this order.
+    fn placeholder_kernel(&mut self) {
+        let _ = writeln!(
+            self.out,
+            ".visible .entry {PLACEHOLDER}kernel() {{\n.reg .b32 %thread; .reg .pred %chosen;\nmov.u32 %thread, %tid.x;"
+        );
+        for (number, function) in self.program.from_driver.iter().enumerate() {
+            let call = call_of(&self.program.module.items[*function]);
+            let _ = writeln!(self.out, "setp.eq.u32 %chosen, %thread, {number};\n{call}");
+        }
+        self.out.push_str("ret;\n}\n");
+    }
+
+    fn finish(mut self) -> String {
+        for (file, number) in by_number(self.files) {
+            let _ = writeln!(self.out, ".file {number}{}", self.program.files[&file]);
+        }
+        if !self.strings.is_empty() {
+            self.out.push_str(".section .debug_str\n{\n");
+            for (label, number) in by_number(self.strings) {
+                let _ = writeln!(
+                    self.out,
+                    "{STRING}{number}{}",
+                    self.program.strings[label].trim_end()
+                );
+            }
+            self.out.push_str("}\n");
+        }
+        self.out
+    }
+}
+
+const STRING: &str = "$L__info_string";
+
+fn number_of<K: std::hash::Hash + Eq>(numbers: &mut HashMap<K, usize>, key: K) -> usize {
+    let next = numbers.len() + 1;
+    *numbers.entry(key).or_insert(next)
+}
+
+fn by_number<K>(numbers: HashMap<K, usize>) -> Vec<(K, usize)> {
+    let mut all: Vec<_> = numbers.into_iter().collect();
+    all.sort_unstable_by_key(|(_, number)| *number);
+    all
+}
+
+/// A block that declares a function's own parameters and calls it with them, if `%chosen` holds.
+fn call_of(function: &Item<'_>) -> String {
+    let head = function.head();
+    let words: Vec<&str> = Tokens::new(head).map(|range| &head[range]).collect();
+    let (result, parameters) =
+        words.split_at(words.iter().position(|word| *word == function.name).unwrap_or(0));
+    let mut declarations = String::new();
+    let [result, parameters] = [result, parameters].map(|words| {
+        let list = words.split(|word| matches!(*word, "(" | ")")).nth(1).unwrap_or_default();
+        let each = list.split(|word| *word == ",").filter(|words| !words.is_empty());
+        let names = each.filter_map(|words| {
+            declarations += &format!("{}; ", words.join(" "));
+            words.iter().copied().find(|word| is_identifier(word))
+        });
+        names.collect::<Vec<_>>().join(", ")
+    });
+    let result = if result.is_empty() { result } else { format!("({result}), ") };
+    format!("{{ {declarations}@%chosen call {result}{}, ({parameters}); }}", function.name)
+}
