@@ -168,7 +168,8 @@ class Trial:
         self, label: str, paths: list[Path], gpu: int, variables: dict[str, str] | None = None
     ) -> tuple[int, int, str]:
         """The numbers of errors and of warnings, and their text."""
-        command = [self.warplink, "check", *paths, f"--gpu=sm_{gpu}", "--message-format=json"]
+        options = [f"--gpu=sm_{gpu}", "--message-format=json"]
+        command = [str(self.warplink), "check", *map(str, paths), *options]
         environment = os.environ | (variables or {})
         output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout
         records = [json.loads(line) for line in output.splitlines()]

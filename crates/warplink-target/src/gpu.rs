@@ -127,9 +127,11 @@ impl Arch {
             Some(true)
         } else if renamed(own, theirs) {
             None
-        } else if self.suffix() == ArchSuffix::Specific || own / 10 != theirs / 10 || own > theirs {
-            Some(false)
-        } else if TEGRA.contains(&own) {
+        } else if self.suffix() == ArchSuffix::Specific
+            || own / 10 != theirs / 10
+            || own > theirs
+            || TEGRA.contains(&own)
+        {
             Some(false)
         } else if TEGRA.contains(&theirs) {
             None

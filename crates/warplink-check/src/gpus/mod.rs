@@ -172,7 +172,8 @@ impl Subject<'_> {
                     || (is_bare[index] && is_for_others());
                 coverage.count(verdict, is_librarys_affair);
                 // Whoever puts PTX into a program as a string means it to be compiled there.
-                if !is_librarys_affair && !(verdict == Verdict::NeedsJit && is_bare[index]) {
+                let is_meant_for_jit = verdict == Verdict::NeedsJit && is_bare[index];
+                if !is_librarys_affair && !is_meant_for_jit {
                     reported.entry(verdict).or_default().push(name);
                 }
                 trapping.extend(traps.then_some(name));
