@@ -150,11 +150,13 @@ impl<'w, 'a, 'l> Binder<'w, 'a, 'l> {
     /// The files that are sure to be in reach when the opening's symbols are looked up.
     fn providers(&self, opening: &Opening<'_, '_>) -> Vec<Id> {
         let (process, scope) = (opening.process, opening.scope);
+        let is_program = self.world.modules[scope.root.id].host.form == Form::Program;
         let global = match (scope.assumed, scope.root.load) {
             (true, _) => &process.global[..process.from_program],
-            // Libraries that are given together may be linked together, in any order.
-            (false, Load::Global) => &process.global,
-            (false, Load::Local) => &scope.order,
+            // Libraries that are given together may be linked together, in any order. A program is
+            // bound before it opens any of them.
+            (false, Load::Global) if !is_program => &process.global,
+            (false, _) => &scope.order,
         };
         // Whatever opens a library has the C library, and Python has `libm` too.
         let c_libraries = match self.world.modules[scope.root.id].host.form {

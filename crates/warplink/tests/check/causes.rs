@@ -102,6 +102,22 @@ fn a_versioned_symbol_may_move_to_another_library() {
 }
 
 #[test]
+fn a_library_that_is_opened_later_does_not_serve_the_start() {
+    let sandbox = Sandbox::new();
+    library(&sandbox, "libplugin.so", &["later"], 0, "");
+    user(&sandbox, "libmid.so", "mid", "later", "");
+    user(
+        &sandbox,
+        "app",
+        "main",
+        "mid",
+        &format!("-L. -lmid -Wl,--allow-shlib-undefined {BESIDE}"),
+    );
+    assert!(sandbox.text("./app").1.contains("undefined symbol: later"));
+    sandbox.json("warplink check app libplugin.so").expect(UNDEFINED, &["`later`", "libplugin.so"]);
+}
+
+#[test]
 fn a_template_kernel_that_cuda_13_keeps_private() {
     let (home, sandbox) = (need!(Cuda13), Sandbox::new());
     let declaration = "template <class T> __global__ void fill(T *)";

@@ -305,7 +305,7 @@ impl Tools {
 
 /// The kind of the loader's complaint, and the library, version or symbol that it is about.
 fn complaint(text: &str) -> (&'static str, &str) {
-    let line = text.lines().last().unwrap_or_default();
+    let line = text.lines().rfind(|line| !line.contains("no version information")).unwrap();
     let between = |start: &str, end: char| line.split_once(start)?.1.split(end).next();
     let library = || LIBRARIES.into_iter().rfind(|name| line.contains(name)).unwrap();
     if let Some(symbol) = between("undefined symbol: ", ',') {
