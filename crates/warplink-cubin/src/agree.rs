@@ -103,3 +103,8 @@ impl<'b, 'a> Base<'b, 'a> {
         Ok(())
     }
 }
+
+/// The variables and the functions of the driver whose addresses a cubin has slots for, in their order.
+pub fn slot_names(cubin: &[u8]) -> Result<Vec<&str>> {
+    Ok(slots(&Input::read(cubin)?, false)?.into_iter().filter_map(|slot| slot.name).collect())
+}

@@ -163,20 +163,28 @@ pub fn symbols_in_attribute(name: u8) -> Option<usize> {
         | 0x4f..=0x54
         | 0x5a
         | 0x5e
-        | 0x5f => Some(0),
+        | 0x5f
+        | 0x66
+        | 0x6b
+        | 0x6d => Some(0),
         _ => None,
     }
 }
 
-/// Whether the module's record of compatibility with this name is the highest of its kernels'. The parts
-/// must agree on any other.
-pub fn is_highest_of_kernels(name: u8) -> bool {
-    // The class of the instruction set, and the use of tensor maps.
-    matches!(name, 0x02 | 0x03)
+/// How a byte of the module's record of compatibility with this name follows from its kernels'. The parts
+/// must agree on any other record.
+pub fn joins_compatibility(name: u8) -> Option<fn(u8, u8) -> u8> {
+    match name {
+        // The class of the instruction set, and the use of tensor maps.
+        0x02 | 0x03 => Some(u8::max),
+        // The related GPUs for which the driver can finish the code quickly, one bit each.
+        0x0b => Some(|one, other| one & other),
+        _ => None,
+    }
 }
 
 /// Whether a relocation of this type stays right when its symbol is renumbered and its kernel is moved:
-/// it is an address or a half of one, in either form of the code.
+/// it is an address, a half of one, or the target of a call, in either form of the code.
 pub fn knows_relocation(kind: u32) -> bool {
-    matches!(kind, 1..=4 | 0x38 | 0x39 | 0x10001..=0x10008 | 0x1003d | 0x1003e)
+    matches!(kind, 1..=4 | 0x38..=0x3a | 0x4b | 0x10001..=0x10008 | 0x1003d | 0x1003e)
 }

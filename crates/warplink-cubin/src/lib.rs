@@ -16,6 +16,7 @@ mod lines;
 mod merge;
 mod symbols;
 
+pub use agree::slot_names;
 pub use compare::{Difference, compare};
 pub use known::knows_release;
 pub use merge::merge;

@@ -1,4 +1,4 @@
-//! The line tables. ptxas writes each as one program in DWARF 2, with a sequence for each kernel.
+//! The line tables. ptxas writes each as one program in DWARF 2 or 3, with a sequence for each kernel.
 
 use std::ops::Range;
 
@@ -56,7 +56,7 @@ impl<'a> Program<'a> {
         }
         let strings = if reader.is_empty() { None } else { Some(reader.read_u32()?) };
         let (body, bytes) = (HEAD + header_length, &section[..size_of::<u32>() + length]);
-        Ok((version == 2 && reader.is_empty()).then_some(Program {
+        Ok((matches!(version, 2 | 3) && reader.is_empty()).then_some(Program {
             settings,
             files,
             strings,

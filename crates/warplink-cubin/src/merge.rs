@@ -157,7 +157,9 @@ impl<'m, 'a> Merge<'m, 'a> {
             Role::Attributes => self.append_attributes(&mut joined.bytes, input, class, data)?,
             Role::Compatibility => joined.bytes = compatibility(&joined.bytes, data)?,
             Role::Calls => joined.bytes = self.add_calls(input, data)?,
-            Role::Relocations => self.append_relocations(&mut joined.bytes, input, section)?,
+            Role::Relocations => {
+                self.append_relocations(&mut joined.bytes, input, class, section)?
+            }
             Role::Code if class.is_mercury => {
                 // It starts with the number of the section that has the ordinary form of the code.
                 let (ordinary, rest) = data.split_first_chunk().ok_or_else(damaged)?;
@@ -270,8 +272,10 @@ impl<'m, 'a> Merge<'m, 'a> {
         &self,
         bytes: &mut Vec<u8>,
         input: usize,
+        class: Class<'_>,
         section: &Section<'_>,
     ) -> Result<()> {
+        let is_joined = class.kernel.is_none() && !class.is_of_base();
         let subject = self.section(input, section.header.sh_info.get(Le) as usize)?;
         for mut relocation in section.relocations()? {
             if !known::knows_relocation(relocation.kind) {
@@ -281,9 +285,10 @@ impl<'m, 'a> Merge<'m, 'a> {
             if own.is_placeholder_section(own.symbol(relocation.symbol, false)?.section()) {
                 continue;
             }
-            relocation.offset = self.contents[subject as usize]
-                .moved(relocation.offset as usize)
-                .ok_or_else(damaged)? as u64;
+            if is_joined {
+                let moved = self.contents[subject as usize].moved(relocation.offset as usize);
+                relocation.offset = moved.ok_or_else(damaged)? as u64;
+            }
             relocation.symbol = self.symbols.require(input, relocation.symbol)? as usize;
             relocation.write(&section.header, bytes);
         }
@@ -374,12 +379,16 @@ fn compatibility(known: &[u8], more: &[u8]) -> Result<Vec<u8>> {
     }
     let mut bytes = Vec::new();
     for (one, other) in attributes(known).zip(attributes(more)) {
-        let may_differ = known::is_highest_of_kernels(one.name)
-            && (one.name, one.format) == (other.name, other.format);
-        if one != other && !may_differ {
-            refuse!("the parts disagree on the record of compatibility {:#04x}", one.name);
-        }
-        if one.value > other.value { one } else { other }.write(&mut bytes);
+        let is_alike =
+            (one.name, one.format, one.size()) == (other.name, other.format, other.size());
+        let value: Vec<u8> = match known::joins_compatibility(one.name) {
+            Some(join) if is_alike => {
+                one.value.iter().zip(other.value).map(|(one, other)| join(*one, *other)).collect()
+            }
+            _ if one == other => one.value.into(),
+            _ => refuse!("the parts disagree on the record of compatibility {:#04x}", one.name),
+        };
+        Attribute { value: &value, ..one }.write(&mut bytes);
     }
     if bytes.len() != known.len().max(more.len()) {
         refuse!("the parts have other records of compatibility");

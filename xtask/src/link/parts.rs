@@ -137,11 +137,35 @@ fn compare(
     let mut kernels: Vec<_> = differences.iter().map(|difference| &difference.kernel).collect();
     kernels.dedup();
     let has_other_code = differences.iter().any(|difference| difference.section == ".text");
+    // With function pointers ptxas orders the driver's functions by a hash, which the base cannot follow.
+    let [mut one, mut other] =
+        [warplink_cubin::slot_names(&whole)?, warplink_cubin::slot_names(&merged)?];
+    let is_reordered = one != other && {
+        one.sort();
+        other.sort();
+        one == other
+    };
+    let is_of_slots = |difference: &warplink_cubin::Difference| {
+        let is_of_size = difference.facts.iter().flatten().any(|fact| fact.contains(" bytes, "));
+        !is_of_size
+            && [".text", ".nv.constant4", ".nv.constant.pic"]
+                .iter()
+                .any(|end| difference.section.ends_with(end))
+    };
     Ok(match differences.first() {
         None => ("the same", String::new()),
-        Some(first) if has_other_code => {
-            ("DIFFERENT code", format!("{} kernels; {first}", kernels.len()))
-        }
+        Some(_) if is_reordered && differences.iter().all(is_of_slots) => (
+            "the same but for the order of the slots",
+            module.file_name().unwrap_or_default().display().to_string(),
+        ),
+        Some(first) if has_other_code => (
+            "DIFFERENT code",
+            format!(
+                "{} kernels; {}",
+                kernels.len(),
+                differences.iter().find(|difference| !is_of_slots(difference)).unwrap_or(first)
+            ),
+        ),
         Some(first) => ("DIFFERENT beside the code", first.to_string()),
     })
 }

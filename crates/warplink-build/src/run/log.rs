@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
 use warplink_formats::depfile::include_note;
 use warplink_formats::text;
+use warplink_target::Gpu;
 
 use super::{Stop, cuda_libraries};
 use crate::plan::Listing;
@@ -209,6 +210,9 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
     };
     let mut problem =
         describe(Diagnostic::error(code, format!("cannot {}", step.name)), step, &log);
+    if code == codes::UNSUPPORTED_ARCH {
+        problem.help.extend(refused_gpu(step, &log).and_then(Gpu::older_toolkit_advice));
+    }
     problem.help.extend(warplink_link::Log(log.to_string()).advice_on_target());
     problem.help.extend(cuda_libraries::advice(undefined_symbols(&log)));
     match step.command() {
@@ -234,6 +238,15 @@ fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
         Some(help) => problem.help(help),
         None => problem,
     }
+}
+
+/// nvcc and clang name the architecture that they refuse. NVRTC does not, but is given only one.
+fn refused_gpu(step: &Step, log: &str) -> Option<Gpu> {
+    let words = log.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let named = words.filter(|word| word.starts_with("sm_") || word.starts_with("compute_"));
+    let arguments = step.command().into_iter().flat_map(|command| &command.arguments);
+    let given = arguments.filter_map(|argument| argument.strip_prefix("--gpu-architecture="));
+    named.chain(given).next()?.parse().ok()
 }
 
 /// The names that a linker says are undefined, in the words of GNU's linkers, lld and MSVC.

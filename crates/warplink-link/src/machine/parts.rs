@@ -9,7 +9,7 @@ use warplink_target::Arch;
 
 use crate::model::malformed;
 use crate::nvidia::{Log, Refusal, ToolOutput, Tools, ptxas};
-use crate::ptx::{Partition, partition};
+use crate::ptx::partition;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
@@ -49,7 +49,7 @@ fn in_parts(
     if parts == Parts::None || run.is_relocatable {
         return Ok(None);
     }
-    let Some(Partition { base, parts }) = partition(module, parts == Parts::Finest, limit)? else {
+    let Some(partition) = partition(module, parts == Parts::Finest, limit)? else {
         return Ok(None);
     };
     match ptxas::release(tools) {
@@ -59,28 +59,31 @@ fn in_parts(
         }
         None => return Err("ptxas does not tell its release".into()),
     }
-    let all: Vec<(bool, &str)> =
-        [(true, &*base)].into_iter().chain(parts.iter().map(|part| (false, &**part))).collect();
-    meter.plan(all.len());
-    let outputs = jobs::map(
-        limit,
-        &all,
-        |(_, text)| text.len(),
-        |&(is_base, text)| {
-            // A part always lists its frames, so that it stays cached when another part becomes recursive.
-            let output = ptxas::Run { lists_frames: run.lists_frames || !is_base, ..run }
-                .assemble(tools, text, is_base);
-            meter.advance();
-            output.map_err(|refusal| match refusal {
-                Refusal::Log(log) => format!(
-                    "ptxas refused a part: {}",
-                    log.readable().lines().next().unwrap_or_default()
-                ),
-                Refusal::NotRun(problem) => problem.message,
-            })
-        },
-    );
-    let outputs = outputs.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let assemble = |&(is_base, text): &(bool, &str)| {
+        // A part always lists its frames, so that it stays cached when another part becomes recursive.
+        let output = ptxas::Run { lists_frames: run.lists_frames || !is_base, ..run }
+            .assemble(tools, text, is_base);
+        meter.advance();
+        output.map_err(|refusal| match refusal {
+            Refusal::Log(log) => format!(
+                "ptxas refused a part: {}",
+                log.readable().lines().next().unwrap_or_default()
+            ),
+            Refusal::NotRun(problem) => problem.message,
+        })
+    };
+    let (mut outputs, mut pending) = (Vec::new(), vec![(true, &*partition.base)]);
+    meter.plan(1);
+    if partition.needs_slots_of_base() {
+        outputs.push(assemble(&pending.remove(0))?);
+    }
+    let slots = outputs.first().map(|base| warplink_cubin::slot_names(&base.bytes)).transpose();
+    let parts = partition.parts(&slots.map_err(|error| error.message)?.unwrap_or_default(), limit);
+    meter.plan(parts.len());
+    pending.extend(parts.iter().map(|part| (false, &**part)));
+    for output in jobs::map(limit, &pending, |(_, text)| text.len(), assemble) {
+        outputs.push(output?);
+    }
     let cubins: Vec<&[u8]> = outputs.iter().map(|output| &*output.bytes).collect();
     let bytes = warplink_cubin::merge(cubins[0], &cubins[1..]).map_err(|error| error.message)?;
     Ok(Some(ToolOutput { bytes, log: Log(outputs.iter().map(|output| &*output.log.0).collect()) }))

@@ -5,7 +5,7 @@ use std::path::Path;
 use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_session::Memo;
-use warplink_target::{Arch, Version};
+use warplink_target::{Arch, Gpu, Version};
 use warplink_toolchain::{fingerprint, ptxas_version};
 
 use super::tool::Invocation;
@@ -95,7 +95,12 @@ impl Run {
 pub fn lacks_arch(ptxas: &Path, arch: Arch) -> Diagnostic {
     let toolkit = ptxas_version(ptxas)
         .map_or("this CUDA toolkit".into(), |version| format!("CUDA {version}"));
+    // sm_30 is rustc's default, which says nothing about the user's GPU.
+    let help = match Gpu::from(arch).older_toolkit_advice() {
+        Some(advice) if arch.number() > 30 => advice,
+        _ => "choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc".into(),
+    };
     Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("{toolkit} cannot assemble code for {arch}"))
         .note(format!("using {}", ptxas.display()))
-        .help("choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc")
+        .help(help)
 }

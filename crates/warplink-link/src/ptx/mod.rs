@@ -13,7 +13,7 @@ mod whole;
 
 pub use inputs::join;
 pub use join::{Piece, Reached};
-pub use partition::{Partition, partition};
+pub use partition::partition;
 pub use repair::{AHEAD, Repairs, expose_recursion, repair};
 pub use verify::verify;
 pub use whole::finish_whole;

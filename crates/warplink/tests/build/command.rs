@@ -55,7 +55,7 @@ fn with_no_arch_the_environment_chooses_and_else_the_default() {
     }
     run(command.env("TVM_FFI_CUDA_ARCH_LIST", "nine")).fails("unsupported-arch").says("`nine`");
     run(command.arg("--arch=sm_100")).ok().says("targets: sm_100 ");
-    sandbox.build("k.cu -o k.so --arch sm_52").fails("unsupported-arch");
+    sandbox.build("k.cu -o k.so --arch sm_52").fails("unsupported-arch").says("use CUDA 12");
 }
 
 #[test]

@@ -51,7 +51,8 @@ fn a_fatbin_holds_the_images_asked_for() {
     sandbox
         .run(&format!("{LINK} --arch 52 -o out.cubin"))
         .fails("unsupported-arch")
-        .says("CUDA 13.0 cannot assemble");
+        .says("CUDA 13.0 cannot assemble")
+        .says("use CUDA 12");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use warplink_cache::KeyBuilder;
 use warplink_codegen::nvvm::Nvvm;
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_formats::summary::DebugLevel;
-use warplink_target::{Arch, Version};
+use warplink_target::{Arch, Gpu, Version};
 use warplink_toolchain::{Cuda, Search, fingerprint};
 
 use super::{Entry, Failure, Generated, Generator, Task};
@@ -153,7 +153,9 @@ fn explain(log: Log, task: &Task<'_>) -> Failure {
                 codes::UNSUPPORTED_ARCH,
                 format!("this libNVVM cannot compile for {}", task.arch.compute_name()),
             )
-            .help("choose another `--arch`, or set CUDA_HOME to a toolkit that has this one"),
+            .help(Gpu::from(task.arch).older_toolkit_advice().unwrap_or_else(|| {
+                "choose another `--arch`, or set CUDA_HOME to a toolkit that has this one".into()
+            })),
         ),
         Complaint::UnknownOption => Some(
             Diagnostic::error(codes::USAGE, "this libNVVM does not take an option").note(&log.0),

@@ -21,19 +21,45 @@ const START: usize = 4000;
 const KERNEL: usize = 600;
 const VARIABLE: usize = 4;
 
-pub struct Partition {
+pub struct Partition<'m, 'a> {
     pub base: String,
-    pub parts: Vec<String>,
+    program: Program<'m, 'a>,
+    /// The symbols of each part.
+    groups: Vec<Vec<usize>>,
+}
+
+impl Partition<'_, '_> {
+    /// Whether the parts can be written only once the base is assembled. The order of the driver's functions
+    /// among the slots cannot always be foreseen: with function pointers, it follows a hash.
+    pub fn needs_slots_of_base(&self) -> bool {
+        self.program.from_driver.iter().any(|functions| !functions.is_empty())
+    }
+
+    /// `slots` are the names in the base's slots, if they are needed.
+    pub fn parts(&self, slots: &[&str], limit: NonZeroUsize) -> Vec<String> {
+        let slots: Vec<usize> =
+            slots.iter().filter_map(|name| self.program.by_name.get(name).copied()).collect();
+        let is_function = |item: &usize| !self.program.slot_of.contains_key(item);
+        let (early, rest) =
+            slots.split_at(slots.iter().take_while(|item| is_function(item)).count());
+        let from_driver = [early.to_vec(), rest.iter().copied().filter(is_function).collect()];
+        jobs::map(
+            limit,
+            &self.groups,
+            |_| 0,
+            |symbols| write::part(&self.program, symbols, &from_driver),
+        )
+    }
 }
 
 /// The error says why the module has to be assembled whole. `None` means that it is too small for parts to
 /// pay, or all one kernel.
-pub fn partition(
-    module: &Module<'_>,
+pub fn partition<'m, 'a>(
+    module: &'m Module<'a>,
     is_fine: bool,
     limit: NonZeroUsize,
-) -> Result<Option<Partition>, String> {
-    if !is_fine && module.kernels().nth(1).is_none() {
+) -> Result<Option<Partition<'m, 'a>>, String> {
+    if module.kernels().nth(usize::from(!is_fine)).is_none() {
         return Ok(None);
     }
     let program = Program::read(module, limit)?;
@@ -72,30 +98,33 @@ pub fn partition(
     reached.iter().flatten().for_each(|item| is_in_a_part[*item] = true);
     let others = program.definitions(Kind::Function).filter(|function| !is_in_a_part[*function]);
     let roots: Vec<usize> = program.definitions(Kind::Variable).chain(others).chain(tied).collect();
-    let part =
-        |group: &Vec<usize>| write::part(&program, group.iter().flat_map(|index| &reached[*index]));
+    let symbols =
+        |group: &Vec<usize>| group.iter().flat_map(|index| &reached[*index]).copied().collect();
     let base = write::base(&program, &program.reach(&roots, true));
-    Ok(Some(Partition { base, parts: jobs::map(limit, &groups, |_| 0, part) }))
+    Ok(Some(Partition { base, groups: groups.iter().map(symbols).collect(), program }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn cut(items: &str) -> Result<Partition, String> {
+    fn cut(items: &str) -> Result<(String, Vec<String>), String> {
         let text = format!(".version 8.0\n.target sm_90\n.address_size 64\n{items}");
-        partition(&Module::parse(&text).unwrap(), true, NonZeroUsize::MIN).map(Option::unwrap)
+        let module = Module::parse(&text).unwrap();
+        let partition = partition(&module, true, NonZeroUsize::MIN)?.unwrap();
+        let parts = partition.parts(&[], NonZeroUsize::MIN);
+        Ok((partition.base, parts))
     }
 
     #[test]
     fn a_part_has_its_kernel_and_the_slots_up_to_its_own() {
-        let Partition { base, parts } = cut(
+        let (base, parts) = cut(
             ".global .u32 a = 7; .global .u32 b[2] = {8, 9}; .global .u32 c; .visible .global .u32 first;
              .func f() { ld.global.u32 %r, [b]; } .entry k() { call f; } .entry l() { ret; }",
         )
         .unwrap();
         assert!(
-            base.contains("{8, 9}") && !base.contains(".entry k") && !base.contains(".func"),
+            base.contains("{8, 9}") && !base.contains(".entry k(") && !base.contains(".func"),
             "{base}"
         );
         let declared =
@@ -115,19 +144,19 @@ mod tests {
             )
         };
         let later = format!(".const .u32 unused; .entry before() {{ ret; }}\n{}", kernel(5));
-        assert_eq!(cut(&kernel(1)).unwrap().parts[0], cut(&later).unwrap().parts[1]);
+        assert_eq!(cut(&kernel(1)).unwrap().1[0], cut(&later).unwrap().1[1]);
     }
 
     #[test]
     fn kernels_that_take_load_or_call_a_pointer_stay_in_the_base() {
-        let Partition { base, parts } =
+        let (base, parts) =
             cut(".func f() { ret; } .global .u64 table = f; .entry takes() { mov.u64 %a, f; }
-             .entry loads() { ld.global.u64 %a, [table]; } .entry direct() { call f; }
+             .entry loads() { ld.global.u64 %a, [table]; } .entry direct() { call f; } .entry other() { ret; }
              .func g() { p: .callprototype () _ (); call %a, (), p; } .entry calls() { call g; }")
             .unwrap();
         assert!(
-            ["takes", "loads", "calls"].iter().all(|name| base.contains(name))
-                && !base.contains("direct")
+            ["takes", "loads", "calls", "direct"].iter().all(|name| base.contains(name))
+                && !base.contains("other")
         );
         assert_eq!(parts.len(), 1);
     }

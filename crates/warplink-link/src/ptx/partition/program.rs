@@ -22,8 +22,10 @@ pub struct Program<'m, 'a> {
     /// The `.global` variables, in the order in which ptxas gives slots to their addresses.
     pub slots: Vec<usize>,
     pub slot_of: HashMap<usize, usize>,
-    /// The functions of the driver that are called. Their slots come after the variables'.
-    pub from_driver: Vec<usize>,
+    /// The functions of the driver get slots too. ptxas compiles the last kernel first, and gives them to the
+    /// functions that each kernel is the first to call, in the order of their declarations. The variables
+    /// come after the first kernel's. This has that kernel's list, and then each list that is not empty.
+    pub from_driver: Vec<Vec<usize>>,
     pub constants: Vec<usize>,
     /// What every part has: pragmas, and dynamic shared memory, whose alignment counts for all kernels.
     pub everywhere: Vec<usize>,
@@ -36,6 +38,11 @@ impl<'m, 'a> Program<'m, 'a> {
     pub fn read(module: &'m Module<'a>, limit: NonZeroUsize) -> Result<Self, String> {
         if module.debug {
             return Err(FULL_DEBUG_INFO.into());
+        }
+        if module.arch.number() / 10 == 12
+            && module.items.iter().any(|item| item.text.contains("cp.async.bulk"))
+        {
+            return Err("ptxas turns its bulk copies into calls of the driver".into());
         }
         let mut by_name = HashMap::default();
         let symbols = || module.items.iter().enumerate().filter(|(_, item)| is_symbol(item));
@@ -144,7 +151,6 @@ impl<'m, 'a> Program<'m, 'a> {
         Ok(())
     }
 
-    /// ptxas gives such a function a slot when it first meets a call, and it compiles the last kernel first.
     fn find_driver_functions(&mut self) -> Result<(), String> {
         let is_undefined = |item: &usize| {
             let item = &self.module.items[*item];
@@ -153,25 +159,28 @@ impl<'m, 'a> Program<'m, 'a> {
         let kernels: Vec<usize> = self.definitions(Kind::Kernel).collect();
         let mut seen = HashSet::default();
         for kernel in kernels.into_iter().rev() {
-            let mut pending = vec![kernel];
+            let (mut pending, mut new) = (vec![kernel], Vec::new());
             while let Some(item) = pending.pop() {
                 if is_undefined(&item) {
                     let name = self.module.items[item].name;
                     if !is_from_driver(name) {
                         return Err(format!("it does not define `{name}`"));
                     }
-                    self.from_driver.push(item);
+                    new.push(item);
                 }
-                pending.extend(
-                    self.references[item].iter().rev().filter(|other| seen.insert(**other)),
-                );
+                pending.extend(self.references[item].iter().filter(|other| seen.insert(**other)));
+            }
+            if self.from_driver.is_empty() || !new.is_empty() {
+                new.sort_unstable();
+                self.from_driver.push(new);
             }
         }
         Ok(())
     }
 
     /// ptxas numbers the functions whose address is taken within a module, so a pointer means nothing in
-    /// another. And a variable that a function declares has no place in the base's list.
+    /// another. It also calls such a function in a costlier way from everywhere, which a part would not know
+    /// to do. And a variable that a function declares has no place in the base's list.
     fn find_tied(&mut self) -> Result<(), String> {
         let mut pending = Vec::new();
         for (index, mentions) in self
@@ -197,7 +206,11 @@ impl<'m, 'a> Program<'m, 'a> {
                                 mention.word
                             ));
                         }
-                        kind => kind == Some(Kind::Function),
+                        Some(Kind::Function) => {
+                            pending.push(self.by_name[mention.word]);
+                            true
+                        }
+                        _ => false,
                     },
                     Role::File(number) if !self.files.contains_key(&number) => {
                         return Err(LINE_INFO.into());

@@ -25,18 +25,19 @@ struct Writer<'w, 'm, 'a> {
 /// All the variables, and the functions and kernels among `symbols`.
 pub fn base(program: &Program<'_, '_>, symbols: &[usize]) -> String {
     let mut writer = Writer::new(program);
-    writer.symbols(symbols.iter().chain(&program.from_driver).copied());
-    writer.placeholder_kernel();
+    writer.symbols(symbols.iter().chain(program.from_driver.iter().flatten()).copied());
+    writer.placeholder_kernels(&program.from_driver);
     writer.finish()
 }
 
-pub fn part<'s>(program: &Program<'_, '_>, symbols: impl Iterator<Item = &'s usize>) -> String {
+/// `from_driver` are the driver's functions whose slots come before the variables', and those after.
+pub fn part(program: &Program<'_, '_>, symbols: &[usize], from_driver: &[Vec<usize>; 2]) -> String {
     let (items, mut writer) = (&program.module.items, Writer::new(program));
-    let mut symbols: BTreeSet<usize> = symbols.copied().collect();
-    let calls_driver = program.from_driver.iter().any(|function| symbols.contains(function));
+    let mut symbols: BTreeSet<usize> = symbols.iter().copied().collect();
+    let [calls_early, calls_late] =
+        from_driver.each_ref().map(|list| list.iter().any(|function| symbols.contains(function)));
     let last_slot = symbols.iter().filter_map(|symbol| program.slot_of.get(symbol)).max();
-    let slots =
-        if calls_driver { program.slots.len() } else { last_slot.map_or(0, |last| last + 1) };
+    let slots = if calls_late { program.slots.len() } else { last_slot.map_or(0, |last| last + 1) };
     for (slot, variable) in program.slots[..slots].iter().enumerate() {
         let _ = if symbols.contains(variable) {
             writeln!(writer.out, "{};", items[*variable].head())
@@ -51,13 +52,14 @@ pub fn part<'s>(program: &Program<'_, '_>, symbols: impl Iterator<Item = &'s usi
         }
     }
     symbols.retain(|symbol| matches!(items[*symbol].space(), None | Some(Space::Shared)));
-    let orders_driver = calls_driver && program.from_driver.len() > 1;
-    if orders_driver {
-        symbols.extend(&program.from_driver);
+    let orders_driver = calls_early || calls_late || (slots > 0 && !from_driver[0].is_empty());
+    for function in if orders_driver { from_driver.concat() } else { Vec::new() } {
+        symbols.remove(&function);
+        writer.out.extend([items[function].directive, items[function].text, "\n"]);
     }
     writer.symbols(symbols.into_iter());
     if orders_driver {
-        writer.placeholder_kernel();
+        writer.placeholder_kernels(from_driver);
     }
     writer.finish()
 }
@@ -130,18 +132,20 @@ impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
         self.out.push_str(&text[done..]);
     }
 
-    /// A kernel that calls each function of the driver. It is the last, so ptxas compiles it first, and
-    /// gives the functions their slots in this order.
-    fn placeholder_kernel(&mut self) {
-        let _ = writeln!(
-            self.out,
-            ".visible .entry {PLACEHOLDER}kernel() {{\n.reg .b32 %thread; .reg .pred %chosen;\nmov.u32 %thread, %tid.x;"
-        );
-        for (number, function) in self.program.from_driver.iter().enumerate() {
-            let call = call_of(&self.program.module.items[*function]);
-            let _ = writeln!(self.out, "setp.eq.u32 %chosen, %thread, {number};\n{call}");
+    /// Kernels that ptxas compiles before all others, one for each list of the driver's functions, so that
+    /// those get their slots in this order. Each call has a guard: one that never returns would hide the rest.
+    fn placeholder_kernels(&mut self, lists: &[Vec<usize>]) {
+        for (kernel, functions) in lists.iter().enumerate().rev() {
+            let _ = writeln!(
+                self.out,
+                ".visible .entry {PLACEHOLDER}kernel{kernel}() {{\n.reg .b32 %thread; .reg .pred %chosen;\nmov.u32 %thread, %tid.x;"
+            );
+            for (number, function) in functions.iter().enumerate() {
+                let call = call_of(&self.program.module.items[*function]);
+                let _ = writeln!(self.out, "setp.eq.u32 %chosen, %thread, {number};\n{call}");
+            }
+            self.out.push_str("ret;\n}\n");
         }
-        self.out.push_str("ret;\n}\n");
     }
 
     fn finish(mut self) -> String {
