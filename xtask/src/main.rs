@@ -10,12 +10,11 @@ mod link;
 mod process;
 mod python;
 mod setup;
+mod test;
 mod trace;
 
 use anyhow::Result;
 use clap::Parser;
-
-use process::{Run, cargo};
 
 #[derive(Parser)]
 enum Task {
@@ -26,6 +25,9 @@ enum Task {
         /// Measure both on LLVM 23, in place of rustc's LLVM
         #[arg(long)]
         llvm23: bool,
+        /// Also compare with this earlier release of Warplink
+        #[arg(long, value_name = "FILE")]
+        against: Option<std::path::PathBuf>,
     },
     #[command(hide = true)]
     LlvmTool(link::stand_in::Call),
@@ -38,6 +40,10 @@ enum Task {
     TestParts(link::parts::Options),
     /// Check the `warplink` crate's API against the last release
     TestApi,
+    /// Time PTX and CUDA C++ to machine code against ptxas and nvcc (about 3 minutes)
+    BenchParts,
+    /// Bundle a script that checks merged cubins on a GPU
+    GpuParts,
     /// Time device links against `nvcc -dlink`
     BenchDlink {
         /// Only compile the inputs, which are kept
@@ -111,6 +117,9 @@ enum Task {
     },
     /// Set up, then run the tests
     Test {
+        /// Fetch nothing, and run only the tests that need nothing but Rust
+        #[arg(long)]
+        quick: bool,
         /// Passed on to `cargo test`; with any, the Python tests are left out
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
@@ -122,7 +131,9 @@ fn main() -> Result<()> {
         return Ok(());
     }
     match Task::parse() {
-        Task::Bench { llvm23 } => link::bench::run(llvm23),
+        Task::Bench { llvm23, against } => link::bench::run(llvm23, against.as_deref()),
+        Task::BenchParts => link::parts::bundle(&["cold", "edit", "cliffs"]),
+        Task::GpuParts => link::parts::bundle(&[]),
         Task::LlvmTool(call) => link::stand_in::run(&call),
         Task::BenchDlink { compile } => dlink::bench::run(compile),
         Task::Compare { other } => link::compare::run(&other),
@@ -146,10 +157,6 @@ fn main() -> Result<()> {
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
         Task::TestInstall => install::test(),
         Task::TestPython { args } => python::test(&args),
-        Task::Test { args } => {
-            setup::all()?;
-            cargo().args(["test", "--workspace", "--locked"]).args(&args).run()?;
-            if args.is_empty() { python::test(&[]) } else { Ok(()) }
-        }
+        Task::Test { quick, args } => test::run(quick, &args),
     }
 }

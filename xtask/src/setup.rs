@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use warplink_testkit::{NVPTX, Tool};
@@ -29,15 +30,32 @@ const NVCC_12: &[&str] = &[
 ];
 
 pub fn all() -> Result<()> {
-    wheels(Tool::Cuda13, CUDA_13)?;
-    wheels(Tool::Cuda12, CUDA_12)?;
-    crate::dlink::set_up()?;
-    // PyPI has no whole nvcc before CUDA 13.
-    conda_alone(Tool::Nvcc12, NVCC_12)?;
-    crate::build::setup::all()?;
-    crate::python::set_up()?;
-    wheels(Tool::Cupti, CUPTI)?;
-    conda(Tool::Llvm23, LLVM_23)?;
+    side_by_side(&[
+        &|| {
+            wheels(Tool::Cuda13, CUDA_13)
+                .and(wheels(Tool::Cuda12, CUDA_12))
+                .and(wheels(Tool::Cupti, CUPTI))
+        },
+        &crate::dlink::set_up,
+        &crate::build::setup::all,
+        &crate::python::set_up,
+        // PyPI has no whole nvcc before CUDA 13.
+        &|| conda_alone(Tool::Nvcc12, NVCC_12).and(conda(Tool::Llvm23, LLVM_23)),
+        &own_sysroot,
+    ])
+}
+
+/// Runs each task on a thread of its own, to its end even if another fails.
+pub fn side_by_side(tasks: &[&(dyn Fn() -> Result<()> + Sync)]) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = tasks.iter().map(|task| scope.spawn(task)).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().ok().context("a thread panicked")?)
+    })
+}
+
+fn own_sysroot() -> Result<()> {
     let rustc = Command::new("rustc").arg("--version").read()?;
     provide(Tool::Sysroot, &rustc, |folder| {
         let (scratch, mut cargo) = (tempfile::tempdir()?, cargo());
@@ -62,13 +80,13 @@ pub fn provide(tool: Tool, pin: &str, fill: impl FnOnce(&Path) -> Result<()>) ->
     Ok(fs::write(stamp, pin)?)
 }
 
-/// The command that installs packages of conda-forge, which are still to be named, in a new folder.
-pub fn micromamba(prefix: &Path) -> Command {
+/// Installs packages of conda-forge in a new folder. micromamba's runs share a cache, so they take turns.
+pub fn micromamba(prefix: &Path, arguments: &[&str]) -> Result<()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let mut command = Command::new("micromamba");
-    command
-        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix);
-    command
+    command.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+    command.arg(prefix).args(arguments).run()
 }
 
 /// Installs packages of conda-forge with what they need. Without micromamba, their tests skip.
@@ -89,7 +107,7 @@ fn conda_with(tool: Tool, packages: &[&str], flags: &[&str]) -> Result<()> {
     provide(tool, &packages.join(" "), |folder| {
         // micromamba wants to make the folder itself.
         fs::remove_dir(folder)?;
-        micromamba(folder).args(flags).args(packages).run()
+        micromamba(folder, &[flags, packages].concat())
     })
 }
 
@@ -147,10 +165,7 @@ fn library_source(scratch: &Path, rustc_version: &str) -> Result<PathBuf> {
     }
     let version = rustc_version.split(' ').nth(1).context("rustc printed no version")?;
     let prefix = scratch.join("rust-src");
-    micromamba(&prefix)
-        .arg("--no-deps")
-        .arg(format!("rust-src={version}"))
-        .run()
+    micromamba(&prefix, &["--no-deps", &format!("rust-src={version}")])
         .context("neither rustup nor micromamba could fetch rust-src")?;
     Ok(prefix.join(LIBRARY))
 }

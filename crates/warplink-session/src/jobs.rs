@@ -75,12 +75,13 @@ fn map_in<T: Sync, R: Send>(
     weight: impl Fn(&T) -> usize,
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
-    let jobserver = own_pool.clone().or_else(jobserver);
+    let pool = own_pool.or_else(|| POOL.with_borrow(Clone::clone));
+    let jobserver = pool.clone().or_else(jobserver);
     let mut order: Vec<usize> = (0..items.len()).collect();
     order.sort_by_cached_key(|index| std::cmp::Reverse(weight(&items[*index])));
     let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let drain = || {
-        let outer = POOL.replace(jobserver.clone());
+        let outer = POOL.replace(pool.clone());
         while let Some(&index) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
             let result = work(&items[index]);
             results.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((index, result));
@@ -96,7 +97,7 @@ fn map_in<T: Sync, R: Send>(
     let must_wait = extra > 0 && jobserver.is_some();
     let helper = if must_wait { jobserver.clone() } else { None }
         .and_then(|client| client.into_helper_thread(move |token| drop(sender.send(token))).ok());
-    std::thread::scope(|scope| {
+    let lender = std::thread::scope(|scope| {
         for _ in 0..if must_wait && helper.is_none() { 0 } else { extra } {
             helper.iter().for_each(jobserver::HelperThread::request_token);
             // With no thread to be had, this one does all the work.
@@ -110,8 +111,9 @@ fn map_in<T: Sync, R: Send>(
         drain();
         drop(helper);
         // This thread now only waits, so the work that is left may have its core.
-        let _ = own_pool.as_ref().map(jobserver::Client::release_raw);
+        pool.as_ref().filter(|pool| must_wait && pool.release_raw().is_ok())
     });
+    let _ = lender.map(jobserver::Client::acquire_raw);
     let mut results = results.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()

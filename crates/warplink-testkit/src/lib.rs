@@ -7,9 +7,15 @@ pub mod library;
 pub mod programs;
 pub mod windows;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub use device::{DeviceBuild, NVPTX, OTHER_RUST, device_rustc, other_rust};
+
+/// Names a file that gets a line for each test that is skipped.
+pub const SKIP_LOG: &str = "WARPLINK_TEST_SKIPS";
+/// If this is set, the tests behave as if no tool had been fetched.
+pub const ONLY_RUST: &str = "WARPLINK_TEST_ONLY_RUST";
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -91,11 +97,26 @@ impl Tool {
     ///
     /// In CI, where no such test may skip.
     pub fn find(self) -> Option<PathBuf> {
-        let home = Some(self.home()).filter(|home| home.is_dir());
-        if home.is_none() {
+        let from_conda = [
+            Tool::Clang,
+            Tool::ClangTools,
+            Tool::Llvm23,
+            Tool::Nvcc12,
+            Tool::Sccache,
+            Tool::Windows,
+        ];
+        if std::env::var_os(ONLY_RUST).is_some() {
+            note_skip("`--quick` leaves out what needs more than Rust");
+        } else if self.home().is_dir() {
+            return Some(self.home());
+        } else if from_conda.contains(&self) {
+            skip(&format!(
+                "{self:?} is missing; `cargo xtask setup` fetches it once `micromamba` is on PATH"
+            ));
+        } else {
             skip(&format!("{self:?} is missing; `cargo xtask setup` fetches it"));
         }
-        home
+        None
     }
 }
 
@@ -105,10 +126,18 @@ impl Tool {
 ///
 /// In CI.
 pub fn skip(reason: &str) {
-    use std::io::Write;
     assert!(std::env::var_os("CI").is_none(), "a test cannot skip in CI: {reason}");
     // Written past the test harness, which hides what passing tests print.
     let _ = writeln!(std::io::stderr(), "skipped: {reason}");
+    note_skip(reason);
+}
+
+fn note_skip(reason: &str) {
+    let log =
+        std::env::var_os(SKIP_LOG).map(|path| std::fs::File::options().append(true).open(path));
+    if let Some(Ok(mut log)) = log {
+        let _ = log.write_all(format!("{reason}\n").as_bytes());
+    }
 }
 
 /// The home of a [`Tool`]; returns from the test when it is missing.

@@ -162,7 +162,7 @@ fn print(variants: &[&str], rows: &[Row]) {
 pub fn run(bundle: &Path, first: Option<&str>) -> Result<()> {
     let present = |workload: &str, peer| {
         let mut variants = vec![first.unwrap_or(peer)];
-        let others = [peer, "split", "llvm23", "fma", "incremental", "other"];
+        let others = [peer, "split", "llvm23", "fma", "other"];
         variants.extend(others.into_iter().filter(|variant| *variant != first.unwrap_or(peer)));
         variants.retain(|variant| bundle.join(format!("{workload}.{variant}.cubin")).exists());
         variants

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
-use warplink_testkit::root;
+use warplink_testkit::{Tool, root};
 
 use super::peers::{Peer, Peers, ptxas};
 use super::recording::Recording;
@@ -65,21 +65,24 @@ impl Bench {
         })
     }
 
-    fn link(&self, recording: &Recording, output: &str, flags: &[&str]) -> Result<Cost> {
+    fn link(&self, recording: &Recording, output: &str, other: Option<&Path>) -> Result<Cost> {
         let mut command = recording.warplink(&self.scratch.join(output));
+        if let Some(other) = other {
+            let own = std::mem::replace(&mut command, Command::new(other));
+            command.args(own.get_args()).env("CUDA_HOME", Tool::Cuda13.home());
+        }
         command
-            .args(flags)
             .env("WARPLINK_CACHE_DIR", self.scratch.join("cache"))
             .env("LD_LIBRARY_PATH", &self.library_path)
             .envs(self.peers.library.iter().map(|library| ("WARPLINK_LLVM", library)));
         measure([command])
     }
 
-    fn cold(&self, recording: &Recording, output: &str, flags: &[&str]) -> Result<Cost> {
+    fn cold(&self, recording: &Recording, output: &str, other: Option<&Path>) -> Result<Cost> {
         if self.scratch.join("cache").exists() {
             fs::remove_dir_all(self.scratch.join("cache"))?;
         }
-        self.link(recording, output, flags)
+        self.link(recording, output, other)
     }
 
     fn row(&mut self, case: &str, [ours, theirs]: [f64; 2], unit: &str, peer: &str, at_least: f64) {
@@ -130,7 +133,8 @@ fn tenfold(list: &str) -> String {
     format!("list! {{\n{}}}\n", lines.collect::<String>())
 }
 
-pub fn run(on_llvm_23: bool) -> Result<()> {
+/// `released` is an earlier release of Warplink, to compare the cold link to a cubin with.
+pub fn run(on_llvm_23: bool, released: Option<&Path>) -> Result<()> {
     super::prepare()?;
     let scratch = tempfile::tempdir()?;
     let library_path =
@@ -146,6 +150,14 @@ pub fn run(on_llvm_23: bool) -> Result<()> {
         bench.variant(&format!("edit{index}"), "list.rs", |text| text.replacen(old, new, 1))
     };
     let edits = EDITS.iter().enumerate().map(edit).collect::<Result<Vec<_>>>()?;
+    let add = |(index, (old, _)): (usize, &(&str, &str))| {
+        bench.variant(&format!("addition{index}"), "list.rs", |text| {
+            let line = text.lines().find(|line| line.contains(old)).unwrap_or_default();
+            let new = line.replacen(':', "_added:", 1).replace(old, &old.replace(';', "7;"));
+            text.replacen(line, &format!("{line}\n{new}"), 1)
+        })
+    };
+    let additions = EDITS.iter().enumerate().map(add).collect::<Result<Vec<_>>>()?;
     let commented =
         bench.variant("comment", "lib.rs", |text| format!("// A new first line.\n{text}"))?;
     let large = bench.variant("large", "list.rs", tenfold)?;
@@ -157,7 +169,7 @@ pub fn run(on_llvm_23: bool) -> Result<()> {
     {
         let (stock, ours) = (
             bench.peer(Peer::Stock, recording)?,
-            median(RUNS, |_| bench.cold(recording, "out.ptx", &[]))?,
+            median(RUNS, |_| bench.cold(recording, "out.ptx", None))?,
         );
         bench.row(
             &format!("{name}, cold"),
@@ -189,42 +201,51 @@ pub fn run(on_llvm_23: bool) -> Result<()> {
     let cold = median(RUNS, |_| {
         let output = many.folder.join("reordered.ptx");
         turns.push(measure(bench.peers.commands(Peer::Reordered, &many, &output)?)?);
-        bench.cold(&many, "out.ptx", &[])
+        bench.cold(&many, "out.ptx", None)
     })?;
     let reordered = median(RUNS, |run| Ok(turns[run]))?.seconds;
     bench.row("many, cold", [cold.seconds, reordered], "s", "reordered", 3.0);
     bench.row("many, peak memory", [cold.megabytes, stock.megabytes], "MB", "stock", 1.0);
-    let edited = median(edits.len(), |run| bench.link(&edits[run], "out.ptx", &[]))?;
+    let edited = median(edits.len(), |run| bench.link(&edits[run], "out.ptx", None))?;
     bench.row("many, one kernel edited", [edited.seconds, reordered], "s", "reordered", 25.0);
     let comment = median(3, |_| {
-        bench.cold(&many, "out.ptx", &[]).and(bench.link(&commented, "out.ptx", &[]))
+        bench.cold(&many, "out.ptx", None).and(bench.link(&commented, "out.ptx", None))
     })?;
     bench.row("many, one comment inserted", [comment.seconds, reordered], "s", "reordered", 10.0);
 
     let assembled = stock.seconds
         + measure([ptxas(&many.folder.join("stock.ptx"), &bench.scratch.join("stock.cubin"))])?
             .seconds;
-    let to_cubin = median(3, |_| bench.cold(&many, "out.cubin", &[]))?;
-    bench.row("many, cold, to a cubin", [to_cubin.seconds, assembled], "s", "stock and ptxas", 3.0);
-    bench.cold(&many, "out.cubin", &["--incremental"]).context("priming the cache")?;
-    let incremental =
-        median(edits.len(), |run| bench.link(&edits[run], "out.cubin", &["--incremental"]))?;
-    bench.row(
-        "many, one kernel edited, to a cubin, `--incremental`",
-        [incremental.seconds, assembled],
-        "s",
-        "stock and ptxas",
-        50.0,
-    );
-
-    let mut small = Vec::new();
-    let large = median(3, |_| {
-        small.push(bench.cold(&many, "out.ptx", &[])?);
-        bench.cold(&large, "out.ptx", &[])
+    let mut turns = Vec::new();
+    let to_cubin = median(3, |_| {
+        turns.extend(released.map(|released| bench.cold(&many, "out.cubin", Some(released))));
+        bench.cold(&many, "out.cubin", None)
     })?;
-    let small = median(3, |run| Ok(small[run]))?;
+    bench.row("many, cold, to a cubin", [to_cubin.seconds, assembled], "s", "stock and ptxas", 3.0);
+    if released.is_some() {
+        let theirs = median(3, |_| turns.pop().context("a turn is missing")?)?;
+        bench.row(
+            "many, cold, to a cubin",
+            [to_cubin.seconds, theirs.seconds],
+            "s",
+            "released",
+            1.0,
+        );
+    }
+    for (case, variants) in [("edited", &edits), ("added", &additions)] {
+        let ours = median(variants.len(), |run| bench.link(&variants[run], "out.cubin", None))?;
+        bench.row(
+            &format!("many, one kernel {case}, to a cubin"),
+            [ours.seconds, assembled],
+            "s",
+            "stock and ptxas",
+            80.0,
+        );
+    }
+
+    let (large, small) = (bench.cold(&large, "out.cubin", None)?, to_cubin);
     bench.row(
-        "2,000 kernels, cold",
+        "2,000 kernels, cold, to a cubin",
         [large.seconds, small.seconds * 11.0],
         "s",
         "11 times 200 kernels",

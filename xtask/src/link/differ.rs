@@ -20,7 +20,9 @@ const BATCH: u64 = 20;
 /// The seeds of the data for each driver of the standard library.
 const LIBRARY_SEEDS: u64 = 20;
 /// Beside the default link with each LLVM, a batch gets the next of these, on each LLVM in turn.
-const OTHER_LINKS: [&[&str]; 7] = [
+const OTHER_LINKS: [&[&str]; 9] = [
+    &["--split-finely"],
+    &["--split-finely", "-O1"],
     &["--no-split"],
     &["-O1"],
     &["-O2", "--no-split"],

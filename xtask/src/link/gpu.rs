@@ -80,6 +80,7 @@ impl Suite<'_> {
         let kind = if has_target { "ptx" } else { "cubin" };
         self.bundle.link(&mut link(), &format!("{name}.{kind}"))?;
         self.bundle.link(link().arg("-O0"), &format!("{name}.unoptimized.{kind}"))?;
+        self.bundle.link(link().arg("--split-finely"), &format!("{name}.fine.{kind}"))?;
         if variant != "nvvm" {
             self.bundle.link(on_llvm_23(&mut link()), &format!("{name}.llvm23.{kind}"))?;
         }
@@ -92,7 +93,7 @@ impl Suite<'_> {
             let recording = Recording::of_crate(&workspace, name, self.scratch.join(name))?;
             self.link_defaults(&recording, name)?;
             self.link(&recording, &format!("{name}.whole.cubin"), &["--no-split"])?;
-            self.link(&recording, &format!("{name}.incremental.cubin"), &["--incremental"])?;
+            self.link(&recording, &format!("{name}.fine.cubin"), &["--split-finely"])?;
             if name == "real" {
                 // Its recursive sort is what `ptxas -c` miscompiles, unless Warplink steps in.
                 self.link(&recording, "real.nvlink.cubin", &["--relocatable"])?;
@@ -165,10 +166,10 @@ impl Suite<'_> {
             self.link_ir(
                 &fault,
                 &format!("fault.{backend}.lines.cubin"),
-                &["--backend", backend, "--lineinfo"],
+                &["--backend", backend, "--lineinfo", "--split-finely"],
             )?;
         }
-        self.link_ir(&[ir.join("warp.ll")], "warp.incremental.cubin", &["--incremental"])?;
+        self.link_ir(&[ir.join("warp.ll")], "warp.fine.cubin", &["--split-finely"])?;
         self.link_ir(&[ir.join("warp.ll")], "warp.unoptimized.cubin", &["-O0"])?;
         // With no toolkit there is no libdevice, and Warplink's own routine serves.
         let mut alone = warplink();

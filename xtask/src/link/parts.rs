@@ -235,3 +235,25 @@ pub fn run(options: Options) -> Result<()> {
     );
     Ok(())
 }
+
+/// Fills `target/gpu-parts` with `gpu/parts` and what its script needs, and runs that with these modes.
+pub fn bundle(modes: &[&str]) -> Result<()> {
+    super::prepare()?;
+    let (folder, scratch) = (super::bundle::Bundle::new("gpu-parts")?.folder, tempfile::tempdir()?);
+    for source in fs::read_dir(root().join("gpu/parts"))?.flatten() {
+        fs::copy(source.path(), folder.join(source.file_name()))?;
+    }
+    fs::copy(target_dir().join("release/warplink"), folder.join("warplink"))?;
+    let many = Recording::of_crate(&root().join("gpu"), "many", scratch.path().into())?;
+    many.warplink(&folder.join("many.ptx")).run()?;
+    if modes.is_empty() {
+        println!(
+            "run `python3 run.py gpu` in {}, on a machine with an sm_90 GPU",
+            folder.display()
+        );
+        return Ok(());
+    }
+    let mut script = Command::new("python3");
+    script.env("CUDA_HOME", Tool::Cuda13.home()).env("WARPLINK_CLANG", warplink_testkit::clang());
+    script.arg(folder.join("run.py")).args(modes).run()
+}

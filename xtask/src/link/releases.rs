@@ -19,8 +19,12 @@ pub fn test(arguments: &[String]) -> Result<()> {
         for (llvm, rust) in OLDER {
             let prefix = folder.join(llvm.to_string());
             let install = |names: &[&str]| {
-                let packages = names.iter().map(|name| format!("{name}={rust}"));
-                setup::micromamba(&prefix).arg("--no-deps").args(packages).run()
+                let packages: Vec<_> = names.iter().map(|name| format!("{name}={rust}")).collect();
+                let packages = packages.iter().map(String::as_str);
+                setup::micromamba(
+                    &prefix,
+                    &["--no-deps"].into_iter().chain(packages).collect::<Vec<_>>(),
+                )
             };
             if llvm < OLDEST_WITH_SOURCE {
                 install(&["rust"])?;

@@ -7,8 +7,10 @@ mod host_link;
 mod inputs;
 mod log;
 mod memo;
+mod order;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use warplink_cache::{Digest, output};
@@ -48,21 +50,25 @@ struct Runner<'a> {
     session: &'a Session,
     request: &'a BuildRequest,
     plan: &'a Plan,
-    done: Vec<Option<Done>>,
+    done: Vec<OnceLock<Done>>,
 }
 
 pub fn run(session: &Session, request: &BuildRequest, plan: Plan) -> Result<Built, Stop> {
     request.cancel.check()?;
     let mut runner = Runner { session, request, plan: &plan, done: Vec::new() };
     runner.recall()?;
-    let waves = runner.waves();
+    let needed = runner.needed();
     let workshop =
-        (!waves.is_empty()).then(|| Workshop::open(session, request, &plan)).transpose()?;
+        (!needed.is_empty()).then(|| Workshop::open(session, request, &plan)).transpose()?;
     if let Some(workshop) = &workshop {
-        runner.run_waves(workshop, &waves)?;
+        runner.run_steps(workshop, &needed)?;
     }
     let path = runner.deliver()?;
-    let done = plan.steps.iter().zip(runner.done).filter_map(|(step, done)| Some((step, done?)));
+    let done = plan
+        .steps
+        .iter()
+        .zip(runner.done)
+        .filter_map(|(step, done)| Some((step, done.into_inner()?)));
     let (mut steps, mut warnings) = (Vec::new(), Diagnostics::default());
     for (step, done) in done {
         let (reason, seconds) = done.ran.unzip();
@@ -90,7 +96,7 @@ impl Done {
 impl Runner<'_> {
     /// `None` until the step's inputs are known.
     fn memo<'s>(&'s self, step: &'s Step) -> Option<Memo<'s>> {
-        let inputs = step.needs.iter().map(|need| Some(self.done[*need].as_ref()?.digest));
+        let inputs = step.needs.iter().map(|need| Some(self.done[*need].get()?.digest));
         Some(Memo::new(self.session.cache(), self.plan, step, inputs.collect::<Option<_>>()?))
     }
 
@@ -102,80 +108,65 @@ impl Runner<'_> {
     fn recall(&mut self) -> Result<(), Stop> {
         for step in &self.plan.steps {
             let outcome = self.memo(step).and_then(|memo| memo.recall().ok());
-            self.done.push(outcome.map(Done::recalled).transpose()?);
+            self.done.push(
+                outcome.map(Done::recalled).transpose()?.map_or_else(OnceLock::new, OnceLock::from),
+            );
         }
         Ok(())
     }
 
-    /// The steps to run, in groups that need only earlier groups.
-    fn waves(&mut self) -> Vec<Vec<usize>> {
+    /// The steps to run.
+    fn needed(&mut self) -> Vec<usize> {
         let steps = &self.plan.steps;
         let mut is_needed = vec![false; steps.len()];
         is_needed[steps.len() - 1] = true;
         for (index, step) in steps.iter().enumerate().rev() {
-            if is_needed[index] {
-                self.done[index] = self.done[index].take().and_then(|done| {
-                    Some(Done { file: Some(self.stored(step, done.digest)?), ..done })
-                });
-                is_needed[index] = self.done[index].is_none();
-                step.needs.iter().for_each(|need| is_needed[*need] |= self.done[index].is_none());
+            if !is_needed[index] {
+                continue;
             }
-        }
-        let (mut waves, mut depths) = (Vec::<Vec<usize>>::new(), vec![0; steps.len()]);
-        for index in (0..steps.len()).filter(|index| is_needed[*index]) {
-            let depth = steps[index].needs.iter().map(|need| depths[*need]).max().unwrap_or(0);
-            depths[index] = depth + 1;
-            waves.resize(waves.len().max(depth + 1), Vec::new());
-            waves[depth].push(index);
-        }
-        waves
-    }
-
-    fn run_waves(&mut self, workshop: &Workshop<'_>, waves: &[Vec<usize>]) -> Result<(), Stop> {
-        let steps = &self.plan.steps;
-        for (step, done) in steps.iter().zip(&self.done) {
-            done.iter()
-                .filter_map(|done| done.file.as_ref())
-                .try_for_each(|file| fetch(file, step))?;
-        }
-        let meter = self.session.meter("building");
-        meter.plan(waves.iter().map(Vec::len).sum());
-        for wave in waves {
-            wave.iter().try_for_each(|index| workshop.prepare(&steps[*index]))?;
-            let is_cuda = |index: &usize| {
-                steps[*index].source.as_ref().is_none_or(|name| name.ends_with(".cu"))
-            };
-            let results = warplink_session::jobs::map_nested(
-                self.session.job_limit(),
-                wave,
-                |index| usize::from(is_cuda(index)),
-                |index| {
-                    let result = self.obtain(workshop, &steps[*index]);
-                    meter.advance();
-                    result
-                },
-            );
-            self.request.cancel.check()?;
-            let (mut problems, mut needs_rdc) = (Diagnostics::default(), true);
-            for (index, result) in wave.iter().zip(results) {
-                needs_rdc &= !matches!(result, Err(Stop::Failed(_)));
-                match result {
-                    Ok(done) => self.done[*index] = Some(done),
-                    Err(Stop::Failed(more) | Stop::NeedsRdc(more)) => problems.extend(more),
+            let with_file =
+                |done: Done| Some(Done { file: Some(self.stored(step, done.digest)?), ..done });
+            match self.done[index].get().cloned().and_then(with_file) {
+                Some(done) => (self.done[index], is_needed[index]) = (done.into(), false),
+                None => {
+                    self.done[index].take();
+                    step.needs.iter().for_each(|need| is_needed[*need] = true);
                 }
             }
-            if !problems.is_empty() {
-                return Err(if needs_rdc { Stop::NeedsRdc } else { Stop::Failed }(log::distinct(
-                    problems,
-                )));
-            }
         }
-        Ok(())
+        (0..steps.len()).filter(|index| is_needed[*index]).collect()
+    }
+
+    fn run_steps(&self, workshop: &Workshop<'_>, needed: &[usize]) -> Result<(), Stop> {
+        let steps = &self.plan.steps;
+        for (step, done) in steps.iter().zip(&self.done) {
+            done.get()
+                .and_then(|done| done.file.as_ref())
+                .map_or(Ok(()), |file| fetch(file, step))?;
+        }
+        needed.iter().try_for_each(|index| workshop.prepare(&steps[*index]))?;
+        let meter = self.session.meter("building");
+        meter.plan(needed.len());
+        let failures = order::run(self.session.job_limit(), steps, needed, |index| {
+            let done = self.obtain(workshop, &steps[index]);
+            meter.advance();
+            done.map(|done| drop(self.done[index].set(done)))
+        });
+        self.request.cancel.check()?;
+        let needs_rdc = failures.iter().all(|stop| matches!(stop, Stop::NeedsRdc(_)));
+        let problems = failures
+            .into_iter()
+            .flat_map(|(Stop::Failed(problems) | Stop::NeedsRdc(problems))| problems);
+        match log::distinct(problems.collect()) {
+            problems if problems.is_empty() => Ok(()),
+            problems if needs_rdc => Err(Stop::NeedsRdc(problems)),
+            problems => Err(Stop::Failed(problems)),
+        }
     }
 
     /// Runs a step, unless another build has run it meanwhile or its inputs came out as before.
     fn obtain(&self, workshop: &Workshop<'_>, step: &Step) -> Result<Done, Stop> {
-        let memo = self.memo(step).expect("a step's inputs are in earlier waves");
+        let memo = self.memo(step).expect("a step runs after those that it needs");
         let _lock = memo.lock(|| self.request.cancel.check().is_ok());
         self.request.cancel.check()?;
         let mut reason = match memo.recall() {
@@ -220,7 +211,7 @@ impl Runner<'_> {
 
     /// Puts the last step's output where it is wanted.
     fn deliver(&self) -> Result<PathBuf, Diagnostic> {
-        let done = self.done.last().and_then(|done| done.as_ref()?.file.as_ref());
+        let done = self.done.last().and_then(|done| done.get()?.file.as_ref());
         let file = done.expect("the last step was recalled or has run");
         let path = match &self.request.output {
             Some(path) => path.clone(),

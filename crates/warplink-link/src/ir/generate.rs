@@ -12,7 +12,8 @@ use warplink_target::{Target, Version};
 use super::backend::{Failure, Generated, Generator, Task};
 use super::split::{Dialect, Split, Unit};
 use crate::model::{
-    Event, Image, Job, LiveSymbol, Options, chain, give_up, internal, malformed, own_fingerprint,
+    Event, Image, Job, LiveSymbol, Options, as_text, chain, give_up, internal, malformed,
+    own_fingerprint,
 };
 use crate::ptx::{self, Piece, Reached, Repairs};
 use crate::resolve::Program;
@@ -178,7 +179,7 @@ impl<'c> Compiler<'c> {
             Generated::Code(code, warning) => (code, warning),
         };
         let widen_atomics = task.arch.number() >= 60 && self.backend.loses_system_scope(&task);
-        let text = String::from_utf8_lossy(&code);
+        let text = as_text(&code);
         let text = ptx::repair(&text, Repairs { unalign_barriers: self.has_rust, widen_atomics })
             .map_err(malformed)?;
         if !self.split.is_whole {

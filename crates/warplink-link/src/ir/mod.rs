@@ -17,7 +17,7 @@ use warplink_session::Stopwatch;
 use warplink_target::Arch;
 
 use crate::input::{self, File, Objects};
-use crate::model::{Compiled, Event, Job, LiveSymbol, Options, shown, title};
+use crate::model::{Compiled, Event, Job, LiveSymbol, Options, as_text, shown, title};
 use crate::ptx;
 use crate::request::{Input, OptLevel};
 use crate::resolve::{self, Boundary, Definition, Program, Trail, User, live_symbols, resolve};
@@ -110,10 +110,8 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         };
 
         for image in if options.emit.is_ir() { &[] } else { &images[..] } {
-            let (text, arch) = (
-                String::from_utf8_lossy(image.code.as_deref().unwrap_or_default()),
-                image.target.arch,
-            );
+            let (text, arch) =
+                (as_text(image.code.as_deref().unwrap_or_default()), image.target.arch);
             options.save_temp(&format!("5-linked.{arch}.ptx"), || text.as_bytes())?;
             ptx::verify(&text, arch, program, &symbols, job.request.relocatable)?;
         }

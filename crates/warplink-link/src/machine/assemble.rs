@@ -7,7 +7,7 @@ use warplink_target::Arch;
 
 use super::explain;
 use super::parts::{self, Parts};
-use crate::model::{Compiled, Image, LiveSymbol, Options, Stop, malformed, title};
+use crate::model::{Compiled, Image, LiveSymbol, Options, Stop, as_text, malformed, title};
 use crate::nvidia::{Complaint, Log, Refusal, ToolOutput, Tools, ptxas};
 use crate::ptx::vouch::{self, Doubt};
 use crate::ptx::{expose_recursion, stack};
@@ -44,7 +44,7 @@ impl Assembler<'_> {
             plans.iter().zip(&*images).enumerate().filter(|(_, task)| is_ours(task)).collect();
         let meter = self.tools.session.meter("assembling");
         let work = |&(index, (plan, image)): &(usize, (&Plan<'_>, &Image))| {
-            let text = String::from_utf8_lossy(image.code.as_deref().unwrap_or_default());
+            let text = as_text(image.code.as_deref().unwrap_or_default());
             if !self.options.wants_cubin(image.target) {
                 return Ok((
                     index,

@@ -8,6 +8,8 @@ mod options;
 mod symbols;
 mod tools;
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
 use warplink_session::Timing;
@@ -94,4 +96,9 @@ impl<T: Into<Diagnostics>> From<T> for Stop {
     fn from(problems: T) -> Stop {
         Stop::Failed(problems.into())
     }
+}
+
+/// A back end's output as text. It is ASCII, which this sees many times faster than `from_utf8_lossy` alone.
+pub fn as_text(code: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(code).map_or_else(|_| String::from_utf8_lossy(code), Cow::from)
 }

@@ -96,7 +96,14 @@ fn clang_precompiles_the_first_headers_once() {
     sandbox.write("inc/base.h", "static const int base = 10;\n");
     assert_steps(
         &steps(),
-        &["compile k.cu for sm_90", "pack", "compile k.cu for the host", "link"],
+        &[
+            "compile k.cu for sm_90",
+            "generate",
+            "pack",
+            "compile k.cu for the host",
+            "embed",
+            "link",
+        ],
     );
     assert_eq!(sandbox.call("k.so", "value"), 12);
 

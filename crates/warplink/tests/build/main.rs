@@ -14,6 +14,7 @@ mod inputs;
 mod launcher;
 mod library;
 mod linking;
+mod parts;
 mod project;
 mod rust;
 mod studio;

@@ -12,6 +12,9 @@ use support::{Ran, Sandbox, run};
 use warplink_testkit::case::Case;
 use warplink_testkit::{Tool, need, other_rust};
 
+/// A case's kernels are so small that they share a unit, so they are also linked with one each.
+const FINELY: &str = "--split-finely";
+
 struct Test {
     case: Case,
     sandbox: Sandbox,
@@ -20,7 +23,7 @@ struct Test {
 }
 
 impl Test {
-    fn run(&self, mut command: Command) -> Ran {
+    fn run(&self, command: &mut Command) -> Ran {
         run(command.envs(self.llvm.iter().map(|llvm| ("WARPLINK_LLVM", llvm))))
     }
 
@@ -59,13 +62,17 @@ impl Test {
         let link = |inputs: &[String], output| {
             let mut command = sandbox.command(["link", "--no-cache", "--backend", backend]);
             command.args(inputs).args(&flags).args(["-o", output]);
-            self.run(command)
+            self.run(&mut command)
         };
         if self.check(link(&inputs, "out.ptx")) && inputs.len() > 1 {
             inputs.reverse();
             link(&inputs, "reversed.ptx").ok();
             let [first, second] = ["out.ptx", "reversed.ptx"].map(|name| sandbox.text(name));
             assert_eq!(first, second, "the order of the inputs matters");
+        }
+        if self.has_several_kernels() {
+            inputs.push(FINELY.into());
+            self.check(link(&inputs, "out.ptx"));
         }
     }
 
@@ -74,9 +81,17 @@ impl Test {
         let rustc = || self.sandbox.rustc("-Ctarget-cpu=sm_80 -Wlinker-messages");
         let mut commands = self.case.rustc_commands(profile, rustc);
         let mut last = commands.pop().unwrap();
-        commands.into_iter().for_each(|library| drop(self.run(library).ok()));
+        commands.into_iter().for_each(|mut library| drop(self.run(&mut library).ok()));
         last.args(["-o", "out.ptx"]);
-        self.check(self.run(last));
+        self.check(self.run(&mut last));
+        if self.has_several_kernels() {
+            self.check(self.run(last.arg(format!("-Clink-arg={FINELY}"))));
+        }
+    }
+
+    fn has_several_kernels(&self) -> bool {
+        let output = std::fs::read_to_string(self.sandbox.path("out.ptx"));
+        output.is_ok_and(|text| text.matches(".entry ").count() > 1)
     }
 }
 

@@ -7,13 +7,14 @@ use warplink_testkit::need;
 use crate::support::{Ran, Sandbox, kernel, run};
 
 /// The hits and misses of a phase.
-fn counts(ran: &Ran, phase: &str) -> (u64, u64) {
+pub fn counts(ran: &Ran, phase: &str) -> (u64, u64) {
     let record = ran.records().into_iter().find(|record| record["phase"] == phase).unwrap();
     (record["cache_hits"].as_u64().unwrap(), record["cache_misses"].as_u64().unwrap())
 }
 
+/// These kernels are so small that they would share one unit.
 fn link(sandbox: &Sandbox, flags: &str) -> Ran {
-    sandbox.run(&format!("link k.ll --time --message-format json {flags}")).ok()
+    sandbox.run(&format!("link k.ll --split-finely --time --message-format json {flags}")).ok()
 }
 
 fn kernels(values: &[u32]) -> String {
@@ -28,11 +29,11 @@ fn kernels(values: &[u32]) -> String {
 fn an_edit_costs_one_kernel() {
     need!(Cuda13);
     let sandbox = Sandbox::new();
-    let flags = "--incremental -o out.cubin";
+    let flags = "-o out.cubin";
     let cold = link(sandbox.write("k.ll", kernels(&[1, 2, 3])), flags);
     assert_eq!([counts(&cold, "generate"), counts(&cold, "assemble")], [(0, 3), (0, 4)]);
     let edited = link(sandbox.write("k.ll", kernels(&[1, 9, 3])), flags);
-    assert_eq!([counts(&edited, "generate"), counts(&edited, "assemble")], [(2, 1), (2, 2)]);
+    assert_eq!([counts(&edited, "generate"), counts(&edited, "assemble")], [(2, 1), (3, 1)]);
     assert_eq!(counts(&link(&sandbox, flags), "assemble"), (4, 0));
 }
 
@@ -123,7 +124,7 @@ fn a_handler_that_stores_the_line_gets_the_new_one() {
 fn damaged_entries_are_replaced() {
     let sandbox = Sandbox::new();
     link(sandbox.write("k.ll", kernels(&[1111, 2222])), "-o good.ptx");
-    for entry in sandbox.path("cache/v1").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for entry in sandbox.path("cache/v2").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let text = std::fs::read(&entry).unwrap();
         std::fs::write(
             entry,
@@ -144,7 +145,8 @@ fn concurrent_and_killed_links_do_each_other_no_harm() {
         "--no-cache -o expected.ptx",
     );
     let start = |number: usize| -> Child {
-        let mut command = sandbox.command(["link", "k.ll", "-o", &format!("{number}.ptx")]);
+        let mut command =
+            sandbox.command(["link", "k.ll", "--split-finely", "-o", &format!("{number}.ptx")]);
         // So small that entries are evicted all the while.
         command.env("WARPLINK_CACHE_SIZE", "12K").stderr(Stdio::null()).spawn().unwrap()
     };

@@ -51,12 +51,13 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths: BTreeSet<PathBuf> =
-        docs.chain([root().join("README.md"), root().join("ARCHITECTURE.md")]).collect();
+    let paths: BTreeSet<PathBuf> = docs
+        .chain(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(|name| root().join(name)))
+        .collect();
     paths.into_iter().map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-fn commands() -> Vec<String> {
+pub fn commands() -> Vec<String> {
     let help = run(Command::new(program()).arg("--help")).ok().stdout;
     let list = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());

@@ -45,7 +45,7 @@ fn program() -> String {
 fn what_has_an_identity_is_defined_once_and_equal_copies_merge() {
     need!(Cuda13);
     let sandbox = Sandbox::new();
-    sandbox.write("k.ll", program()).run("link k.ll --arch sm_90 -o out.ptx").ok();
+    sandbox.write("k.ll", program()).run("link k.ll --split-finely --arch sm_90 -o out.ptx").ok();
     let ptx = sandbox.text("out.ptx");
     let module = Module::parse(&ptx).unwrap();
     let mut names: Vec<&str> =
@@ -75,7 +75,8 @@ fn bytes_depend_on_neither_jobs_nor_cache() {
     for output in [
         "--arch 90 -o out.ptx",
         "--arch 90 -o out.cubin",
-        "--arch 80,90 --incremental -o out.fatbin",
+        "--arch 80,90 -o out.fatbin",
+        "--arch 100 --no-split -o out.cubin",
     ] {
         let outputs = ["-j1 --no-cache", "-j7", "-j2"].map(|flags| {
             sandbox.run(&format!("link k.ll {flags} {output}")).ok();
@@ -86,7 +87,7 @@ fn bytes_depend_on_neither_jobs_nor_cache() {
 }
 
 #[test]
-fn recursion_is_assembled_whole() {
+fn incremental_is_the_default_and_takes_recursion() {
     need!(Cuda13);
     let sandbox = Sandbox::new();
     let recursive = "define void @down(i32* %p) {
@@ -103,14 +104,14 @@ fn recursion_is_assembled_whole() {
     sandbox
         .run("link k.ll --incremental -o a.cubin")
         .ok()
-        .says("warning[not-incremental]")
+        .says("warning[unbounded-stack]")
         .says("`down`");
     sandbox.run("link k.ll -o b.cubin").ok();
     assert_eq!(sandbox.bytes("a.cubin"), sandbox.bytes("b.cubin"));
 }
 
 #[test]
-fn thin_kernels_over_a_large_function_share_units() {
+fn thin_kernels_over_a_large_function_share_a_unit() {
     let sandbox = Sandbox::new();
     let stores: String =
         (0..2500).map(|number| format!("store volatile i32 {number}, i32* %p\n")).collect();
@@ -121,7 +122,7 @@ fn thin_kernels_over_a_large_function_share_units() {
         "k.ll",
         format!("define void @large(i32* %p) noinline {{\n{stores}ret void\n}}\n{kernels}"),
     );
-    sandbox.run("link k.ll --time -o out.ptx").ok().says("0 hits, 4 misses");
+    sandbox.run("link k.ll --time -o out.ptx").ok().says("0 hits, 1 misses");
     assert_eq!(Module::parse(&sandbox.text("out.ptx")).unwrap().kernels().count(), 40);
 }
 
@@ -132,7 +133,15 @@ fn a_jobserver_is_obeyed_and_left_whole() {
     sandbox.write("k.ll", program());
     for tokens in [0, 2] {
         let jobserver = jobserver::Client::new(tokens).unwrap();
-        let mut command = sandbox.command(["link", "k.ll", "-j8", "--no-cache", "-o", "out.ptx"]);
+        let mut command = sandbox.command([
+            "link",
+            "k.ll",
+            "--split-finely",
+            "-j8",
+            "--no-cache",
+            "-o",
+            "out.ptx",
+        ]);
         jobserver.configure_make(&mut command);
         crate::support::run(&mut command).ok();
         assert_eq!(jobserver.available().unwrap(), tokens);

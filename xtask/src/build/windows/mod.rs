@@ -12,7 +12,7 @@ use warplink_testkit::windows::{self, MINGW, TARGET, WINE, WINE_SERVER};
 use warplink_testkit::{Tool, clang};
 
 use crate::process::Run;
-use crate::setup::provide;
+use crate::setup::{micromamba, provide};
 
 const DEBIAN: [&str; 2] = ["wine64", "mingw-w64-x86-64-dev"];
 const CUDA: [&str; 4] = [
@@ -48,11 +48,7 @@ pub fn set_up() -> Result<()> {
             .arg(folder.join("Program Files"))
             .args(CUDA)
             .run()?;
-        Command::new("micromamba")
-            .args(["create", "--yes", "--quiet", "--no-deps", "--channel=conda-forge", "--prefix"])
-            .arg(folder.join("rust"))
-            .arg(format!("rust-std-{TARGET}={version}"))
-            .run()?;
+        micromamba(&folder.join("rust"), &["--no-deps", &format!("rust-std-{TARGET}={version}")])?;
         build_helpers(folder)?;
         boot(folder)
     })

@@ -6,8 +6,9 @@ use super::LARGE_CONSTANT;
 use super::graph::Graph;
 use crate::model::{Member, group};
 
-/// The work of setting LLVM up for a unit, and of taking one more kernel through it, in bytes of IR.
-const UNIT: usize = 1500;
+/// The work of one more unit and of one more kernel, in bytes of IR. For a unit LLVM sets its passes up,
+/// and simplifies the small generic functions that it inlines, once more.
+const UNIT: usize = 5000;
 const KERNEL: usize = 250;
 /// LLVM is taken to inline any function with less text than this, what it inlines counted in.
 const INLINED: usize = 64 << 10;

@@ -17,7 +17,8 @@ use crate::model::{Member, group};
 use program::Program;
 
 /// The work of starting ptxas, of one more kernel and of declaring one more variable, in bytes of PTX.
-const START: usize = 4000;
+/// The first is put at half of what it is, since a smaller part makes an edit quicker.
+const START: usize = 2000;
 const KERNEL: usize = 600;
 const VARIABLE: usize = 4;
 
