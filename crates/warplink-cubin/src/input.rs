@@ -47,6 +47,12 @@ impl<'a> Input<'a> {
             refuse!("a cubin is relocatable");
         }
         let file = File::of(&cubin)?;
+        let is_absurd = |Section { header, .. }: &Section<'_>| {
+            header.sh_addralign.get(Le) > 1 << 16 || header.sh_size.get(Le) > 1 << 40
+        };
+        if file.sections.iter().any(is_absurd) {
+            return Err(damaged());
+        }
         let names =
             file.sections.iter().map(|section| str::from_utf8(section.name).map_err(|_| damaged()));
         let names: Vec<&str> = names.collect::<Result<_>>()?;

@@ -90,7 +90,9 @@ impl<'a> Program<'a> {
         self.files.iter().for_each(|file| rest.extend(file.iter().chain(&[0, 0])));
         rest.push(0);
         rest.extend(
-            self.strings.iter().flat_map(|own| (own + strings_before as u32).to_le_bytes()),
+            self.strings
+                .iter()
+                .flat_map(|own| own.wrapping_add(strings_before as u32).to_le_bytes()),
         );
         [&self.bytes[..HEAD - size_of::<u32>()], &(rest.len() as u32).to_le_bytes(), &rest].concat()
     }

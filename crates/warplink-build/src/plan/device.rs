@@ -148,7 +148,11 @@ impl Planner<'_> {
             if product == Product::Cubin { Product::Ptx } else { product },
             &as_ptx,
         )?;
-        let action = Action::Assemble { input: self.steps[compiled].output.clone(), product };
+        let action = Action::Assemble {
+            input: self.steps[compiled].output.clone(),
+            targets: targets.clone(),
+            product,
+        };
         self.carry_on(
             format!("assemble {}", unit.name),
             unit,
@@ -185,8 +189,11 @@ impl Planner<'_> {
             && (!is_nvrtc || self.has_ptxas_of_nvrtc() == Some(true))
         {
             let compiled = self.image(unit, target, Product::Ptx)?;
-            let action =
-                Action::Assemble { input: self.steps[compiled].output.clone(), product: kind };
+            let action = Action::Assemble {
+                input: self.steps[compiled].output.clone(),
+                targets: vec![target],
+                product: kind,
+            };
             return self.carry_on(
                 format!("assemble {} for {shown}", unit.name),
                 unit,

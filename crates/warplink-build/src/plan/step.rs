@@ -119,9 +119,10 @@ pub enum Action {
         precision: Precision,
     },
     /// Assembles PTX kernel by kernel. The input is PTX, which becomes a cubin; or it is a fatbin or an
-    /// object that holds only PTX, which gets what each of the plan's targets asks for.
+    /// object that holds only PTX, which gets what each target asks for.
     Assemble {
         input: String,
+        targets: Vec<Target>,
         product: Product,
     },
     /// Puts a fatbin into an object that was compiled with a stand-in for it.

@@ -101,8 +101,8 @@ impl<'a> Workshop<'a> {
             Action::Generate { input, target, llvm, precision, .. } => {
                 device::generate(&session(Some(llvm.into())), step, input, *target, *precision)
             }
-            Action::Assemble { input, product } => {
-                device::assemble(&session(None), step, input, &self.plan.targets, *product)
+            Action::Assemble { input, targets, product } => {
+                device::assemble(&session(None), step, input, targets, *product)
             }
             Action::Embed { object, fatbin } => {
                 device::embed(step, object, fatbin).map_err(Stop::from)

@@ -29,14 +29,17 @@ fn each_object_is_compiled_only_when_its_own_inputs_change() {
     let steps = |flags: &str| {
         steps_run(&mut sandbox.builder(&format!("k.cu b.cpp -DVALUE=7 -o k.so {flags}")))
     };
-    assert_steps(&steps("--arch 80"), &["compile k.cu", "compile b.cpp", "link"]);
+    assert_steps(&steps("--arch 80"), &["compile k.cu", "assemble k.cu", "compile b.cpp", "link"]);
     assert_steps(&steps("--arch 80"), &[]);
 
     sandbox.write("b.cpp", "extern \"C\" int other() { return 2; }");
     assert_steps(&steps("--arch 80"), &["compile b.cpp: the source changed", "link*compile b.cpp"]);
     assert_eq!([sandbox.call("k.so", "value"), sandbox.call("k.so", "other")], [7, 2]);
 
-    assert_steps(&steps("--arch 90"), &["compile k.cu*added*sm_90*removed*sm_80", "link"]);
+    assert_steps(
+        &steps("--arch 90"),
+        &["compile k.cu*added*compute_90*removed*compute_80", "assemble k.cu", "link"],
+    );
     assert_steps(&steps("--arch 80"), &[]);
     sandbox.run("check k.so --gpu sm_80").ok();
 }
@@ -114,7 +117,7 @@ fn a_damaged_or_unusable_cache_only_costs_time() {
     sandbox.write("a.cpp", HOST).write("value.h", "#define VALUE 1\n");
     sandbox.build("a.cpp -o a.so").ok();
     for ends in [&["so"][..], &["so", "o"], &[""]] {
-        for entry in fs::read_dir(sandbox.path("cache/v1")).unwrap() {
+        for entry in fs::read_dir(sandbox.path("cache/v2")).unwrap() {
             let path = entry.unwrap().path();
             if ends.iter().any(|end| path.extension().unwrap_or_default() == *end) {
                 File::options().write(true).open(path).unwrap().set_len(20).unwrap();

@@ -47,7 +47,11 @@ fn nvcc_and_nvrtc_give_the_same_kernels_in_parts() {
     need!(Cuda13);
     need!(Nvrtc);
     let sandbox = Sandbox::new();
-    sandbox.write("k.cu", source(99));
+    // NVRTC puts its process's id into the names of private variables.
+    sandbox.write(
+        "k.cu",
+        source(99).replace("namespace {", "inline namespace named {").replace("static ", ""),
+    );
     for compiler in ["nvcc", "nvrtc"] {
         let build = |flags: &str| {
             steps_run(
@@ -58,6 +62,17 @@ fn nvcc_and_nvrtc_give_the_same_kernels_in_parts() {
         assert_steps(&build(&format!("{WHOLE} -o whole.cubin")), &["compile k.cu"]);
         let [whole, parts] = ["whole.cubin", "parts.cubin"].map(|name| sandbox.bytes(name));
         assert_eq!(warplink_cubin::compare(&whole, &parts).unwrap(), [], "{compiler}");
+        build("--arch sm_80 -o k.fatbin");
+        let images = sandbox.cuda_tool("cuobjdump", "-res-usage k.fatbin").ok();
+        assert_eq!(
+            images
+                .says("arch = sm_80")
+                .says("arch = sm_90")
+                .stdout
+                .matches("Function _Z1k")
+                .count(),
+            48
+        );
     }
     sandbox.build("k.cu --arch 8.0;9.0+PTX -o k.so").ok();
     assert_eq!(sandbox.call("k.so", "value"), 99);

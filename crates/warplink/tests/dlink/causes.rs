@@ -90,12 +90,15 @@ fn a_missing_folder_for_temporary_files() {
     need!(Cuda13);
     let sandbox = Sandbox::new();
     sandbox.cubin("k", "", ".visible .entry k() { ret; }");
-    for line in
-        ["link k.ptx -o out.cubin", "dlink k.cubin", "dlink k.cubin -keep", "link - -o out.ptx"]
-    {
+    for line in ["link k.ptx -o out.cubin", "dlink k.cubin", "dlink k.cubin -keep"] {
         let mut command = sandbox.command(line.split(' '));
         run(command.env("TMPDIR", "nowhere")).fails("io").says("`nowhere`").says("TMPDIR");
     }
+    // An input from a pipe stays in memory.
+    let mut piped = sandbox.command(["link", "-", "-o", "out.ptx"]);
+    let input =
+        std::fs::File::open(sandbox.write("k.ll", crate::support::kernel("k", 0, "")).path("k.ll"));
+    run(piped.env("TMPDIR", "nowhere").stdin(input.unwrap())).ok();
 }
 
 #[test]

@@ -185,6 +185,7 @@ fn info_and_clean() {
     link(sandbox.write("k.ll", kernels(&[1, 2])), "--no-cache -o out.ptx");
     sandbox.run("cache info").ok().says("entries  0");
     link(&sandbox, "-o out.ptx");
-    sandbox.run("cache clean").ok().says("removed 2 entries");
+    // One entry is that of LLVM's self-test.
+    sandbox.run("cache clean").ok().says("removed 3 entries");
     assert_eq!(counts(&link(&sandbox, "-o out.ptx"), "generate"), (0, 2));
 }

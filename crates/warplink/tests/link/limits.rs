@@ -2,9 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
-use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use warplink_testkit::need;
 
@@ -53,18 +52,31 @@ fn stdin_has_a_limit_and_keeps_its_name() {
 
 #[test]
 fn a_signal_leaves_no_temporary_file() {
+    let toolkit = need!(Cuda13);
     let sandbox = sandbox();
     for (start, signal, is_ignored) in [("", 15, false), ("", 1, false), ("trap '' HUP;", 1, true)]
     {
-        let mut link = shell(&sandbox, &format!("{start} exec \"$0\" link - -o k.ptx"));
-        let mut link = link.stdin(Stdio::piped()).spawn().unwrap();
-        let mut stdin = link.stdin.take().unwrap();
-        // This is more than a pipe holds, so the link has begun to copy it when the write returns.
-        stdin.write_all(&[sandbox.bytes("k.ll"), vec![b'\n'; 1 << 20]].concat()).unwrap();
+        // This ptxas waits in its temporary folder until the pipe `held` is closed.
+        let held = sandbox.path(format!("held{signal}{is_ignored}"));
+        let ptxas = format!(
+            "#!/bin/sh\ncat '{}'; exec '{}/bin/ptxas' \"$@\"\n",
+            held.display(),
+            toolkit.display()
+        );
+        sandbox.write("script", ptxas);
+        run(&mut shell(
+            &sandbox,
+            &format!("install -D script slow/bin/ptxas; mkfifo '{}'", held.display()),
+        ))
+        .ok();
+        let mut link =
+            shell(&sandbox, &format!("{start} exec \"$0\" link k.ll --no-cache -o k.cubin"));
+        let mut link = link.env("CUDA_HOME", sandbox.path("slow")).spawn().unwrap();
+        let pipe = std::fs::File::options().write(true).open(held).unwrap();
         assert_eq!(temporary_files(&sandbox), 1);
         run(&mut shell(&sandbox, &format!("kill -{signal} {}", link.id()))).ok();
         if is_ignored {
-            drop(stdin);
+            drop(pipe);
             assert!(link.wait().unwrap().success());
         } else {
             assert_eq!(link.wait().unwrap().signal(), Some(signal));

@@ -142,3 +142,28 @@ fn every_link_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn the_rust_apis_example_is_the_one_that_runs() {
+    let [page, source] = ["docs/rust-api.md", "examples/link_from_memory.rs"]
+        .map(|name| std::fs::read_to_string(root().join(name)).unwrap());
+    assert!(source.ends_with(blocks(&page, "rust").next().unwrap()));
+    // cargo builds the examples only for a run of all the tests.
+    let example = std::path::Path::new(WARPLINK).with_file_name("examples/link-from-memory");
+    if example.is_file() {
+        run(&mut Sandbox::new().enter(Command::new(example))).ok().says("[\"fill\"] in ");
+    }
+}
+
+#[test]
+fn the_table_of_variables_has_all_of_warplinks_own() {
+    let [page, source] = ["docs/environment.md", "crates/warplink-toolchain/src/env.rs"]
+        .map(|name| std::fs::read_to_string(root().join(name)).unwrap());
+    let names = source
+        .split('"')
+        .filter(|name| name.starts_with("WARPLINK_") && *name != "WARPLINK_LINKER");
+    assert_eq!(
+        names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(),
+        [""; 0]
+    );
+}

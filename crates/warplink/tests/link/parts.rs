@@ -80,12 +80,21 @@ fn the_comparison_sees_code_data_and_lines() {
     let sandbox = features("-arch=sm_90 -lineinfo", |_| true);
     let original = sandbox.text("k.ptx");
     link(&sandbox, &toolkit, "--no-split -o before.cubin");
-    let location = original.rsplit(".loc").nth(1).unwrap().lines().next().unwrap();
+    let location = original
+        .split(".entry faults")
+        .nth(1)
+        .unwrap()
+        .split(".loc\t")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap();
     for (old, new, kernel, section) in [
         (", 77;", ", 78;", Some("jumps"), ".text"),
         ("{11, 0", "{12, 0", None, ".nv.global.init"),
         (".maxntid 32", ".maxntid 64", Some("bounded"), ".nv.info"),
-        (&format!(".loc{location}"), ".loc 1 999 1", Some("faults"), ".debug_line"),
+        (&format!(".loc\t{location}\n"), ".loc 1 999 1\n", Some("faults"), ".debug_line"),
     ] {
         assert!(original.contains(old), "{old}");
         link(

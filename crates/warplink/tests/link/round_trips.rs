@@ -81,7 +81,7 @@ proptest! {
 
     #[test]
     fn any_fatbin_survives(images in prop::collection::vec((75..130u32, "[a-z ]{0,3000}"), 0..5)) {
-        let texts: Vec<_> = images.iter().map(|(_, comment)| format!("{HEADER}//{comment}\n")).collect();
+        let texts: Vec<_> = images.iter().map(|(number, comment)| format!(".version 8.0\n.target sm_{number}\n//{comment}\n")).collect();
         let images = images.iter().zip(&texts).map(|((number, _), text)| {
             fatbin::Image { kind: Kind::Ptx, arch: Arch::new(*number, warplink::ArchSuffix::None), bytes: text.as_bytes() }
         });
