@@ -1,7 +1,7 @@
 //! What can be checked for macOS and Windows from Linux.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -17,7 +17,7 @@ const WINDOWS_LLVM: (&str, &str) = ("llvm-nanobind==21.1.6.3", "21");
 
 /// Checks the standard library from source, since not every machine can fetch it built for a Mac.
 pub fn lint_for_macos() -> Result<()> {
-    let (scratch, rustc) = (tempfile::tempdir()?, Command::new("rustc").arg("--version").read()?);
+    let scratch = tempfile::tempdir()?;
     let mut clippy = cargo();
     clippy.args(["clippy", "--quiet", "--locked", "-Zbuild-std=std"]);
     clippy.args(["--package=warplink", "--package=warplink-kernel"]);
@@ -32,8 +32,21 @@ pub fn lint_for_macos() -> Result<()> {
         .env("CARGO_TARGET_DIR", root().join("target/macos"))
         .env("CARGO_INCREMENTAL", "0")
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", setup::library_source(scratch.path(), &rustc)?)
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", rust_source(scratch.path())?)
         .run()
+}
+
+/// The standard library's source: the toolchain's if set-up could add it, or else conda-forge's.
+fn rust_source(scratch: &Path) -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let own = Path::new(&Command::new("rustc").args(["--print", "sysroot"]).read()?).join(LIBRARY);
+    if own.is_dir() {
+        return Ok(own);
+    }
+    let (rustc, prefix) = (Command::new("rustc").arg("--version").read()?, scratch.join("source"));
+    let version = rustc.split(' ').nth(1).context("rustc printed no version")?;
+    setup::micromamba(&prefix, &["--no-deps", &format!("rust-src={version}")])?;
+    Ok(prefix.join(LIBRARY))
 }
 
 /// Links the GPU suite's kernels with `warplink.exe`, and compares the PTX with that of Linux.

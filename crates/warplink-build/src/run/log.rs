@@ -7,8 +7,9 @@ use std::process::ExitStatus;
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
 use warplink_formats::depfile::include_note;
 use warplink_formats::text;
+use warplink_target::Gpu;
 
-use super::cuda_libraries;
+use super::{Stop, cuda_libraries};
 use crate::plan::Listing;
 use crate::{Action, Step};
 
@@ -27,8 +28,21 @@ const NEEDS_RDC: [&str; 5] = [
     "is treated as a static definition",
 ];
 
-pub fn asks_for_rdc(log: &str) -> bool {
-    NEEDS_RDC.iter().any(|sign| log.contains(sign))
+/// The warnings of a compiler or of ptxas, or its errors.
+pub fn judge(
+    step: &Step,
+    status: ExitStatus,
+    has_succeeded: bool,
+    log: &str,
+) -> Result<Diagnostics, Stop> {
+    let problems = || point_out_odd_space(failure(step, status, log)).into();
+    if NEEDS_RDC.iter().any(|sign| log.contains(sign)) {
+        Err(Stop::NeedsRdc(problems()))
+    } else if has_succeeded {
+        Ok(warning(step, log).into_iter().collect())
+    } else {
+        Err(Stop::Failed(problems()))
+    }
 }
 
 /// A tool's words, with the user's names for the files in the scratch folder.
@@ -196,6 +210,9 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
     };
     let mut problem =
         describe(Diagnostic::error(code, format!("cannot {}", step.name)), step, &log);
+    if code == codes::UNSUPPORTED_ARCH {
+        problem.help.extend(refused_gpu(step, &log).and_then(Gpu::older_toolkit_advice));
+    }
     problem.help.extend(warplink_link::Log(log.to_string()).advice_on_target());
     problem.help.extend(cuda_libraries::advice(undefined_symbols(&log)));
     match step.command() {
@@ -207,7 +224,7 @@ pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
 }
 
 /// Adds a line of help if the first faulty line has a space that only looks like a plain one.
-pub fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
+fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
     let find = || {
         let at =
             problem.places.first()?.source.as_ref().filter(|at| Path::new(&at.file).is_file())?;
@@ -221,6 +238,15 @@ pub fn point_out_odd_space(problem: Diagnostic) -> Diagnostic {
         Some(help) => problem.help(help),
         None => problem,
     }
+}
+
+/// nvcc and clang name the architecture that they refuse. NVRTC does not, but is given only one.
+fn refused_gpu(step: &Step, log: &str) -> Option<Gpu> {
+    let words = log.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let named = words.filter(|word| word.starts_with("sm_") || word.starts_with("compute_"));
+    let arguments = step.command().into_iter().flat_map(|command| &command.arguments);
+    let given = arguments.filter_map(|argument| argument.strip_prefix("--gpu-architecture="));
+    named.chain(given).next()?.parse().ok()
 }
 
 /// The names that a linker says are undefined, in the words of GNU's linkers, lld and MSVC.

@@ -2,10 +2,13 @@
 
 mod events;
 mod exports;
+mod groups;
 mod messages;
 mod options;
 mod symbols;
 mod tools;
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place};
@@ -14,6 +17,7 @@ use warplink_target::{Arch, Target, Version};
 
 pub use events::{Described, Event, Job, give_up};
 pub use exports::{ExportPattern, is_exported};
+pub use groups::{Member, group};
 pub use messages::{damaged, internal, lost, malformed, shown, title, unreadable_by_nvvm};
 pub use options::{Abilities, Options, Prefer, Want};
 pub use symbols::{ANONYMOUS, LiveSymbol, Root, chain};
@@ -48,14 +52,12 @@ pub struct Image {
     /// PTX, or IR where that is the output.
     #[serde(with = "serde_bytes")]
     pub code: Option<Vec<u8>>,
-    /// The same program as relocatable PTX modules, for an incremental link.
-    pub parts: Vec<String>,
     pub cubin: Option<Vec<u8>>,
 }
 
 impl Image {
     pub fn new(target: Target, code: Option<Vec<u8>>) -> Image {
-        Image { target, code, parts: Vec::new(), cubin: None }
+        Image { target, code, cubin: None }
     }
 }
 
@@ -94,4 +96,9 @@ impl<T: Into<Diagnostics>> From<T> for Stop {
     fn from(problems: T) -> Stop {
         Stop::Failed(problems.into())
     }
+}
+
+/// A back end's output as text. It is ASCII, which this sees many times faster than `from_utf8_lossy` alone.
+pub fn as_text(code: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(code).map_or_else(|_| String::from_utf8_lossy(code), Cow::from)
 }

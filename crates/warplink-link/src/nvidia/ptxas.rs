@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use warplink_cache::Key;
 use warplink_diagnostic::{Diagnostic, codes};
-use warplink_target::Arch;
-use warplink_toolchain::ptxas_version;
+use warplink_session::Memo;
+use warplink_target::{Arch, Gpu, Version};
+use warplink_toolchain::{fingerprint, ptxas_version};
 
 use super::tool::Invocation;
 use super::{Complaint, Refusal, ToolInput, ToolOutput, Tools};
@@ -28,6 +30,12 @@ pub struct Run {
 
 pub fn path<'s>(tools: &Tools<'s>) -> Result<&'s Path, Diagnostic> {
     cuda_part(tools.session.cuda(), "ptxas", |cuda| &cuda.ptxas)
+}
+
+pub fn release(tools: &Tools<'_>) -> Option<Version> {
+    let path = path(tools).ok()?;
+    let key = Key::builder("release").part(fingerprint(path)).finish();
+    Memo::new(tools.session.cache()).get_or(&key, || ptxas_version(path).ok_or(())).ok()
 }
 
 impl Run {
@@ -87,7 +95,12 @@ impl Run {
 pub fn lacks_arch(ptxas: &Path, arch: Arch) -> Diagnostic {
     let toolkit = ptxas_version(ptxas)
         .map_or("this CUDA toolkit".into(), |version| format!("CUDA {version}"));
+    // sm_30 is rustc's default, which says nothing about the user's GPU.
+    let help = match Gpu::from(arch).older_toolkit_advice() {
+        Some(advice) if arch.number() > 30 => advice,
+        _ => "choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc".into(),
+    };
     Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("{toolkit} cannot assemble code for {arch}"))
         .note(format!("using {}", ptxas.display()))
-        .help("choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc")
+        .help(help)
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use warplink_testkit::{as_stable_with_nvptx, need};
+use warplink_testkit::{as_stable_with_nvptx, need, root};
 
 use crate::support::{Sandbox, WARPLINK, run};
 
@@ -11,6 +11,8 @@ fn a_new_project_passes_its_test_and_its_launch_reaches_the_driver() {
     need!(Sysroot);
     let sandbox = Sandbox::new();
     sandbox.run("new hello").ok();
+    let manual = std::fs::read_to_string(root().join("docs/rust.md")).unwrap();
+    assert!(manual.contains(&sandbox.text("hello/kernels/src/lib.rs")));
     let cargo = |line: &str| {
         let mut cargo = sandbox.enter(Command::new(env!("CARGO")));
         as_stable_with_nvptx(&mut cargo, WARPLINK.as_ref()).args(line.split(' '));

@@ -51,12 +51,13 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths: BTreeSet<PathBuf> =
-        docs.chain([root().join("README.md"), root().join("ARCHITECTURE.md")]).collect();
+    let paths: BTreeSet<PathBuf> = docs
+        .chain(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(|name| root().join(name)))
+        .collect();
     paths.into_iter().map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-fn commands() -> Vec<String> {
+pub fn commands() -> Vec<String> {
     let help = run(Command::new(program()).arg("--help")).ok().stdout;
     let list = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
@@ -140,4 +141,29 @@ fn every_link_leads_somewhere() {
             assert!(file.exists() && (part.is_empty() || has_part()), "{path:?}: {target}");
         }
     }
+}
+
+#[test]
+fn the_rust_apis_example_is_the_one_that_runs() {
+    let [page, source] = ["docs/rust-api.md", "examples/link_from_memory.rs"]
+        .map(|name| std::fs::read_to_string(root().join(name)).unwrap());
+    assert!(source.ends_with(blocks(&page, "rust").next().unwrap()));
+    // cargo builds the examples only for a run of all the tests.
+    let example = std::path::Path::new(WARPLINK).with_file_name("examples/link-from-memory");
+    if example.is_file() {
+        run(&mut Sandbox::new().enter(Command::new(example))).ok().says("[\"fill\"] in ");
+    }
+}
+
+#[test]
+fn the_table_of_variables_has_all_of_warplinks_own() {
+    let [page, source] = ["docs/environment.md", "crates/warplink-toolchain/src/env.rs"]
+        .map(|name| std::fs::read_to_string(root().join(name)).unwrap());
+    let names = source
+        .split('"')
+        .filter(|name| name.starts_with("WARPLINK_") && *name != "WARPLINK_LINKER");
+    assert_eq!(
+        names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
