@@ -154,6 +154,11 @@ fn entry(
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel cannot take `self`"));
         };
+        if matches!(&*input.ty, Type::Reference(reference) if reference.mutability.is_some()) {
+            let why = "every thread gets the same arguments, so none can be `&mut`: \
+                take `&PerThread<T>`, `&[Atomic<T>]` or `&View<T>`";
+            return Err(Error::new_spanned(&input.ty, why));
+        }
         names.push(match &*input.pat {
             Pat::Ident(pattern) if pattern.ident != function.sig.ident => {
                 Ident::new_raw(&pattern.ident.unraw().to_string(), Span::mixed_site())

@@ -90,7 +90,7 @@ pub use parameter::{Parameter, Plain};
 ///
 /// So is a `&mut` that all threads would share, and a borrow that outlives the launch:
 ///
-/// ```compile_fail,E0277
+/// ```compile_fail
 /// #[warplink_kernel::kernel]
 /// fn write(x: &mut [f32]) {}
 /// ```

@@ -20,6 +20,10 @@ use crate::{PerThread, View};
 /// # Safety
 ///
 /// The type must have one layout on both, hold no address and no cell, and be valid with any bits.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot pass between the host and a GPU",
+    note = "numbers and arrays can, and `repr(C)` structs with `#[derive(Plain)]`"
+)]
 pub unsafe trait Plain: Copy + Send + Sync + 'static {
     /// A hash of the layout. A launch on a GPU compares it with that of the loaded module.
     const LAYOUT: u64;
@@ -72,8 +76,7 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {
 /// Only this crate may implement it.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
-    note = "it takes `Plain` values, `&[T]`, `&PerThread<T>`, `&[Atomic<T>]` and `&View<T>`",
-    note = "every thread gets the same arguments, so none can be `&mut`"
+    note = "it takes `Plain` values, `&[T]`, `&PerThread<T>`, `&[Atomic<T>]` and `&View<T>`"
 )]
 pub unsafe trait Parameter {
     /// The value, or the address of the first element.

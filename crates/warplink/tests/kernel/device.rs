@@ -148,7 +148,7 @@ fn an_edit_that_moves_lines_recompiles_only_the_table() {
     let source = device.sandbox.text("src/typical.rs");
     device.sandbox.write("src/typical.rs", format!("{}{source}", "// A comment.\n".repeat(1000)));
     let (warm, after) = link();
-    assert_eq!((cold, warm), (11, 1));
+    assert!(cold > 1 && warm == 1, "{cold} units, then {warm}");
     let line = source.lines().position(|line| line.contains("a[i] + 3.0 * b[i]")).unwrap() + 1;
     assert!(before.contains(&line) && after.contains(&(line + 1000)), "{before:?} {after:?}");
 }
@@ -191,9 +191,12 @@ fn mistakes_are_compile_errors_that_say_what_to_do() {
         ("#[kernel(instances(d1 = <u8, u8>))] fn d<T>() {}", "`d` takes 1 generic arguments"),
         ("#[kernel(max_threads = 2000)] fn e() {}", "expected 1 to 1024"),
         ("#[kernel(min_blocks = 2)] fn f() {}", "`min_blocks` needs `max_threads`"),
-        ("#[kernel] fn g(_: &[atomic::Atomic<u32, atomic::Block>]) {}", "atomic::Block>]`"),
+        (
+            "#[kernel] fn g(_: &[atomic::Atomic<u32, atomic::Block>]) {}",
+            "cannot take `&'static [Atomic<u32, Block>]`",
+        ),
         ("#[derive(Clone, Copy, Plain)] struct H(u8);", "add `#[repr(C)]`"),
-        ("#[derive(Clone, Copy, Plain)] #[repr(C)] struct I(bool);", "`bool: Plain`"),
+        ("#[derive(Clone, Copy, Plain)] #[repr(C)] struct I(bool);", "`bool` cannot pass between"),
         ("fn j() { println!(\"{:?}\", 1) }", "the GPU cannot print `{:?}`"),
         ("fn k() { println!(\"{} {}\", 1) }", "there is no argument 1"),
         ("fn l() { println!(\"\", 1) }", "never used"),

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod device;
+mod other_llvm;
 mod project;
 #[path = "../support/mod.rs"]
 mod support;
