@@ -1,7 +1,7 @@
 """Checks merged cubins on a GPU, and times assembling in parts against ptxas and nvcc.
 
-Run it in the folder that `cargo xtask gpu-parts` makes, with any of `gpu`, `cold`, `edit` and `cliffs`.
-It needs nvcc on PATH or CUDA_HOME, and a clang that `warplink build` finds.
+Run it in the folder that `cargo xtask gpu-parts` makes, with any of `gpu`, `cold`, `edit` and
+`cliffs`. It needs nvcc on PATH or CUDA_HOME, and a clang that `warplink build` finds.
 """
 
 import math
