@@ -3,7 +3,7 @@
 from ._build import Built, Step, build
 from ._check import Report, Support, Unchecked, Verdict, check
 from ._diagnostics import Diagnostic, Error, Place, Warning
-from ._inline import build_inline, load_inline
+from ._inline import build_inline, load, load_inline
 from ._inspect import File, Image, Inspection, Kernel, inspect
 from ._link import Linked, link
 from ._table import Table
@@ -30,6 +30,7 @@ __all__ = [
     "check",
     "inspect",
     "link",
+    "load",
     "load_inline",
 ]
 
@@ -39,8 +40,8 @@ def __getattr__(name: str) -> object:
         from importlib.metadata import version
 
         return version("warplink")
-    if name == "numba":
+    if name in ("numba", "torch"):
         from importlib import import_module
 
-        return import_module(".numba", __name__)
+        return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

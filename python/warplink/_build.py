@@ -17,7 +17,7 @@ from ._arguments import (
 )
 from ._code import Code
 from ._diagnostics import Diagnostic, warn
-from ._server import for_builds
+from ._server import Listener, for_builds
 from ._table import Table, row
 
 Paths: TypeAlias = PathLike | Iterable[PathLike] | None
@@ -51,13 +51,13 @@ class Built(Code):
         return str(self.path)
 
 
-def run_build(words: list[str], texts: Mapping[str, str], output: PathLike | None) -> Built:
+def run_build(words: list[str], texts: Mapping[str, str], output: PathLike | None, listener: Listener = None) -> Built:
     """`texts` are the sources among `words` that are in memory."""
     words = [*words, f"--output={path_word(output or '-')}"]
     task = {"words": words, "texts": texts, "leave_in_cache": not output}
     here = Path().stat()
     inherited = (os.environ.copy(), here.st_dev, here.st_ino)
-    result = for_builds.ask([], inherited, {"build": task}).ok()
+    result = for_builds.ask([], inherited, {"build": task}, listener=listener).ok()
     (record,) = result.all("built")
     steps = Table(row(Step, step) for step in result.all("step"))
     path = Path(output or record["output"]).absolute()

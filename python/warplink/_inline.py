@@ -1,4 +1,4 @@
-"""`load_inline` and `build_inline`: source text to a module with tvm-ffi's ABI."""
+"""`load`, `load_inline` and `build_inline`: sources to a module with tvm-ffi's ABI."""
 
 import functools
 import os
@@ -9,8 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._arguments import PathLike, Words, as_list, options
-from ._build import run_build
+from ._arguments import PathLike, Words, as_list, flatten, options, path_word
+from ._build import Paths, run_build
 from ._diagnostics import error, warn
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def split(flags: Words | None) -> list[str]:
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments that both functions take."""
+    """The arguments that the functions share."""
 
     name: str
     cpp_sources: Words | None
@@ -114,6 +114,7 @@ class Request:
     backend: str | None
     compiler: str
     arch: Words | None
+    files: Sequence[str] | None
 
     @property
     def stem(self) -> str:
@@ -145,10 +146,11 @@ class Request:
             cuda_flag=split(self.extra_cuda_cflags),
             link_flag=split(self.extra_ldflags),
         )
-        # tvm-ffi keeps the sources there, beside any headers that the caller has put there.
-        words += options(I=self.build_directory)
-        texts = self.texts()
-        built = run_build([*texts, *words], texts, None)
+        if not self.files:
+            # tvm-ffi keeps the sources there, beside any headers that the caller has put there.
+            words += options(I=self.build_directory)
+        texts = {} if self.files else self.texts()
+        built = run_build([*(self.files or ()), *texts, *words], texts, None)
         warn(built.warnings, stacklevel=3)
         if self.build_directory is None:
             return built.path, built.path
@@ -173,7 +175,7 @@ def publish(content: bytes, path: Path) -> None:
 
 
 def request_of(arguments: Mapping[str, Any]) -> Request:
-    return Request(**{field.name: arguments[field.name] for field in fields(Request)})
+    return Request(**{field.name: arguments.get(field.name) for field in fields(Request)})
 
 
 def build_inline(
@@ -219,8 +221,43 @@ def load_inline(
     arch: Words | None = None,
 ) -> "Module":
     """Builds source text and loads it, as `tvm_ffi.cpp.load_inline` does."""
-    # The loader knows a library by its path, and in the cache that changes with the content.
     path, _ = request_of(locals()).build()
+    return load_module(name, path, keep_module_alive)
+
+
+def load(
+    name: str,
+    *,
+    sources: Paths = None,
+    cpp_files: Paths = None,
+    cuda_files: Paths = None,
+    extra_cflags: Sequence[str] | None = None,
+    extra_cuda_cflags: Sequence[str] | None = None,
+    extra_ldflags: Sequence[str] | None = None,
+    extra_include_paths: Sequence[PathLike] | None = None,
+    build_directory: PathLike | None = None,
+    keep_module_alive: bool = True,
+    backend: str | None = None,
+    compiler: Literal["nvcc", "clang"] = "nvcc",
+    arch: Words | None = None,
+) -> "Module":
+    """Builds source files and loads them, as `tvm_ffi.cpp.load` does.
+
+    The sources include tvm-ffi's headers and export their functions themselves.
+    """
+    files = []
+    for each in flatten(paths or () for paths in (sources, cpp_files, cuda_files)):
+        if not isinstance(each, str | os.PathLike):
+            raise error("usage", "`load` takes paths", help="give source text to `load_inline`")
+        files.append(path_word(each))
+    if not files:
+        raise error("usage", f"{name!r} has no `sources`")
+    path, _ = request_of(locals()).build()
+    return load_module(name, path, keep_module_alive)
+
+
+def load_module(name: str, path: Path, keep_module_alive: bool) -> "Module":
+    """`path` is in the cache, where it changes with the content: the loader knows a library by it."""
     import tvm_ffi
 
     try:

@@ -6,15 +6,17 @@ import io
 import json
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO, cast
+from typing import IO, TypeAlias, cast
 
 from . import _diagnostics, _process
 from ._diagnostics import Record, error
 
 # A frame is a line with this mark and a length, and then that many bytes.
 MARK = b"warplink-frame "
+# Is given each record as soon as the server has printed it.
+Listener: TypeAlias = Callable[[Record], None] | None
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,13 @@ class Server:
         self.requests: IO[bytes] = self.process.stdin
         self.replies: IO[bytes] = io.BufferedReader(cast(io.RawIOBase, self.process.stdout))
 
-    def ask(self, request: bytes, who: str) -> Reply:
+    def ask(self, request: bytes, who: str, listener: Listener) -> Reply:
         unsent = memoryview(request)
         lines: list[bytes] = []
         with contextlib.suppress(BrokenPipeError):
             while unsent:
                 unsent = unsent[self.requests.write(unsent) :]
-        header = self.read_frame(lines)
+        header = self.read_frame(lines, listener)
         code = self.read_frame(lines)
         if header is None or code is None:
             raise _process.death(self.process.wait(), b"".join(lines), who)
@@ -52,13 +54,16 @@ class Server:
         logs = record["info_log"], record["error_log"]
         return Reply(output.records, diagnostics, code, record["cached"], *logs)
 
-    def read_frame(self, other_lines: list[bytes]) -> bytes | None:
+    def read_frame(self, other_lines: list[bytes], listener: Listener = None) -> bytes | None:
         for line in self.replies:
             if line.startswith(MARK) and line.endswith(b"\n"):
                 length = int(line.removeprefix(MARK))
                 frame = self.replies.read(length)
                 return frame if len(frame) == length else None
             other_lines.append(line)
+            if listener and line.endswith(b"\n"):
+                for record in _process.read([line]).records:
+                    listener(record)
         return None
 
     def close_pipes(self) -> None:
@@ -88,6 +93,7 @@ class Pool:
         inherited: object,
         task: Record,
         inputs: Sequence[bytes] = (),
+        listener: Listener = None,
     ) -> Reply:
         """`inherited` stands for what a server takes from this process when it starts."""
         header = {"task": task, "inputs": len(inputs)}
@@ -100,7 +106,7 @@ class Pool:
         settings = (arguments, inherited)
         server = self.take(settings) or Server(arguments, self.variables, settings)
         try:
-            reply = server.ask(request, "nvJitLink" if "cubin" in task else "Warplink")
+            reply = server.ask(request, "nvJitLink" if "cubin" in task else "Warplink", listener)
         except BaseException:
             server.stop()
             raise

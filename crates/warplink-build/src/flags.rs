@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use warplink_diagnostic::{Diagnostic, codes};
 use warplink_target::Target;
 
+use crate::extension::Layout;
 use crate::quoting::{in_real_folder, real_folder, split_list};
 use crate::{BuildRequest, Compiler, Cudart, targets};
 
@@ -38,6 +39,7 @@ pub struct Settings {
     pub cxx_standard: String,
     pub cxx_preprocessor: Preprocessor,
     pub cxx_flags: Vec<String>,
+    pub extension: Option<Layout>,
 }
 
 fn usage(message: String) -> Diagnostic {

@@ -2,6 +2,7 @@
 //! whose results are not in the cache.
 
 mod cargo;
+mod extension;
 mod flags;
 mod plan;
 mod quoting;
@@ -20,6 +21,8 @@ use warplink_session::Session;
 use warplink_target::Target;
 
 pub use cargo::{BuiltCrate, CrateRequest, build_crate, embed_crate, plan_crate};
+#[doc(hidden)]
+pub use extension::Extension;
 pub use plan::{Action, Command, Content, GeneratedFile, Image, Plan, Step};
 pub use request::{BuildRequest, Compiler, Cudart, Product, Source};
 pub use warplink_session::Cancel;
@@ -60,14 +63,27 @@ pub fn plan(session: &Session, request: &BuildRequest) -> Result<Plan, Diagnosti
 
 /// Builds the request's sources into one library, object, or module of device code.
 pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnostics> {
+    if let Some(extension) = &request.extension {
+        return extension::build(session, request, extension);
+    }
     let (sources, mut settings) = read(request)?;
+    run_with_rdc(session, request, &mut settings, &sources)
+}
+
+/// Plans and runs the build, and once more with relocatable code if a source turns out to need that.
+fn run_with_rdc(
+    session: &Session,
+    request: &BuildRequest,
+    settings: &mut Settings,
+    sources: &[sources::Unit],
+) -> Result<Built, Diagnostics> {
     let attempt = |settings: &Settings| {
-        run::run(session, request, plan::make(session, request, settings, &sources)?)
+        run::run(session, request, plan::make(session, request, settings, sources)?)
     };
-    let outcome = match attempt(&settings) {
+    let outcome = match attempt(settings) {
         Err(Stop::NeedsRdc(problems)) if !settings.rdc => {
             settings.rdc = true;
-            attempt(&settings).map(|mut built| {
+            attempt(settings).map(|mut built| {
                 built.warnings.push(made_relocatable(problems));
                 built
             })

@@ -42,6 +42,10 @@ pub struct BuildRequest {
     pub host_flags: Vec<String>,
     /// For the host compiler as it links, or for `link.exe`.
     pub link_flags: Vec<String>,
+    /// For the Python package alone.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub extension: Option<crate::Extension>,
     #[serde(skip)]
     pub cancel: Cancel,
 }

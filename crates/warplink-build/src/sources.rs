@@ -28,12 +28,16 @@ pub struct Unit {
     pub bytes: Vec<u8>,
     /// Whether a compiler can read the file at `path` as it is.
     pub is_readable: bool,
+    /// For an extension, `path` in a form that stays the same when its folder moves.
+    pub portable_path: Option<String>,
+    /// For a source in memory, the folder in which its own headers are.
+    pub text_folder: Option<String>,
 }
 
 impl Unit {
     /// Tells this source's files from those of others, whatever else is in the build.
     pub fn identity(&self) -> String {
-        let digest = match &self.path {
+        let digest = match self.portable_path.as_ref().or(self.path.as_ref()) {
             Some(path) => Digest::of(path),
             None => Digest::of([self.name.as_bytes(), &self.bytes].concat()),
         };
@@ -105,6 +109,8 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
             language,
             path: None,
             is_readable: false,
+            portable_path: None,
+            text_folder: None,
         });
     }
     let mut bytes = match language {
@@ -123,7 +129,15 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
     // The result records the folder of a shared library as it is spelled, since a link may be moved on.
     let path =
         if is_shared(&name) { absolute(&source.path) } else { in_real_folder(&source.path) }?;
-    Ok(Unit { name, language, path: Some(path), bytes, is_readable })
+    Ok(Unit {
+        name,
+        language,
+        path: Some(path),
+        bytes,
+        is_readable,
+        portable_path: None,
+        text_folder: None,
+    })
 }
 
 /// To NVRTC a lone CR ends no line, so a first comment would swallow the whole file.

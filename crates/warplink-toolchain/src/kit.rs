@@ -52,6 +52,12 @@ impl Kit {
         }
     }
 
+    /// The folders of headers that nvcc would add. `/usr/include` must keep its own place in the order.
+    pub fn header_folders(&self) -> Vec<PathBuf> {
+        let folders = self.include.iter().flat_map(|folder| [folder.clone(), folder.join("cccl")]);
+        folders.filter(|folder| folder.is_dir() && folder.as_os_str() != "/usr/include").collect()
+    }
+
     /// The host compilers that nvcc accepts.
     pub fn limits(&self) -> HostLimits {
         let header = self.include.as_ref().map(|folder| folder.join("crt/host_config.h"));

@@ -10,6 +10,7 @@ use warplink_cache::Digest;
 use warplink_diagnostic::Diagnostic;
 use warplink_target::Arch;
 
+use super::precompiled::Pass;
 use super::{
     Action, Command, Content, GeneratedFile, Listing, Planner, Step, host, search_query, strings,
     translate,
@@ -79,7 +80,7 @@ impl Preamble {
 
 impl Planner<'_> {
     /// The flags that a precompiled header and the sources that use it must share.
-    fn clang_flags(
+    pub(super) fn clang_flags(
         &self,
         step: &mut Step,
         archs: &[Arch],
@@ -114,6 +115,7 @@ impl Planner<'_> {
         preprocessor
             .system_folders
             .extend(self.toolkit_headers()?.into_iter().filter(|folder| folder.ends_with("cccl")));
+        flags.extend(self.extension_flags(true)?);
         flags.extend(preprocessor.flags());
         // clang includes this header of cuRAND's only to work round it, and pip's toolkit lacks it.
         let curand = "curand_mtgp32_kernel.h";
@@ -215,6 +217,11 @@ impl Planner<'_> {
             && self.settings.cuda_preprocessor.forced_headers.is_empty()
             && (unit.is_readable || unit.path.is_none());
         if let Some(side) = side
+            && self.settings.extension.is_some()
+        {
+            let pass = Pass::Cuda { side, arch: archs[0] };
+            arguments.extend(self.use_shared_headers(&mut step, unit, &source, pass)?);
+        } else if let Some(side) = side
             && precompiles
         {
             let preamble = Preamble::of(&unit.bytes);

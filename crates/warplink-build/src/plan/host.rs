@@ -1,7 +1,7 @@
 //! The host compiler's command, and the flags that all host code gets.
 
 use warplink_diagnostic::Diagnostic;
-use warplink_toolchain::HostCompiler;
+use warplink_toolchain::{HostCompiler, Kit};
 
 use super::{Action, Listing, Planner, search_query, strings};
 use crate::quoting::unicode;
@@ -99,13 +99,8 @@ impl Planner<'_> {
         Ok(self.add(step))
     }
 
-    /// The folders that nvcc would add. `/usr/include` must keep its own place in the order.
     pub(super) fn toolkit_headers(&self) -> Result<Vec<String>, Diagnostic> {
-        let include = self.kit.iter().filter_map(|kit| kit.include.as_ref());
-        let folders = include.flat_map(|folder| [folder.clone(), folder.join("cccl")]);
-        let wanted =
-            folders.filter(|folder| folder.is_dir() && folder.as_os_str() != "/usr/include");
-        wanted.map(|folder| unicode(&folder)).collect()
+        self.kit.iter().flat_map(Kit::header_folders).map(|folder| unicode(&folder)).collect()
     }
 }
 

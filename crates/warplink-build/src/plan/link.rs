@@ -5,7 +5,7 @@ use warplink_formats::host::REGISTER_PREFIX;
 use warplink_link::DropIn;
 use warplink_toolchain::HostCompiler;
 
-use super::libraries::Libraries;
+use super::libraries::{Libraries, is_shared};
 use super::{
     Action, Command, Content, GeneratedFile, Listing, Planner, Step, host, strings, translate,
 };
@@ -63,7 +63,10 @@ impl Planner<'_> {
         let mut step = Step::new("link".into(), self.in_work(&name));
         let inputs = self.outputs(&objects);
         let mut command = match (product, cfg!(windows)) {
-            (Product::Library, false) => link_so(&step.output, host, inputs, &libraries)?,
+            (Product::Library, false) => {
+                let is_extension = self.settings.extension.is_some();
+                link_so(&step.output, host, inputs, &libraries, is_extension)?
+            }
             (Product::Library, true) => self.link_dll(&mut step, host, inputs, &libraries)?,
             (_, false) => {
                 let start = strings(["-r", "-nostdlib", "-o", &step.output]);
@@ -76,6 +79,8 @@ impl Planner<'_> {
         };
         let may_hide =
             cfg!(unix) && !libraries.flags.iter().any(|flag| flag.contains("version-script"));
+        step.shared_libraries =
+            libraries.files.iter().filter(|file| is_shared(file)).cloned().collect();
         if cfg!(unix) {
             step.listing = Listing::Linker;
             command.arguments.insert(0, format!("{DEPENDENCY_FILE}{}", step.listing_path()));
@@ -171,12 +176,20 @@ fn link_so(
     host: &HostCompiler,
     objects: Vec<String>,
     libraries: &Libraries,
+    is_extension: bool,
 ) -> Result<Command, Diagnostic> {
     let mut arguments = [strings(["-shared", NO_UNDEFINED, "-o", output]), objects].concat();
     for folder in &libraries.folders {
         arguments.push(format!("-L{}", quoting::real_folder(folder.as_ref())?));
     }
-    for folder in libraries.run_path()? {
+    let run_path = if is_extension {
+        // The linker lists the undefined symbols, and Warplink judges them afterwards.
+        arguments.push("-Wl,--warn-unresolved-symbols,--no-demangle".into());
+        Vec::new()
+    } else {
+        libraries.run_path()?
+    };
+    for folder in run_path {
         // `-Wl,` would split it at its commas.
         arguments.extend(strings(["-Xlinker", "-rpath", "-Xlinker", &folder]));
     }

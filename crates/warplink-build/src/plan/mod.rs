@@ -6,6 +6,8 @@ mod libraries;
 mod link;
 mod nvcc;
 mod nvrtc;
+mod preamble;
+mod precompiled;
 mod step;
 mod translate;
 
@@ -20,6 +22,7 @@ use warplink_toolchain::{HostCompiler, Kit, env};
 
 pub use libraries::is_shared;
 pub use link::{DEPENDENCY_FILE, NO_UNDEFINED};
+pub use preamble::Assumptions;
 pub use step::{Action, Command, Content, GeneratedFile, Image, Listing, Plan, Step};
 
 use crate::flags::{Preprocessor, Settings};
@@ -63,12 +66,15 @@ pub fn make(
         steps: Vec::new(),
     };
     if request.product.has_host_code() {
-        let host = planner.host_compiler(has_cuda)?;
+        let host = planner.host_compiler(units)?;
         let mut objects = Vec::new();
         for unit in units {
-            objects.extend(match (unit.language, request.compiler) {
+            objects.extend(match (unit.language, planner.compiler_of(unit)) {
                 (Language::Binary, _) => None,
                 (Language::Cuda, Compiler::Clang) => Some(planner.clang_object(unit)?),
+                (_, Compiler::Clang) if settings.extension.is_some() => {
+                    Some(planner.clang_cxx_object(unit)?)
+                }
                 (Language::Cuda, _) => {
                     Some(planner.nvcc(unit, &host, Product::Object, &settings.targets)?)
                 }
@@ -79,7 +85,14 @@ pub fn make(
     } else {
         planner.device_code(units)?;
     }
+    if let Some(layout) = &settings.extension {
+        // Precompiled headers know fewer roots, since they serve other projects too.
+        for step in planner.steps.iter_mut().filter(|step| step.extension() != "pch") {
+            step.roots = layout.roots.clone();
+        }
+    }
     Ok(Plan {
+        extension: settings.extension.clone(),
         targets: settings.targets.clone(),
         why_targets: settings.why_targets.clone(),
         work: planner.work,
@@ -87,10 +100,20 @@ pub fn make(
     })
 }
 
+fn compiler_of(request: &BuildRequest, settings: &Settings, unit: &Unit) -> Compiler {
+    match &settings.extension {
+        Some(layout) if layout.fallen.contains(&unit.identity()) => Compiler::Nvcc,
+        _ => request.compiler,
+    }
+}
+
 fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<(), Diagnostic> {
     let usage = |message: &str| Diagnostic::error(codes::USAGE, message);
     let product = request.product;
     let not_cuda = units.iter().find(|unit| unit.language != Language::Cuda);
+    let avoids_nvcc = |unit: &Unit| {
+        unit.language == Language::Cuda && compiler_of(request, settings, unit) != Compiler::Nvcc
+    };
     // A library or an object keeps the PTX of its sources, for the driver to link.
     let needs_linked_ptx = match product {
         Product::Ptx => true,
@@ -103,7 +126,7 @@ fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<
             .help("end the output's name in .cubin, .fatbin or .ptx, or use `--compiler clang`"))
     } else if request.compiler == Compiler::Clang && cfg!(windows) {
         Err(usage("`--compiler clang` is not available on Windows").help("use nvcc or NVRTC"))
-    } else if settings.lto && request.compiler != Compiler::Nvcc {
+    } else if settings.lto && units.iter().any(avoids_nvcc) {
         Err(usage("link-time optimization needs nvcc").help("leave out `-dlto` or `--compiler`"))
     } else if settings.lto && needs_linked_ptx {
         Err(usage("link-time optimization makes machine code, and no PTX").help(
@@ -157,11 +180,15 @@ impl Planner<'_> {
         self.kit.clone().map_or_else(|| tools::kit(self.session), Ok)
     }
 
-    fn host_compiler(&self, has_cuda: bool) -> Result<HostCompiler, Diagnostic> {
+    fn compiler_of(&self, unit: &Unit) -> Compiler {
+        compiler_of(self.request, self.settings, unit)
+    }
+
+    fn host_compiler(&self, units: &[Unit]) -> Result<HostCompiler, Diagnostic> {
         let is_waived = |flag: &String| flag.ends_with("-allow-unsupported-compiler");
-        let is_for_nvcc = has_cuda
-            && self.request.compiler == Compiler::Nvcc
-            && !self.settings.cuda_flags.iter().any(is_waived);
+        let is_for_nvcc = units.iter().any(|unit| {
+            unit.language == Language::Cuda && self.compiler_of(unit) == Compiler::Nvcc
+        }) && !self.settings.cuda_flags.iter().any(is_waived);
         let limits = if is_for_nvcc { self.kit.as_ref().map(Kit::limits) } else { None };
         tools::host(self.session, self.settings.host_compiler.as_deref(), limits)
     }
@@ -204,7 +231,10 @@ impl Planner<'_> {
             .flat_map(|kit| [kit.root.clone()].into_iter().chain(kit.include.clone()));
         let folders = toolkit.chain(["/usr/include", "/usr/lib"].map(PathBuf::from));
         let both = folders.flat_map(|folder| [unicode(&folder), quoting::real_folder(&folder)]);
-        both.flatten().collect()
+        let installed = self.settings.extension.iter();
+        let installed =
+            installed.flat_map(|layout| [&layout.framework_headers, &layout.cuda_headers]);
+        both.flatten().chain(installed.flatten().cloned()).collect()
     }
 
     /// Has the step write a file, and gives its path. A launcher hashes paths, so for one the file
@@ -233,8 +263,18 @@ impl Planner<'_> {
         };
         let text = quoting::line_directive(unit.shown()) + &String::from_utf8_lossy(&unit.bytes);
         step.unreal.push(unit.shown().into());
-        let flags = folder_of(unit).map(|folder| format!("-I{folder}"));
-        (self.generate(step, extension, text), flags.into_iter().collect())
+        let flags = match folder_of(unit) {
+            // `-I` would also serve the `<...>` of headers that are precompiled without it.
+            Some(folder)
+                if self.settings.extension.is_some()
+                    && self.compiler_of(unit) == Compiler::Clang =>
+            {
+                vec!["-iquote".into(), folder]
+            }
+            Some(folder) => vec![format!("-I{folder}")],
+            None => Vec::new(),
+        };
+        (self.generate(step, extension, text), flags)
     }
 
     /// What an editor needs to parse a `.cu` source, in flags that nvcc and clang both take.
@@ -257,7 +297,7 @@ impl Planner<'_> {
     fn device_code(&mut self, units: &[Unit]) -> Result<(), Diagnostic> {
         let (product, targets) = (self.request.product, &self.settings.targets);
         let host = match self.request.compiler {
-            Compiler::Nvcc => Some(self.host_compiler(true)?),
+            Compiler::Nvcc => Some(self.host_compiler(units)?),
             _ => None,
         };
         let mut modules = Vec::new();
@@ -313,7 +353,8 @@ impl Planner<'_> {
 }
 
 fn folder_of(unit: &Unit) -> Option<String> {
-    Some(Path::new(unit.path.as_ref()?).parent()?.to_str()?.to_owned())
+    let Some(path) = &unit.path else { return unit.text_folder.clone() };
+    Some(Path::new(path).parent()?.to_str()?.to_owned())
 }
 
 /// The compiler's command with other last arguments, and without the headers that it is forced to read.

@@ -9,7 +9,9 @@ use warplink_diagnostic::printable;
 use warplink_link::DropIn;
 use warplink_target::{Arch, Target};
 
+use super::Assumptions;
 use crate::Product;
+use crate::extension::{Layout, Roots};
 use crate::quoting::{for_shell, is_same_place};
 
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +23,8 @@ pub struct Plan {
     pub work: String,
     /// Each comes after those that it needs. The last one's output is the result.
     pub steps: Vec<Step>,
+    #[serde(skip)]
+    pub(crate) extension: Option<Layout>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -71,6 +75,18 @@ pub struct Step {
     /// Replacements that turn generated names in the tool's output into the user's.
     #[serde(skip)]
     pub(crate) aliases: Vec<(String, String)>,
+    /// The folders that may be elsewhere when the result is looked for again.
+    #[serde(skip)]
+    pub(crate) roots: Roots,
+    /// The files before this one in the listing are those of a precompiled header, whose step has them.
+    #[serde(skip)]
+    pub(crate) listed_from: Option<String>,
+    /// What the step takes for granted of its precompiled headers.
+    #[serde(skip)]
+    pub(crate) assumptions: Assumptions,
+    /// For the host link, the shared libraries on its command line.
+    #[serde(skip)]
+    pub(crate) shared_libraries: Vec<String>,
 }
 
 /// Where a tool lists the files that it read.
@@ -169,6 +185,10 @@ impl Step {
             destination: None,
             link_time_optimization: None,
             aliases: Vec::new(),
+            roots: Roots::default(),
+            listed_from: None,
+            assumptions: Assumptions::default(),
+            shared_libraries: Vec::new(),
         }
     }
 

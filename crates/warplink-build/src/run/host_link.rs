@@ -8,7 +8,7 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, Severity, codes};
 use warplink_formats::host::Host;
 
 use super::actions::Workshop;
-use super::log;
+use super::{log, undefined};
 use crate::plan::{DEPENDENCY_FILE, NO_UNDEFINED};
 use crate::{Command, Step};
 
@@ -23,6 +23,9 @@ impl Workshop<'_> {
         is_library: bool,
         may_hide: bool,
     ) -> Result<Diagnostics, Diagnostics> {
+        if self.plan.extension.is_some() && is_library {
+            return self.link_extension(step, command);
+        }
         let mut command = command.clone();
         let warning = match self.run_linker(step, &mut command) {
             Err(problem) if is_library && cfg!(unix) && lacks_pythons_symbols(&problem) => {
@@ -42,19 +45,39 @@ impl Workshop<'_> {
         Ok(findings)
     }
 
-    /// Gives the linker's warning. GNU ld before 2.35 cannot list its inputs, and is then not asked to.
+    /// Links once, and leaves out the check of the libraries that the extension needs: the framework
+    /// has loaded them, and reading them all takes longer than compiling an edit.
+    fn link_extension(&self, step: &Step, command: &Command) -> Result<Diagnostics, Diagnostics> {
+        let mut command = command.clone();
+        // The undefined symbols are read from the linker's English words.
+        command.environment.push(("LC_ALL".into(), "C".into()));
+        let printed = self.linker_log(step, &mut command)?;
+        let (mut names, rest) = undefined::split_log(&printed);
+        names.retain(|name| !is_pythons(name));
+        let mut findings = undefined::explain(&step.output, &step.shared_libraries, names);
+        findings.checkpoint()?;
+        isolate(&step.output, Some(Path::new(&step.output)))?;
+        Ok(log::warning(step, &rest).into_iter().collect())
+    }
+
+    /// Gives the linker's warning.
     fn run_linker(
         &self,
         step: &Step,
         command: &mut Command,
     ) -> Result<Option<Diagnostic>, Diagnostic> {
+        Ok(log::warning(step, &self.linker_log(step, command)?))
+    }
+
+    /// Gives what the linker printed. GNU ld before 2.35 cannot list its inputs, and is then not asked to.
+    fn linker_log(&self, step: &Step, command: &mut Command) -> Result<String, Diagnostic> {
         let (status, printed) = self.execute(step, command)?;
         let request = command.arguments.iter().position(|word| word.starts_with(DEPENDENCY_FILE));
         match request {
-            _ if status.success() => Ok(log::warning(step, &printed)),
+            _ if status.success() => Ok(printed),
             Some(index) if printed.contains("--dependency-file") => {
                 command.arguments.remove(index);
-                self.run_linker(step, command)
+                self.linker_log(step, command)
             }
             _ => Err(log::failure(step, status, &printed)),
         }

@@ -70,13 +70,20 @@ fn stand_in_for(step: &Step, name: &str) -> String {
 
 /// Diagnostics of Warplink's own, with the user's names for the files in the scratch folder.
 pub fn renamed(step: &Step, diagnostics: Diagnostics) -> Diagnostics {
+    with_texts(diagnostics, |text| in_users_names(step, text))
+}
+
+/// The diagnostics, with each of their texts and paths put through `change`.
+pub fn with_texts(diagnostics: Diagnostics, change: impl Fn(&str) -> String) -> Diagnostics {
     let rename = |mut diagnostic: Diagnostic| {
-        let files = diagnostic.places.iter_mut().map(|place| &mut place.file);
+        let files = diagnostic.places.iter_mut().flat_map(|place| {
+            [&mut place.file].into_iter().chain(place.source.as_mut().map(|at| &mut at.file))
+        });
         let texts = files
             .chain([&mut diagnostic.message])
             .chain(&mut diagnostic.notes)
             .chain(&mut diagnostic.help);
-        texts.for_each(|text| *text = in_users_names(step, text));
+        texts.for_each(|text| *text = change(text));
         diagnostic
     };
     diagnostics.into_iter().map(rename).collect()

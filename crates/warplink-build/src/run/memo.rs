@@ -10,6 +10,7 @@ use warplink_diagnostic::Diagnostics;
 use warplink_toolchain::{env, fingerprint, on_path};
 
 use super::inputs::{LINKER_PROGRAMS, Seen};
+use crate::plan::is_shared;
 use crate::{Action, Content, Plan, Step};
 
 /// How many states of its files a step is remembered for.
@@ -51,8 +52,24 @@ fn key(kind: &str, value: &impl Serialize) -> Key {
     Key::builder(kind).part(env!("CARGO_PKG_VERSION")).value(value).finish()
 }
 
+/// The hash of a large file, which is read again only when the file is replaced.
+fn content(cache: Option<&Cache>, path: &str) -> Option<Digest> {
+    let key = key("build-content", &fingerprint(path.as_ref()));
+    let read = || std::fs::File::open(path).and_then(Digest::of_reader);
+    warplink_session::Memo::new(cache).get_or(&key, read).ok()
+}
+
+/// The linker may record a path that is forwarded to it, and that of a shared library.
+fn make_portable(step: &Step, words: &mut [String]) {
+    for index in 0..words.len() {
+        if !is_shared(&words[index]) && (index == 0 || words[index - 1] != "-Xlinker") {
+            words[index] = step.roots.portable_word(&words[index]);
+        }
+    }
+}
+
 impl Recipe {
-    fn of(plan: &Plan, step: &Step, inputs: Vec<Digest>) -> Recipe {
+    fn of(cache: Option<&Cache>, plan: &Plan, step: &Step, inputs: Vec<Digest>) -> Recipe {
         // The scratch folder has another name in each build.
         let name = plan.work.rsplit(['/', '\\']).next().unwrap_or_default();
         let neutral = |text: &str| text.replace(&plan.work, "").replace(name, "");
@@ -64,6 +81,10 @@ impl Recipe {
                 .collect(),
             action => vec![neutral(&serde_json::json!(action).to_string())],
         };
+        if let Some(layout) = &plan.extension {
+            make_portable(step, &mut words);
+            words.push(layout.context.clone());
+        }
         if !matches!(step.action, Action::Compile(_)) {
             words.push(serde_json::json!(plan.targets).to_string());
         }
@@ -78,7 +99,10 @@ impl Recipe {
                 Content::Text(text) if file.path.ends_with(".rsp") => {
                     words.extend(text.lines().map(neutral))
                 }
-                Content::Text(text) | Content::Link(text) => generated.push(Digest::of(text)),
+                // An overlay says only where the roots and the step's inputs are.
+                Content::Text(_) if file.path.ends_with(".overlay") => {}
+                Content::Text(text) => generated.push(Digest::of(text)),
+                Content::Link(path) => generated.push(Digest::of(step.roots.portable_word(path))),
             }
         }
         let inherited = env::READ_BY_COMPILERS.split_whitespace().filter_map(|name| {
@@ -95,17 +119,21 @@ impl Recipe {
         };
         let from_path =
             helpers.iter().filter_map(|name| Some(on_path(name)?.to_string_lossy().into_owned()));
+        let environment: Vec<String> = inherited.chain(own).collect();
+        // A root that is still named by its path cannot move.
+        let texts = words.iter().chain(&environment);
+        let fixed: Vec<String> =
+            texts.flat_map(|text| step.roots.named_in(text)).cloned().collect();
+        words.extend(fixed);
+        let identify = |tool: String| match step.roots.portable(&tool) {
+            Some(portable) => (portable, format!("{:?}", content(cache, &tool))),
+            None => (tool.clone(), fingerprint(tool.as_ref())),
+        };
         Recipe {
             source: step.source_digest,
             words,
-            tools: step
-                .tools
-                .iter()
-                .cloned()
-                .chain(from_path)
-                .map(|tool| (tool.clone(), fingerprint(tool.as_ref())))
-                .collect(),
-            environment: inherited.chain(own).collect(),
+            tools: step.tools.iter().cloned().chain(from_path).map(identify).collect(),
+            environment,
             inputs,
             generated,
         }
@@ -131,8 +159,8 @@ impl<'a> Memo<'a> {
         step: &'a Step,
         inputs: Vec<Digest>,
     ) -> Self {
-        let recipe = Recipe::of(plan, step, inputs);
-        Memo { cache, plan, step, key: key("build-runs", &recipe), recipe }
+        let recipe = Recipe::of(cache, plan, step, inputs);
+        Memo { cache, plan, step, key: key("build-runs-2", &recipe), recipe }
     }
 
     fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
@@ -162,24 +190,54 @@ impl<'a> Memo<'a> {
 
     /// The outcome of a run whose files are as they are now, or why there is none.
     pub fn recall(&self) -> Result<Outcome, String> {
+        self.recall_with_inputs().map(|(outcome, _)| outcome)
+    }
+
+    pub fn recall_with_inputs(&self) -> Result<(Outcome, Seen), String> {
         let mut runs: Vec<Run> = self.get(&self.key).unwrap_or_default();
         let mut first_change = None;
         for index in 0..runs.len() {
+            if !runs[index].inputs.has_roots(&self.step.roots) {
+                continue;
+            }
             match runs[index].inputs.verify() {
                 Err(change) => first_change = first_change.or(Some(change)),
                 Ok(has_new_stamps) => {
+                    runs[..=index].rotate_right(1);
                     if has_new_stamps || index > 0 {
-                        runs[..=index].rotate_right(1);
                         self.put(&self.key, &runs);
                     }
-                    return Ok(runs.swap_remove(0).outcome);
+                    let run = runs.swap_remove(0);
+                    return Ok((run.outcome, run.inputs));
+                }
+            }
+        }
+        let elsewhere = runs.iter().filter(|run| !run.inputs.has_roots(&self.step.roots));
+        for run in elsewhere {
+            let Some(mut inputs) = run.inputs.moved_to(&self.step.roots) else { continue };
+            match inputs.verify() {
+                Err(change) => first_change = first_change.or(Some(change)),
+                Ok(_) => {
+                    let outcome = self.moved_outcome(run);
+                    self.remember(inputs.clone(), outcome.clone());
+                    return Ok((outcome, inputs));
                 }
             }
         }
         Err(first_change.unwrap_or_else(|| self.difference()))
     }
 
-    pub fn remember(&self, inputs: Seen, outcome: Outcome) {
+    /// The outcome of a run whose roots were elsewhere, with today's paths in its messages.
+    fn moved_outcome(&self, run: &Run) -> Outcome {
+        let mut outcome = run.outcome.clone();
+        let (Outcome::Made(_, messages) | Outcome::NeedsRdc(messages)) = &mut outcome;
+        let rename = |text: &str| run.inputs.moved_text(text, &self.step.roots);
+        *messages = super::log::with_texts(std::mem::take(messages), rename);
+        outcome
+    }
+
+    pub fn remember(&self, mut inputs: Seen, outcome: Outcome) {
+        inputs.set_roots(&self.step.roots, |path| content(self.cache, path));
         let mut runs: Vec<Run> = self.get(&self.key).unwrap_or_default();
         runs.insert(0, Run { inputs, outcome });
         runs.truncate(RUNS_KEPT);

@@ -1,11 +1,13 @@
 //! Running a plan: find out what the cache has, then run the steps that the result still needs.
 
 mod actions;
+mod assumptions;
 mod cuda_libraries;
 mod host_link;
 mod inputs;
 mod log;
 mod memo;
+mod undefined;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -16,6 +18,7 @@ use warplink_session::Session;
 
 use crate::{BuildRequest, Built, Plan, Step, StepReport};
 use actions::Workshop;
+pub use assumptions::{is_cached, precompiled_headers_fit};
 pub use inputs::thin_members;
 use memo::{Memo, Outcome};
 

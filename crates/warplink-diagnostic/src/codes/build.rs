@@ -3,6 +3,7 @@
 codes! {
     CANCELLED = "cancelled",
     COMPILE_FAILED = "compile-failed",
+    COMPILER_FALLBACK = "compiler-fallback",
     COMPILER_WARNING = "compiler-warning",
     HOST_LINK_FAILED = "host-link-failed",
     NEEDS_RDC = "needs-rdc",

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use warplink::build::{self, BuildRequest, Built, Compiler, CrateRequest, Cudart, Plan, Product};
-use warplink::{Diagnostic, Diagnostics, Session};
+use warplink::{Diagnostic, Diagnostics, Progress, Session};
+use warplink_build::Extension;
 use warplink_cache::output;
 use warplink_diagnostic::printable;
 
 use super::link::{one_of, targets, usage};
+use super::report::MessageFormat;
 use super::{Report, link_report};
 
 const EXAMPLES: &str = "\
@@ -42,6 +44,9 @@ pub struct Args {
     /// From `serve`: write no OUT, and report the file in the cache.
     #[arg(skip)]
     pub leave_in_cache: bool,
+    /// From `warplink.torch`: a description of the framework and the project, in JSON.
+    #[arg(long, hide = true, value_name = "JSON", conflicts_with_all = ["dry_run", "compile_commands"])]
+    extension: Option<String>,
     /// The output file
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -180,8 +185,23 @@ impl Args {
         request.host_compiler.clone_from(&self.host_compiler);
         request.launcher.clone_from(&self.launcher);
         self.flags.add_to(&mut request);
+        if let Some(text) = &self.extension {
+            let mut extension: Extension = serde_json::from_str(text)
+                .map_err(|error| usage(format!("`--extension` is not valid: {error}")))?;
+            extension.on_rejection = Some(|problems| {
+                let record = json!({ "rendered": problems.to_string() });
+                Report::new(MessageFormat::Json).record("rejection", &record);
+            });
+            request.extension = Some(extension);
+        }
         Ok(request)
     }
+}
+
+/// The Python package draws the progress of an extension's build itself.
+fn record_progress(progress: Progress) {
+    let record = json!({ "done": progress.done, "total": progress.total });
+    Report::new(MessageFormat::Json).record("progress", &record);
 }
 
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
@@ -189,6 +209,8 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let bar = link_report::ProgressBar::new(report);
     let session =
         args.jobs.into_iter().fold(Session::new(), Session::jobs).on_progress(bar.listener());
+    let session =
+        if args.extension.is_some() { session.on_progress(record_progress) } else { session };
     let session = if args.no_cache { session.without_cache() } else { session };
     if args.sources.iter().any(|source| source.is_dir() || source.ends_with("Cargo.toml")) {
         return run_crate(args, &request, &session, report);

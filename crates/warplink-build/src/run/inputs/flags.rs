@@ -65,6 +65,7 @@ pub fn observe(step: &Step, recorder: &mut Recorder) -> Result<Vec<String>, Stri
             } else if let Some(bytes) = recorder.read(name)?
                 && holds_flags
             {
+                recorder.depend_on_paths();
                 let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
                 pending.extend(
                     split_escaped(&text).iter().rev().map(|word| word.to_string_lossy().into()),

@@ -258,7 +258,9 @@ pub fn observe(
     let mut folders = ask_compiler(step, words, ask, recorder)?;
     let mut survey = Survey::default();
     for file in &step.files {
-        if let Content::Text(text) = &file.content {
+        if let Content::Text(text) = &file.content
+            && !file.path.ends_with(".overlay")
+        {
             survey.add(step, step.source.as_deref().unwrap_or("a flag"), text.as_bytes())?;
         }
     }
@@ -318,6 +320,7 @@ fn search(step: &Step, recorder: &mut Recorder, folder: &str, name: &str) -> Res
         if outside_scratch(name).is_none() {
             return Ok(());
         }
+        recorder.depend_on_paths();
         return search(step, recorder, &parent.to_string_lossy(), &file.to_string_lossy());
     }
     recorder.search(folder, name)?;

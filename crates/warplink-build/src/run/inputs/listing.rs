@@ -22,8 +22,11 @@ pub fn read(step: &Step, log: &str) -> Result<Vec<String>, String> {
         Listing::Notes => log.lines().filter_map(include_note).map(String::from).collect(),
         Listing::Linker => linker_rule(&rule("the linker does not list the files that it reads")?),
     };
-    let own = paths.iter().filter(|path| !step.files.iter().any(|file| file.path == **path));
-    Ok(own.filter_map(|path| outside_scratch(path)).collect())
+    let start = paths.iter().position(|path| Some(path) == step.listed_from.as_ref());
+    let own = paths[start.unwrap_or(0)..]
+        .iter()
+        .filter(|path| !step.files.iter().any(|file| file.path == **path));
+    Ok(own.filter_map(|path| outside_scratch(&step.roots.real(path))).collect())
 }
 
 /// Linkers write one path on each line. lld escapes it as make does, and GNU's linkers do not.

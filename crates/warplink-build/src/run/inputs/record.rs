@@ -113,6 +113,11 @@ impl Recorder {
         self.seen.current_folder = current_folder();
     }
 
+    /// Notes that a file names others by absolute paths, which stay as they are when a root moves.
+    pub fn depend_on_paths(&mut self) {
+        self.seen.has_fixed_paths = true;
+    }
+
     pub fn depend_on_processor(&mut self) -> Result<(), String> {
         let model =
             processor().ok_or("it is compiled for this processor, whose model is unknown")?;

@@ -12,7 +12,9 @@ use warplink_cache::Digest;
 use warplink_cache::stamp::{Stamp, stamp};
 use warplink_toolchain::{env, fingerprint};
 
-#[derive(Default, Serialize, Deserialize)]
+use crate::extension::Roots;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Seen {
     pub(super) files: Vec<SeenFile>,
     pub(super) folders: Vec<SeenFolder>,
@@ -22,6 +24,10 @@ pub struct Seen {
     pub(super) current_folder: Option<PathBuf>,
     /// The processor, if the result is compiled for it, as with `-march=native`.
     pub(super) processor: Option<String>,
+    /// Where the step's roots were.
+    pub(super) roots: Roots,
+    /// Whether the step would read the same paths if its roots were elsewhere.
+    pub(super) has_fixed_paths: bool,
 }
 
 /// The model and the features of the first processor that Linux lists.
@@ -43,14 +49,14 @@ pub(super) fn current_folder() -> Option<PathBuf> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SeenFile {
     pub path: String,
     pub stamp: Option<Stamp>,
     pub identity: Identity,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Identity {
     Content(Digest),
     /// Programs and shared libraries run to gigabytes, so they count as changed when replaced.
@@ -58,7 +64,7 @@ pub(super) enum Identity {
 }
 
 /// A folder in which a tool may have looked for some names.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SeenFolder {
     pub path: String,
     pub stamp: Option<Stamp>,
@@ -139,6 +145,67 @@ impl SeenFolder {
 }
 
 impl Seen {
+    /// The files that count by their content.
+    pub fn files_read(&self) -> impl Iterator<Item = &String> {
+        let read = self.files.iter().filter(|file| matches!(file.identity, Identity::Content(_)));
+        read.map(|file| &file.path)
+    }
+
+    /// Notes where the roots are. A copy of a root has other fingerprints, so every file in one comes
+    /// to count by its content, which `digest` gives.
+    pub fn set_roots(&mut self, roots: &Roots, digest: impl Fn(&str) -> Option<Digest>) {
+        self.roots = roots.clone();
+        for file in &mut self.files {
+            if matches!(file.identity, Identity::Fingerprint(_))
+                && roots.portable(&file.path).is_some()
+                && let Some(digest) = digest(&file.path)
+            {
+                file.identity = Identity::Content(digest);
+            }
+        }
+    }
+
+    pub fn has_roots(&self, roots: &Roots) -> bool {
+        self.roots == *roots
+    }
+
+    /// What the step would have seen with its roots in these places. `None` if its result records them.
+    pub fn moved_to(&self, roots: &Roots) -> Option<Seen> {
+        if self.has_fixed_paths || self.current_folder.is_some() {
+            return None;
+        }
+        let text = |path: &mut String| {
+            if let Some(portable) = self.roots.portable(path) {
+                *path = roots.real(&portable);
+            }
+        };
+        let path = |path: &mut PathBuf| {
+            if let Some(portable) = path.to_str().and_then(|path| self.roots.portable(path)) {
+                *path = roots.real(&portable).into();
+            }
+        };
+        let mut moved = Seen { roots: roots.clone(), ..self.clone() };
+        moved.files.iter_mut().for_each(|file| text(&mut file.path));
+        moved.missing.iter_mut().for_each(text);
+        for folder in &mut moved.folders {
+            text(&mut folder.path);
+            folder.real.iter_mut().for_each(path);
+            for (_, entry) in &mut folder.entries {
+                if let Entry::Link(Some(end)) = entry {
+                    path(end);
+                }
+            }
+        }
+        Some(moved)
+    }
+
+    /// The text of a message, with the folders of `roots` in place of those that the step saw.
+    pub fn moved_text(&self, text: &str, roots: &Roots) -> String {
+        let word =
+            |word: &str| self.roots.portable(word).map_or(word.into(), |path| roots.real(&path));
+        text.split_inclusive([' ', '\n']).map(word).collect()
+    }
+
     /// Says what has changed, or else whether it has learnt stamps that are worth storing.
     pub fn verify(&mut self) -> Result<bool, String> {
         if self.current_folder.is_some() && current_folder() != self.current_folder {

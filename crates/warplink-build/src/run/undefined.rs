@@ -1,0 +1,112 @@
+//! The symbols that an extension needs and that nothing will define when it is loaded.
+//!
+//! The linker knows only the libraries on its command line. The loader also looks in the libraries that
+//! those need, and extensions rely on it: PyTorch's bring cuBLAS, for example.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use memmap2::Mmap;
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes, demangle};
+use warplink_formats::host::{Dynamic, Host};
+
+use super::cuda_libraries;
+
+const MOST_ERRORS: usize = 10;
+
+/// The mangled names in the warnings of a linker, and the lines of its log that say something else.
+pub fn split_log(log: &str) -> (BTreeSet<&str>, String) {
+    let names = super::log::undefined_symbols(log).collect();
+    let is_about_them = |line: &&str| {
+        let signs = ["undefined reference", "undefined symbol", ": in function ", ">>> "];
+        signs.iter().any(|sign| line.contains(sign))
+    };
+    (names, log.lines().filter(|line| !is_about_them(line)).collect::<Vec<_>>().join("\n"))
+}
+
+/// `module` is the linked library, and `libraries` are those that it was linked with.
+pub fn explain(module: &str, libraries: &[String], mut names: BTreeSet<&str>) -> Diagnostics {
+    if names.is_empty() {
+        return Diagnostics::default();
+    }
+    let files = with_their_needs(libraries.iter().map(PathBuf::from).collect());
+    let tables: Vec<Dynamic<'_>> = files.iter().filter_map(|file| dynamic(file)).collect();
+    let symbols = tables.iter().flat_map(|table| &table.symbols);
+    let exported = symbols.filter(|symbol| symbol.is_exported()).map(|symbol| symbol.name);
+    let exported: Vec<&str> = exported.filter_map(|name| str::from_utf8(name).ok()).collect();
+    for name in &exported {
+        names.remove(*name);
+    }
+    let bytes = std::fs::read(module).unwrap_or_default();
+    let own = Host::parse(&bytes).map(|host| host.symbols().defined).unwrap_or_default();
+    let own: Vec<&str> = own.into_iter().filter_map(|name| str::from_utf8(name).ok()).collect();
+    let describe = |name: &str| {
+        let message = format!("`{}` is used, but nothing defines it", demangle(name));
+        let problem = Diagnostic::error(codes::UNDEFINED_SYMBOL, message);
+        let advice = cuda_libraries::advice([name].into_iter());
+        match near_match(name, &own, true).or_else(|| near_match(name, &exported, false)) {
+            Some(near) => problem.help(format!("the nearest definition is {near}")),
+            None if advice.is_empty() => problem
+                .help("add the source or the library that defines it, and do not make it `static`"),
+            None => advice.into_iter().fold(problem, Diagnostic::help),
+        }
+    };
+    names.into_iter().take(MOST_ERRORS).map(describe).collect()
+}
+
+/// A function's name with no scope, template arguments or parameters.
+fn bare(readable: &str) -> &str {
+    let start = readable.split(['(', '<', '[']).next().unwrap_or(readable);
+    start.rsplit([':', ' ']).next().unwrap_or(start)
+}
+
+/// The definition of the same name with the most similar signature, or else of a similar name.
+fn near_match(name: &str, definitions: &[&str], may_be_misspelt: bool) -> Option<String> {
+    let wanted = demangle(name);
+    let (word, finder) = (bare(&wanted), memmem::Finder::new(bare(&wanted)));
+    let is_candidate = |other: &&&str| may_be_misspelt || finder.find(other.as_bytes()).is_some();
+    let rate = |other: &&str| {
+        let readable = demangle(other).into_owned();
+        let distance = strsim::damerau_levenshtein(word, bare(&readable));
+        if distance > word.len() / 4 {
+            return None;
+        }
+        let is_c = !other.starts_with("_Z") && name.starts_with("_Z");
+        let shown = format!("`{readable}`{}", if is_c { ", which is `extern \"C\"`" } else { "" });
+        Some((distance, strsim::levenshtein(&wanted, &readable), shown))
+    };
+    Some(definitions.iter().filter(is_candidate).filter_map(rate).min()?.2)
+}
+
+fn dynamic(bytes: &[u8]) -> Option<Dynamic<'_>> {
+    Host::parse(bytes).ok()?.dynamic().ok()
+}
+
+/// The libraries, and all that they lead to through their own search paths.
+fn with_their_needs(mut pending: Vec<PathBuf>) -> Vec<Mmap> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    while let Some(path) = pending.pop() {
+        if !seen.insert(path.file_name().map(ToOwned::to_owned)) {
+            continue;
+        }
+        // SAFETY: the bytes stay the same unless another program rewrites the library in place
+        // meanwhile, which no linker or loader guards against either.
+        #[allow(unsafe_code)]
+        let Ok(file) = File::open(&path).and_then(|file| unsafe { Mmap::map(&file) }) else {
+            continue;
+        };
+        if let Some(table) = dynamic(&file) {
+            let origin = path.parent().unwrap_or(&path).to_string_lossy();
+            let list = String::from_utf8_lossy(table.runpath.or(table.rpath).unwrap_or_default());
+            let list = format!("{origin}:{}", list.replace("$ORIGIN", &origin));
+            for name in table.needed.iter().map(|name| String::from_utf8_lossy(name)) {
+                let mut paths = list.split(':').map(|folder| Path::new(folder).join(&*name));
+                pending.extend(paths.find(|path| path.is_file()));
+            }
+        }
+        files.push(file);
+    }
+    files
+}
