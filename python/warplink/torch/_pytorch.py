@@ -1,6 +1,7 @@
 """Facts about the PyTorch and the Python that are running."""
 
 import functools
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable
@@ -36,9 +37,9 @@ def abi() -> str:
 
 @functools.cache
 def standard() -> str:
-    """The C++ standard that this PyTorch chooses. No function of its own tells which."""
-    source = Path(cpp_extension.__file__)
-    return "c++20" if b"-std=c++20" in source.read_bytes() else "c++17"
+    """The C++ standard that this PyTorch chooses, which only its code tells."""
+    constants = cpp_extension._write_ninja_file_to_build_library.__code__.co_consts
+    return str(max(re.findall(r"-std=(c\+\+\d\d)", repr(constants)), default="c++17"))
 
 
 def arch_flags(cuda_flags: list[str]) -> list[str]:

@@ -103,10 +103,18 @@ pub fn build(
     }
     let may_fall = extension.falls_back && request.compiler == Compiler::Clang;
     let mut fallbacks = Fallbacks::new(session, &units, &settings, may_fall);
+    let mut rejection = Diagnostics::default();
     loop {
         layout.fallen = fallbacks.identities();
         settings.extension = Some(layout.clone());
-        let plan = crate::plan::make(session, &request, &settings, &units)?;
+        let plan = match crate::plan::make(session, &request, &settings, &units) {
+            Ok(plan) => plan,
+            // The usual compiler cannot be used, as when the toolkit has no nvcc.
+            Err(problem) => {
+                rejection.push(problem);
+                return Err(rejection);
+            }
+        };
         if fallbacks.forget_outdated(&plan) {
             continue;
         }
@@ -135,6 +143,7 @@ pub fn build(
                 if let Some(tell) = extension.on_rejection {
                     tell(&problems);
                 }
+                rejection = problems;
             }
         }
     }

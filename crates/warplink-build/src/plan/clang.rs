@@ -91,7 +91,7 @@ impl Planner<'_> {
         let cuda = self.session.cuda().found.as_ref();
         let ptxas =
             cuda.and_then(|cuda| cuda.ptxas.as_ref()).ok_or_else(|| tools::lacks(&kit, "ptxas"))?;
-        let home = unicode(include.parent().unwrap_or(include))?;
+        let home = self.toolkit_for_clang(step, &kit, include)?;
         let mut flags = strings(["-x", "cuda", "-Wno-unknown-cuda-version", "-Qunused-arguments"]);
         flags.extend([format!("--cuda-path={home}"), format!("--ptxas-path={}", unicode(ptxas)?)]);
         flags.extend(archs.iter().map(|arch| format!("--offload-arch={arch}")));

@@ -77,6 +77,7 @@ impl Planner<'_> {
                 return Err(problem.help("build a DLL, or one source with no `--rdc`"));
             }
         };
+        command.arguments.extend(self.quick_linker()?);
         let may_hide =
             cfg!(unix) && !libraries.flags.iter().any(|flag| flag.contains("version-script"));
         step.shared_libraries =

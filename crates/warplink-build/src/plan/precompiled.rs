@@ -1,9 +1,10 @@
 //! Precompiled headers that all extensions with the same flags share.
 //!
-//! They come in two layers. The *base* ends with the framework's first header, takes most of the time
-//! and is the same for most sources. The second layer adds the rest of one source's installed headers.
+//! They come in layers, each built on those before it. The *base* ends with the framework's first
+//! header, takes most of the time and is the same for most sources. The next layer adds the rest of one
+//! source's installed headers, and the last instantiates templates that every source would.
 //!
-//! A precompiled header records the paths of its files and of its base. So clang is given portable
+//! A precompiled header records the paths of its files and of the layers below. So clang is given portable
 //! paths, and an *overlay*: a file that tells it where those lead in this build.
 
 use std::path::Path;
@@ -12,29 +13,38 @@ use serde_json::json;
 use warplink_cache::Digest;
 use warplink_diagnostic::Diagnostic;
 use warplink_target::Arch;
+use warplink_toolchain::Kit;
 
 use super::preamble::{Preamble, Scanner};
-use super::{Action, Command, Listing, Planner, Step, folder_of, host, search_query, strings};
+use super::{
+    Action, Command, Content, GeneratedFile, Listing, Planner, Step, folder_of, host, search_query,
+    strings,
+};
 use crate::extension::{Layout, Roots, runtime_version};
 use crate::quoting::{self, unicode};
 use crate::sources::Unit;
-use crate::tools;
+use crate::{Compiler, tools};
 
-/// What the second layer calls its base.
-const BASE: &str = "/.warplink-base.pch";
 /// With more architectures than this, the device's headers would crowd all else out of the cache.
 const MOST_TARGETS: usize = 3;
-/// The end of the second layer. clang instantiates the virtual functions of the base's class templates
-/// when it first instantiates a function, and would otherwise do so again for each source. The same goes
-/// for the templates that every binding of a function on tensors uses.
+/// The last layer. clang leaves the virtual functions of class templates to each source that uses a
+/// precompiled header, which takes a second for PyTorch's. It does instantiate those of lower layers,
+/// but only if it meets them while it is instantiating a function, so `__first` must come first. `__bind`
+/// brings in the templates that pybind11 needs for a function on tensors and numbers.
 const WARM_UP: &str = r#"
-#pragma clang system_header
 namespace __warplink {
-template <class> inline void instantiated() {}
-inline void instantiate() { instantiated<void>(); }
+template <class> inline void __first() {}
+inline void __instantiate() { __first<void>(); }
 #if defined(PYBIND11_MODULE) && defined(END_HANDLE_TH_ERRORS_PYBIND)
-inline void instantiate(::pybind11::module_& __module, void (&__function)()) {
+template <class _Function> inline void __bind(::pybind11::module_& __module, _Function& __function) {
   __module.def("", ::torch::wrap_pybind_function(__function), "");
+}
+inline void __instantiate(::pybind11::module_& __module, ::at::Tensor (&__one)(::at::Tensor),
+    ::at::Tensor (&__two)(::at::Tensor, ::at::Tensor),
+    void (&__mixed)(const ::at::Tensor&, int, long, float, double, bool)) {
+  __bind(__module, __one);
+  __bind(__module, __two);
+  __bind(__module, __mixed);
 }
 #endif
 }
@@ -74,6 +84,48 @@ impl Planner<'_> {
             flags.push(format!("-ffile-prefix-map={}=clang", unicode(&libraries)?));
         }
         Ok(flags)
+    }
+
+    /// The folder to give clang as the toolkit. CUDA 12's wheels have each part in another folder, so
+    /// the step then makes one of links.
+    pub(super) fn toolkit_for_clang(
+        &self,
+        step: &mut Step,
+        kit: &Kit,
+        include: &Path,
+    ) -> Result<String, Diagnostic> {
+        let home = include.parent().unwrap_or(include);
+        if self.settings.extension.is_none() || home.join("bin").is_dir() {
+            return unicode(home);
+        }
+        let folder = self.in_work("cuda");
+        for part in [include.to_owned(), kit.root.join("bin"), kit.root.join("nvvm")] {
+            let path =
+                quoting::join(&folder, &part.file_name().unwrap_or_default().to_string_lossy());
+            step.files.push(GeneratedFile { path, content: Content::Link(unicode(&part)?) });
+        }
+        Ok(folder)
+    }
+
+    /// The flags that choose the lld beside clang. GNU ld takes half a second to read PyTorch's symbols.
+    /// A flag of the user's might mean something else to lld, and a wheel is in no such hurry.
+    pub(super) fn quick_linker(&self) -> Result<Vec<String>, Diagnostic> {
+        let is_plain = |flag: &String| flag.starts_with("-l") || flag.starts_with("-L");
+        let Some(layout) = &self.settings.extension else { return Ok(Vec::new()) };
+        if layout.is_distributed
+            || !layout.fallen.is_empty()
+            || self.request.compiler != Compiler::Clang
+            || !self.request.link_flags.iter().all(is_plain)
+        {
+            return Ok(Vec::new());
+        }
+        let clang = tools::clang(self.session)?.program;
+        let folder = clang.canonicalize().unwrap_or(clang).with_file_name("");
+        if folder.join("ld.lld").is_file() {
+            Ok(vec![format!("-B{}", unicode(&folder)?), "-fuse-ld=lld".into()])
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     fn clang_cxx_flags(&self, step: &mut Step) -> Result<(String, Vec<String>), Diagnostic> {
@@ -142,16 +194,19 @@ impl Planner<'_> {
         {
             return Ok(Vec::new());
         }
-        let base = self.layer(layout, pass, base, None)?;
-        let top = self.layer(layout, pass, rest + WARM_UP, Some(base))?;
+        let mut layers = vec![self.layer(layout, pass, "headers", &base, &[])?];
+        if !rest.is_empty() {
+            layers.push(self.layer(layout, pass, "further headers", &rest, &layers)?);
+        }
+        let top = self.layer(layout, pass, "templates", WARM_UP, &layers)?;
         if !layout.is_cautious {
             assumptions.unseen.push(layout.name_macro.clone());
         }
         step.assumptions = assumptions;
-        step.needs.extend([base, top]);
+        step.needs.extend(layers.iter().chain([&top]));
         step.listed_from = Some(source.into());
         let roots = self.steps[top].roots.clone();
-        let mut arguments = self.overlay(step, &roots, Some(base));
+        let mut arguments = self.overlay(step, &roots, &layers);
         arguments.extend(strings(["-include-pch", &self.steps[top].output]));
         if layout.is_distributed {
             arguments.push(Roots::portable_prefix_map("file"));
@@ -168,12 +223,14 @@ impl Planner<'_> {
         Ok(arguments)
     }
 
+    /// Adds the step that precompiles `text` on top of the layers `below`.
     fn layer(
         &mut self,
         layout: &Layout,
         pass: Pass<'_>,
-        text: String,
-        base: Option<usize>,
+        what: &str,
+        text: &str,
+        below: &[usize],
     ) -> Result<usize, Diagnostic> {
         let (user, preprocessor) = match pass {
             Pass::Cxx => ("C++".into(), &self.settings.cxx_preprocessor),
@@ -182,10 +239,9 @@ impl Planner<'_> {
             }
             Pass::Cuda { arch, .. } => (arch.to_string(), &self.settings.cuda_preprocessor),
         };
-        let below = base.map(|base| Path::new(&self.steps[base].output).file_name());
+        let previous = below.last().map(|layer| Path::new(&self.steps[*layer].output).file_name());
         let output =
-            self.in_work(&format!("{:.12}.pch", Digest::of(format!("{user} {below:?} {text}"))));
-        let what = if base.is_some() { "further headers" } else { "headers" };
+            self.in_work(&format!("{:.12}.pch", Digest::of(format!("{user} {previous:?} {text}"))));
         let mut step = Step::new(format!("precompile {what} for {user}"), output);
         step.search = preprocessor.search_path();
         step.system_folders = self.system_folders();
@@ -212,14 +268,13 @@ impl Planner<'_> {
         };
         let mut arguments: Vec<String> = flags.into_iter().zip(portable).map(for_clang).collect();
         let roots = step.roots.clone();
-        arguments.extend(self.overlay(&mut step, &roots, base));
-        if let Some(base) = base {
-            step.needs.push(base);
-            arguments.extend(strings(["-include-pch", BASE]));
+        arguments.extend(self.overlay(&mut step, &roots, below));
+        step.needs = below.to_vec();
+        if let Some(depth) = below.len().checked_sub(1) {
+            arguments.extend(["-include-pch".into(), layer_path(depth)]);
         }
-        let header =
-            self.generate(&mut step, "h", quoting::line_directive("<precompiled>") + &text);
-        step.listed_from = base.map(|_| header.clone());
+        let header = self.generate(&mut step, "h", quoting::line_directive("<precompiled>") + text);
+        step.listed_from = below.last().map(|_| header.clone());
         arguments.extend(strings(["-S", "-fpch-instantiate-templates"]));
         // The result must outlive this folder, and not mind a header that was only touched.
         for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
@@ -238,18 +293,25 @@ impl Planner<'_> {
     }
 
     /// Has the step write an overlay, and gives the flags that name it.
-    fn overlay(&self, step: &mut Step, roots: &Roots, base: Option<usize>) -> Vec<String> {
+    fn overlay(&self, step: &mut Step, roots: &Roots, layers: &[usize]) -> Vec<String> {
         let entry = |kind, name: &str, real: &str| json!({ "type": kind, "name": name, "external-contents": real });
         let mut entries: Vec<_> =
             roots.pairs().map(|(name, real)| entry("directory-remap", &name, &real)).collect();
-        entries.extend(base.map(|base| entry("file", BASE, &self.steps[base].output)));
+        for (depth, layer) in layers.iter().enumerate() {
+            entries.push(entry("file", &layer_path(depth), &self.steps[*layer].output));
+        }
         let text = json!({ "version": 0, "use-external-names": false, "roots": entries });
         let path = format!("{}.overlay", step.output);
-        let content = super::Content::Text(text.to_string());
-        step.files.push(super::GeneratedFile { path: path.clone(), content });
+        let content = Content::Text(text.to_string());
+        step.files.push(GeneratedFile { path: path.clone(), content });
         step.aliases.extend(roots.pairs());
         vec!["-ivfsoverlay".into(), path]
     }
+}
+
+/// The portable path of a layer.
+fn layer_path(depth: usize) -> String {
+    format!("/.warplink-layer-{depth}.pch")
 }
 
 /// Whether a flag matters only when code is generated, and so would keep headers from being shared.

@@ -179,7 +179,10 @@ impl<'a> Memo<'a> {
             Some(source) => vec![source],
             None => self.plan.steps.iter().filter_map(|step| step.source.as_ref()).collect(),
         };
-        let verb = self.step.name.split(' ').next();
+        // The layers of a precompiled header differ only in their names.
+        let name = &self.step.name;
+        let verb =
+            if self.step.extension() == "pch" { Some(&**name) } else { name.split(' ').next() };
         let side = self.step.name.rsplit_once(" for ").map(|split| split.1);
         key("build-last-recipe", &(verb, side, self.step.extension(), sources))
     }
