@@ -64,7 +64,7 @@ def test_ctrl_c_stops_the_compiler():
     assert not Path("k.so").exists()
 
 
-@pytest.mark.parametrize("name", ["load_inline", "build_inline"])
+@pytest.mark.parametrize("name", ["load", "load_inline", "build_inline"])
 def test_the_arguments_are_tvm_ffis(name):
     ours, theirs = (
         inspect.signature(getattr(it, name)).parameters for it in (warplink, tvm_ffi.cpp)
@@ -98,6 +98,20 @@ def test_an_edited_header_gives_new_code_in_the_same_process(monkeypatch):
     assert isinstance(first, tvm_ffi.Module) and (first.value(), second.value()) == (1, 2)
     assert tvm_ffi.load_module("build/ops_1.so").value() == 2
     assert warplink.check("build/ops_1.so", gpu="H100").gpus[0].loads == 1
+
+
+def test_load_builds_files_and_sees_their_edits(sandbox):
+    (sandbox / "k.cu").write_text("__global__ void k() {}\nint inner() { return 40; }")
+    for value in (1, 2):
+        (sandbox / "a.cpp").write_text(
+            "#include <tvm/ffi/function.h>\nint inner();\n"
+            f"int value() {{ return inner() + {value}; }}\n"
+            "TVM_FFI_DLL_EXPORT_TYPED_FUNC(value, value);"
+        )
+        module = warplink.load("files", sources="a.cpp", cuda_files=[sandbox / "k.cu"])
+        assert isinstance(module, tvm_ffi.Module) and module.value() == 40 + value
+    with pytest.raises(warplink.Error, match="no `sources`"):
+        warplink.load("files")
 
 
 def test_flags_docstrings_and_cubins_arrive_as_they_were_given():

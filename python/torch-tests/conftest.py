@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -43,12 +44,17 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def caches(tmp_path_factory):
+def caches(request, tmp_path_factory):
     """All tests share the precompiled headers. WARPLINK_TEST_CACHE keeps them for another run."""
     folder = tmp_path_factory.mktemp("caches")
     os.environ["WARPLINK_CACHE_DIR"] = os.environ.get("WARPLINK_TEST_CACHE", str(folder / "ours"))
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "pytorch")
     os.environ.pop("WARPLINK_TORCH", None)
+    # PyTorch's loader asks for `libcudart.so`, a link that pip's toolkit lacks.
+    for runtime in Path(cpp_extension.CUDA_HOME or folder).glob("lib/libcudart.so.??"):
+        if request.config.getoption("loader") == "pytorch":
+            (folder / "libcudart.so").symlink_to(runtime)
+            os.environ["LIBRARY_PATH"] = str(folder)
     if not torch.cuda.is_available():
         os.environ["TORCH_CUDA_ARCH_LIST"] = "9.0"
 
@@ -87,7 +93,9 @@ def steps_run(log):
 
 def value_of(name, sources, **options):
     """Builds sources that need no bindings, and calls their `extern "C" int value()`."""
-    return ctypes.CDLL(warplink.torch.load(name, sources, is_python_module=False, **options)).value()
+    return ctypes.CDLL(
+        warplink.torch.load(name, sources, is_python_module=False, **options)
+    ).value()
 
 
 def start_python(*arguments, **variables):

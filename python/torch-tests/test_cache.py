@@ -18,7 +18,7 @@ int64_t value(torch::Tensor x) {
   return %d;
 }"""
 # This header of PyTorch's takes a second to compile, where `torch/extension.h` takes half a minute.
-SMALL = "c10/macros/Macros.h"
+SMALL = "c10/util/Exception.h"
 RETURN = 'extern "C" int value() { return VALUE; }\n'
 LOAD = """
 import ctypes, warplink.torch
@@ -76,7 +76,6 @@ def test_headers_are_shared_however_they_are_reached(sandbox, capsys, salt, star
 )
 def test_a_macro_counts_where_it_stands(sandbox, start, has_effect):
     """With NDEBUG, this header of PyTorch's defines a check that does not evaluate its argument."""
-    start = start.replace(SMALL, "c10/util/Exception.h")
     count = """
     extern "C" int value() {
       int count = 0;
@@ -84,8 +83,8 @@ def test_a_macro_counts_where_it_stands(sandbox, start, has_effect):
       return count;
     }"""
     files = {
-        "defines.h": "#pragma once\n#define NDEBUG\n#include <c10/util/Exception.h>\n",
-        "guard.h": "#ifndef NDEBUG\n#define NDEBUG\n#include <c10/util/Exception.h>\n#endif\n",
+        "defines.h": f"#pragma once\n#define NDEBUG\n#include <{SMALL}>\n",
+        "guard.h": f"#ifndef NDEBUG\n#define NDEBUG\n#include <{SMALL}>\n#endif\n",
         "a.cpp": start + count,
     }
     write(sandbox, files)
@@ -100,7 +99,7 @@ def test_an_edited_header_is_seen(sandbox):
 
 
 def project(folder, value):
-    source = f'#include <{SMALL}>\n#include <own.h>\nconst char* file = __FILE__;\n{RETURN}'
+    source = f"#include <{SMALL}>\n#include <own.h>\nconst char* file = __FILE__;\n{RETURN}"
     write(folder, {"src/a.cpp": source, "include/own.h": f"#define VALUE {value}\n"})
 
 
@@ -149,7 +148,7 @@ def test_a_new_environment_is_a_hit_and_shares_the_headers(sandbox, salt):
     result, steps = build(**elsewhere)
     assert f"value {salt + 1} " in result and steps == ["compile src/a.cpp", "link"]
     with (copy / "include" / SMALL).open("a") as header:
-        header.write("#define value() value() { return -1; } int unused()\n")
+        header.write("\n#define value() value() { return -1; } int unused()\n")
     assert "value -1 " in build(**elsewhere)[0]
 
 
@@ -180,9 +179,10 @@ assert all(os.waitpid(child, 0)[1] == 0 for child in children)
 
 def test_operators_in_the_extensions_namespace_can_be_edited():
     def build(namespace, value):
-        source = f'TORCH_LIBRARY({namespace}, m) {{ m.def("f", []() -> int64_t {{ return {value}; }}); }}'
-        expanding = "#define LIBRARY(name, m) TORCH_LIBRARY(name, m)\n" + source.removeprefix("TORCH_")
-        load_inline("named" if "_" in namespace else "fixed_ops", expanding, is_python_module=False)
+        source = f"""
+        #define LIBRARY(name, m) TORCH_LIBRARY(name, m)
+        LIBRARY({namespace}, m) {{ m.def("f", []() -> int64_t {{ return {value}; }}); }}"""
+        load_inline("fixed_ops" if namespace == "mine" else "named", source, is_python_module=False)
 
     build("TORCH_EXTENSION_NAME", 1)
     build("TORCH_EXTENSION_NAME", 2)

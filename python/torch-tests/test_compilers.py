@@ -29,7 +29,9 @@ extern "C" int value() {
 def test_what_clang_rejects_goes_to_nvcc_with_one_warning(sandbox, capsys, salt):
     name = f"k{salt}.cu"
     # Only nvcc declares `min` for the host.
-    source = f'__global__ void k() {{}}\nextern "C" int value() {{ return min({salt}, 1 << 30); }}\n'
+    source = (
+        f'__global__ void k() {{}}\nextern "C" int value() {{ return min({salt}, 1 << 30); }}\n'
+    )
     write(sandbox, {name: source, "a.cpp": "int other;"})
     with pytest.raises(warplink.Error, match=f"{name}:2"):
         value_of("fallback", [name], compiler="clang")
@@ -54,7 +56,12 @@ def test_a_cured_header_brings_a_source_back_to_clang(sandbox, salt):
 
 
 def test_openmp_uses_the_host_compilers_library(sandbox, salt):
-    source = 'extern "C" int value() { int n = 0;\n#pragma omp parallel num_threads(3) reduction(+: n)\nn++; return n; }'
+    source = """extern "C" int value() {
+      int count = 0;
+      #pragma omp parallel num_threads(3) reduction(+: count)
+      count++;
+      return count;
+    }"""
     write(sandbox, {f"a{salt}.cpp": source})
     with pytest.warns(warplink.Warning, match="OpenMP"):
         flags = {"extra_cflags": ["-fopenmp"], "extra_ldflags": ["-fopenmp"]}
@@ -82,12 +89,12 @@ def test_a_toolkit_of_another_major_version_is_refused(sandbox, monkeypatch):
 
 
 def test_the_users_line_comes_before_the_templates():
-    source = "struct Plain {};\n\nstd::string text() { return c10::str(1, Plain()); }"
+    source = "struct Plain {};\n\nvoid sort(Plain* p) { std::sort(p, p + 9); }"
     with pytest.raises(warplink.Error) as caught:
-        load_inline("noisy", source, functions="text", compiler="clang")
+        load_inline("noisy", source, functions="sort", compiler="clang")
     places = caught.value.diagnostics[0].places
     assert (places[0].file, places[0].line) == ("noisy.cpp", 3)
-    assert "torch/include" in places[1].file and os.path.exists(places[1].file)  # noqa: PTH110
+    assert "include/c++" in places[1].file and "precompiled" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +113,8 @@ def test_an_undefined_symbol_names_its_near_match(sandbox, definition, near):
 
 
 def test_a_library_that_pytorch_needs_may_define_a_symbol(sandbox):
-    source = 'extern "C" int omp_get_num_procs();\nextern "C" int value() { return omp_get_num_procs(); }'
+    source = """extern "C" int omp_get_num_procs();
+    extern "C" int value() { return omp_get_num_procs(); }"""
     write(sandbox, {"a.cpp": source})
     assert value_of("indirect", "a.cpp") == len(os.sched_getaffinity(0))
 
@@ -138,7 +146,8 @@ def test_install_reaches_code_that_imports_from_pytorch(sandbox):
 
 
 def test_the_variable_installs_it_whatever_is_imported_first():
-    show = "from torch.utils.cpp_extension import load, BuildExtension as B; print(load.__module__, B.__module__)"
+    show = "from torch.utils.cpp_extension import *; "
+    show += "print(load.__module__, BuildExtension.__module__)"
     scripts = [show, "import warplink.torch; " + show]
     for process in [start_python("-c", script, WARPLINK_TORCH="1") for script in scripts]:
         assert "warplink.torch._jit warplink.torch._setuptools" in output_of(process)

@@ -74,7 +74,9 @@ torch::Tensor square(torch::Tensor x) { return Square::apply(x); }
     "module.cpp": """#include "it's here/scaler.h"
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("square", &square);
-  torch::python::bind_module<Scaler>(m, "Scaler").def(py::init<int64_t>()).def("grow", &Scaler::grow);
+  torch::python::bind_module<Scaler>(m, "Scaler")
+      .def(py::init<int64_t>())
+      .def("grow", &Scaler::grow);
 }
 """,
 }

@@ -24,7 +24,9 @@ int blas_major() {
 using namespace torch::autograd;
 struct Triple : Function<Triple> {
   static torch::Tensor forward(AutogradContext*, torch::Tensor x) { return affine(x, 3); }
-  static tensor_list backward(AutogradContext*, tensor_list outer) { return {affine(outer[0], 3) - 1}; }
+  static tensor_list backward(AutogradContext*, tensor_list outer) {
+    return {affine(outer[0], 3) - 1};
+  }
 };
 torch::Tensor triple(torch::Tensor x) { return Triple::apply(x); }
 

@@ -60,14 +60,18 @@ def build_wheel(sandbox, extension, files, options=""):
     folders += [os.environ.get(name) for name in ("CUDA_HOME", "WARPLINK_CACHE_DIR")]
     folders += [Path(os.environ.get("WARPLINK_CLANG", "/no/bin/clang")).resolve().parents[1]]
     content = library.read_bytes()
-    assert [each for each in folders if each not in (None, "/usr") and os.fsencode(each) in content] == []
+    assert [
+        each for each in folders if each not in (None, "/usr") and os.fsencode(each) in content
+    ] == []
     report = warplink.check(wheel, gpu="sm_90")
     assert report.ok and not report.diagnostics, report
     return library, log
 
 
 def evaluate(expression):
-    script = f"import sys, torch; sys.path.insert(0, 'site'); from ops import _C; print({expression})"
+    script = (
+        f"import sys, torch; sys.path.insert(0, 'site'); from ops import _C; print({expression})"
+    )
     return output_of(start_python("-c", script)).splitlines()[-1]
 
 
@@ -86,7 +90,12 @@ def test_a_wheel_has_no_path_of_this_machine(sandbox, compiler):
 def test_dlink_joins_device_code_across_sources(sandbox):
     sources = '["a.cpp", "k.cu", "helper.cu"]'
     extension = f'CUDAExtension("ops._C", {sources}, dlink=True, {OPTIONS % ["-rdc=true"]})'
-    files = {"a.cpp": LIMITED, "k.cu": KERNEL, "helper.cu": HELPER, "include/own.h": "#define OWN 1"}
+    files = {
+        "a.cpp": LIMITED,
+        "k.cu": KERNEL,
+        "helper.cu": HELPER,
+        "include/own.h": "#define OWN 1",
+    }
     library, _ = build_wheel(sandbox, extension, files, "no_python_abi_suffix=True")
     assert library.name == "_C.so" and evaluate("_C.value") == "4321"
     assert len(warplink.inspect(library).kernels) > 0
@@ -95,6 +104,8 @@ def test_dlink_joins_device_code_across_sources(sandbox):
 @pytest.mark.long
 def test_a_wheel_with_bindings(sandbox):
     source = """#include <torch/extension.h>
-    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("twice", [](at::Tensor x) { return x * 2; }); }"""
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+      m.def("twice", [](at::Tensor x) { return x * 2; });
+    }"""
     build_wheel(sandbox, 'CppExtension("ops._C", ["a.cpp"])', {"a.cpp": source})
     assert evaluate("_C.twice(torch.ones(1)).item()") == "2.0"

@@ -51,7 +51,9 @@ class Built(Code):
         return str(self.path)
 
 
-def run_build(words: list[str], texts: Mapping[str, str], output: PathLike | None, listener: Listener = None) -> Built:
+def run_build(
+    words: list[str], texts: Mapping[str, str], output: PathLike | None, listener: Listener = None
+) -> Built:
     """`texts` are the sources among `words` that are in memory."""
     words = [*words, f"--output={path_word(output or '-')}"]
     task = {"words": words, "texts": texts, "leave_in_cache": not output}

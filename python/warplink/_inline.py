@@ -257,7 +257,7 @@ def load(
 
 
 def load_module(name: str, path: Path, keep_module_alive: bool) -> "Module":
-    """`path` is in the cache, where it changes with the content: the loader knows a library by it."""
+    """The loader knows a library by its path, and in the cache that changes with the content."""
     import tvm_ffi
 
     try:

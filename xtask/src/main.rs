@@ -99,6 +99,12 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         after: Option<std::path::PathBuf>,
     },
+    /// Run all tests of `warplink.torch` on PyTorch for CUDA, then on PyTorch's own loader (5 GB)
+    TestTorch(python::torch::Options),
+    /// Time `warplink.torch.load_inline` against PyTorch's (about 5 minutes a round)
+    BenchTorch(python::torch::Options),
+    /// Bundle `warplink.torch` with clang, its GPU tests and three published extensions
+    GpuTorch(python::torch::Options),
     /// Install the last commit with cargo and as a wheel, run the manual with each, and package it
     TestInstall,
     /// Run the Python tests alone
@@ -141,6 +147,9 @@ fn main() -> Result<()> {
         Task::Windows => build::for_windows(),
         Task::BenchPython { parts } => python::bench(&parts),
         Task::GpuPython { after } => python::gpu::bundle(after.as_deref()),
+        Task::TestTorch(options) => python::torch::test_all(&options),
+        Task::BenchTorch(options) => python::torch::bench(&options),
+        Task::GpuTorch(options) => python::torch::bundle(&options),
         Task::TestInstall => install::test(),
         Task::TestPython { args } => python::test(&args),
         Task::Test { args } => {

@@ -61,6 +61,10 @@ pub enum Tool {
     Windows,
     /// tvm-ffi and ninja, for `cargo xtask bench-build` alone.
     TvmFfi,
+    /// A Python with conda-forge's PyTorch for the CPU, which is small enough for CI.
+    Torch,
+    /// A Python environment with PyPI's PyTorch for CUDA 13, for the longer tasks.
+    TorchCuda,
 }
 
 /// The pinned clang, once `need!(Clang)` has found it. lld is beside it.

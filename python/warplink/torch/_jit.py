@@ -98,7 +98,9 @@ def hand_over(function: Any, arguments: dict[str, Any]) -> Any:
     del arguments["compiler"]
     names = list(arguments)
     defaults = dict(zip(reversed(names), reversed(function.__defaults__), strict=False))
-    given = {name: value for name, value in arguments.items() if value is not defaults.get(name, ...)}
+    given = {
+        name: value for name, value in arguments.items() if value is not defaults.get(name, ...)
+    }
     return _pytorch.ORIGINAL[function.__name__](**given, **newer)
 
 

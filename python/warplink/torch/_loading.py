@@ -38,11 +38,11 @@ def choose(name: str, build: Callable[[str], Path]) -> tuple[str, Path]:
         if first in _loaded:
             return _loaded[first]
         version, symbols = _versions[name], registrations(library)
-        # pybind11 hands out the old module for a name that it knows. A prefix makes the name new and
-        # leaves the entry point's as it is, so that the bindings need not be compiled again.
+        # pybind11 hands out the old module for a name that it knows. A prefix makes the name new
+        # and leaves the entry point's as it is, so that the bindings need not be compiled again.
         import_name = f"{name}_v{version}.{name}" if version else name
         if version and any(symbol.partition("_init_")[2].startswith(name) for symbol in symbols):
-            # The operators' namespace may be TORCH_EXTENSION_NAME, to which PyTorch adds the version.
+            # The namespace may be TORCH_EXTENSION_NAME, to which PyTorch adds the version.
             import_name = f"{name}_v{version}"
             library = build(import_name)
             symbols = registrations(library)

@@ -39,7 +39,9 @@ class Progress:
             # The second compiler may take a minute to find the same mistake.
             first = "\n".join(record["rendered"].splitlines()[:2])
             self.write("")
-            self.write(f"warplink: clang reports this, so the usual compiler tries next:\n{first}\n")
+            self.write(
+                f"warplink: clang reports this, so the usual compiler tries next:\n{first}\n"
+            )
 
     def tick(self) -> None:
         start = time.monotonic()

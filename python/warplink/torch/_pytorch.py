@@ -13,7 +13,9 @@ from torch.utils import cpp_extension
 
 PACKAGE = Path(torch.__file__).parent
 PYTHON_HEADERS = Path(sysconfig.get_path("include", scheme="posix_prefix"))
-HEADERS = (PACKAGE / "include", PACKAGE / "include/torch/csrc/api/include", PYTHON_HEADERS)
+# conda adds its own folders to these two lists.
+HEADERS = (*map(Path, cpp_extension.include_paths()), PYTHON_HEADERS)
+LIBRARIES = tuple(map(Path, cpp_extension.library_paths()))
 NAME_MACRO = "TORCH_EXTENSION_NAME"
 SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c++", ".c", ".C")
 
@@ -61,7 +63,9 @@ def nvidia_wheels() -> tuple[Path, ...]:
     folders = sorted((PACKAGE.parent / "nvidia").glob("*/include"))
     # From CUDA 13 most wheels share a folder that is named after the version.
     return tuple(
-        each.parent for each in folders if each.parent.name == own or not each.parent.name[2:].isdigit()
+        each.parent
+        for each in folders
+        if each.parent.name == own or not each.parent.name[2:].isdigit()
     )
 
 

@@ -112,7 +112,7 @@ class Request:
             cuda_flags += _pytorch.arch_flags(self.cuda_flags)
         jobs = os.environ.get("MAX_JOBS", "")
         # These come after the user's folders. The wheels' have cuDNN and NCCL.
-        folders = [_pytorch.PACKAGE / "lib", *(each / "lib" for each in _pytorch.nvidia_wheels())]
+        folders = [*_pytorch.LIBRARIES, *(each / "lib" for each in _pytorch.nvidia_wheels())]
         return [path_word(source) for source in self.sources] + options(
             emit="library",
             extension=self.description(falls_back=compiler is None),

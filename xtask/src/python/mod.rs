@@ -1,6 +1,7 @@
 //! The Python package: its environment, its wheel, its tests and its benchmark.
 
 pub mod gpu;
+pub mod torch;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -125,7 +126,8 @@ pub fn test(args: &[String]) -> Result<()> {
     set_up()?;
     let wheel = wheel(Profile::Test)?;
     install(&wheel)?;
-    tool("pytest").args(args).env("WARPLINK_TEST_WHEEL", wheel).run()
+    tool("pytest").args(args).env("WARPLINK_TEST_WHEEL", &wheel).run()?;
+    if args.is_empty() { torch::test(&wheel) } else { Ok(()) }
 }
 
 pub fn bench(args: &[String]) -> Result<()> {

@@ -172,11 +172,22 @@ fn describe(mut diagnostic: Diagnostic, step: &Step, log: &str) -> Diagnostic {
         .note(left_out.unwrap_or_default())
 }
 
+/// clang says that a precompiled header is included from the source's first line, through generated
+/// files. Such a chain tells nothing.
+fn without_precompiled_includes(log: &str) -> String {
+    let is_include = |line: &str| line.starts_with("In file included from ");
+    let lines: Vec<&str> = log.lines().collect();
+    let chains = lines.chunk_by(|one, next| is_include(one) && is_include(next));
+    let is_generated = |line: &&str| is_include(line) && line.contains("<precompiled>");
+    let kept = chains.filter(|chain| !chain.iter().any(is_generated));
+    kept.flatten().copied().collect::<Vec<_>>().join("\n")
+}
+
 /// The log without what tools print even when all is well: on Windows, the source's name and its headers.
 fn worth_showing(step: &Step, log: &str) -> String {
     let is_name =
         |line: &str| cfg!(windows) && !line.contains(": ") && Path::new(line).extension().is_some();
-    let log = in_users_names(step, log);
+    let log = without_precompiled_includes(&in_users_names(step, log));
     let is_listing = |line: &str| step.listing == Listing::Notes && include_note(line).is_some();
     log.lines()
         .filter(|line| !is_name(line) && !is_listing(line))

@@ -98,6 +98,8 @@ fn with_their_needs(mut pending: Vec<PathBuf>) -> Vec<Mmap> {
             continue;
         };
         if let Some(table) = dynamic(&file) {
+            // conda's PyTorch has links to libraries whose search paths start from their real folder.
+            let path = path.canonicalize().unwrap_or(path);
             let origin = path.parent().unwrap_or(&path).to_string_lossy();
             let list = String::from_utf8_lossy(table.runpath.or(table.rpath).unwrap_or_default());
             let list = format!("{origin}:{}", list.replace("$ORIGIN", &origin));
