@@ -3,8 +3,10 @@
 import ctypes
 import io
 import os
+import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -167,3 +169,20 @@ def test_what_is_out_of_scope_goes_to_pytorch(monkeypatch):
         {"name": "b", "cpp_sources": "text", "sycl_sources": "more"},
         {"name": "c", "sources": "c.cu"},
     ]
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["--use_fast_math"], marks=pytest.mark.long)])
+def test_clang_rounds_and_approximates_where_nvcc_does(sandbox, flags):
+    calls = ["sqrtf(x)", "sqrt(x)", "x / p[1]", "expf(x)", "powf(x, p[2])", "tanhf(x)", "logf(x)"]
+    body = "".join(f"p[{index + 3}] = {call};" for index, call in enumerate(calls))
+    write(sandbox, {"k.cu": f"__global__ void k(float* p) {{ float x = *p; {body} }}"})
+
+    def instructions(compiler):
+        images = ["-gencode=arch=compute_90,code=compute_90"]
+        if compiler == "nvcc":
+            images.append("--no-compress")
+        options = {"extra_cuda_cflags": flags + images, "is_python_module": False}
+        library = Path(warplink.torch.load("math", "k.cu", compiler=compiler, **options))
+        return set(re.findall(rb"\b(?:sqrt|div|ex2|lg2|tanh|fma)\.[a-z.]+f32", library.read_bytes()))
+
+    assert instructions("clang") == instructions("nvcc") != set()

@@ -175,7 +175,9 @@ def publish(content: bytes, path: Path) -> None:
 
 
 def request_of(arguments: Mapping[str, Any]) -> Request:
-    return Request(**{field.name: arguments.get(field.name) for field in fields(Request)})
+    """Each function lacks some of the arguments."""
+    given: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(Request)}
+    return Request(**given)
 
 
 def build_inline(

@@ -66,7 +66,9 @@ class BuildExtension(PyTorchBuildExtension):  # type: ignore[misc]
             build_ext.build_extensions(self)
         else:
             self.use_ninja = self._wants_ninja and cpp_extension.is_ninja_available()
-            self.force = self.force or self.use_ninja
+            if self.use_ninja:
+                # ninja knows the headers, and setuptools does not.
+                self.force = True
             super().build_extensions()
 
     def build_extension(self, ext: Any) -> None:

@@ -76,6 +76,11 @@ impl Planner<'_> {
         {
             flags.push(format!("-D__CUDACC_VER_MAJOR__={major}"));
             flags.push(format!("-D__CUDACC_VER_MINOR__={minor}"));
+            // From this release on, nvcc's fast math has a quick `tanhf` too.
+            let is_fast = self.settings.cuda_flags.iter().any(|flag| flag.ends_with("-use_fast_math"));
+            if is_fast && (major, minor) >= (12, 8) {
+                flags.push("-D__nv_tanhf=__nv_fast_tanhf".into());
+            }
         }
         if layout.is_distributed {
             let clang = tools::clang(self.session)?.program;

@@ -14,6 +14,19 @@ const NEEDLESS: &[&str] = &[
     "Wno-deprecated-gpu-targets",
 ];
 
+/// What `--use_fast_math` does. clang's headers call libdevice by these names, and choose the quick
+/// form by themselves only for sines, cosines and logarithms.
+const FAST_MATH: &[&str] = &[
+    "-fgpu-flush-denormals-to-zero",
+    "-fgpu-approx-transcendentals",
+    "-Xarch_device",
+    "-fapprox-func",
+    "-D__nv_expf=__nv_fast_expf",
+    "-D__nv_exp10f=__nv_fast_exp10f",
+    "-D__nv_powf=__nv_fast_powf",
+    "-D__nv_tanf=__nv_fast_tanf",
+];
+
 /// Calls `spell` with each flag as it stands, and as a name with no dashes and a value.
 fn each(flags: &[String], spell: impl Fn(&str, &str, &str) -> Vec<String>) -> Vec<String> {
     let (mut words, mut spelled) = (Words(flags), Vec::new());
@@ -42,13 +55,12 @@ fn each(flags: &[String], spell: impl Fn(&str, &str, &str) -> Vec<String>) -> Ve
 
 pub fn for_clang(flags: &[String]) -> Vec<String> {
     let for_ptxas = |word: String| ["-Xcuda-ptxas".to_owned(), word];
-    each(flags, |flag, name, value| {
+    let mut spelled = each(flags, |flag, name, value| {
         let words: &[&str] = match (name, value) {
             ("Xptxas", list) => return split_list(list).into_iter().flat_map(for_ptxas).collect(),
             ("maxrregcount", _) => return for_ptxas(flag.into()).into(),
-            ("use_fast_math", _) => {
-                &["-fgpu-flush-denormals-to-zero", "-fgpu-approx-transcendentals"]
-            }
+            ("use_fast_math", _) => FAST_MATH,
+            ("prec-sqrt", _) => &[],
             ("ftz", "true") => &["-fgpu-flush-denormals-to-zero"],
             ("fmad", "false") => &["-ffp-contract=off", "-Xcuda-ptxas", "--fmad=false"],
             ("lineinfo" | "generate-line-info", _) => &["-gline-tables-only"],
@@ -58,7 +70,17 @@ pub fn for_clang(flags: &[String]) -> Vec<String> {
             _ => &[flag],
         };
         words.iter().map(|word| (*word).to_owned()).collect()
-    })
+    });
+    // clang leaves libdevice's `sqrtf` approximate, where nvcc's is rounded as IEEE 754 says.
+    let names = || flags.iter().map(|flag| flag.trim_start_matches('-'));
+    let is_precise = match names().rev().find_map(|name| name.strip_prefix("prec-sqrt=")) {
+        Some(value) => value != "false",
+        None => !names().any(|name| name == "use_fast_math"),
+    };
+    if is_precise {
+        spelled.push("-D__nv_sqrtf=__nv_fsqrt_rn".into());
+    }
+    spelled
 }
 
 pub fn for_nvrtc(flags: &[String]) -> Vec<String> {
