@@ -7,7 +7,7 @@ use warplink_toolchain::{env, fingerprint};
 
 use crate::flags::Settings;
 use crate::sources::{Language, Unit};
-use crate::{Plan, Step, run, tools};
+use crate::{Action, Plan, Step, run, tools};
 
 enum Cause {
     /// The flags or the text ask for something that clang would accept and do differently.
@@ -50,13 +50,19 @@ fn why_unsuited(unit: &Unit, settings: &Settings) -> Option<&'static str> {
     }
 }
 
-/// The sources of a step that failed. A precompiled header has those of the steps that use it.
-fn sources_of<'p>(plan: &'p Plan, index: usize) -> Vec<&'p String> {
-    if let Some(source) = &plan.steps[index].source {
-        return vec![source];
+/// The sources of a step that failed. A precompiled header has those of the steps that use it, and a
+/// step that finishes a source's device code has that of the step before it.
+fn sources_of(plan: &Plan, index: usize) -> Vec<&String> {
+    let step = &plan.steps[index];
+    match (&step.source, &step.action) {
+        (Some(source), _) => vec![source],
+        (None, Action::Link { .. } | Action::DeviceLink { .. }) => Vec::new(),
+        (None, Action::Compile(_)) => {
+            let users = plan.steps.iter().filter(|user| user.needs.contains(&index));
+            users.filter_map(|user| user.source.as_ref()).collect()
+        }
+        (None, _) => step.needs.iter().flat_map(|need| sources_of(plan, *need)).collect(),
     }
-    let users = (0..plan.steps.len()).filter(|user| plan.steps[*user].needs.contains(&index));
-    users.flat_map(|user| sources_of(plan, user)).collect()
 }
 
 impl<'a> Fallbacks<'a> {
@@ -121,7 +127,13 @@ impl<'a> Fallbacks<'a> {
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
             };
             let steps = (0..plan.steps.len()).filter(is_about);
-            let paths: Vec<&String> = steps.flat_map(|index| sources_of(plan, index)).collect();
+            let mut paths: Vec<&String> = steps.flat_map(|index| sources_of(plan, index)).collect();
+            // The errors of Warplink's own code generation name no step, but do name the source.
+            if !problem.message.starts_with("cannot compile")
+                && problem.code != codes::HOST_LINK_FAILED
+            {
+                paths.extend(problem.places.iter().map(|place| &place.file));
+            }
             let count = rejected.len();
             for (index, (unit, cause)) in self.sources.iter().enumerate() {
                 if cause.is_none() && paths.iter().any(|path| *path == unit.shown()) {
@@ -148,7 +160,8 @@ impl<'a> Fallbacks<'a> {
                 Some(Cause::Unsuited(why)) => ((*why).to_owned(), Vec::new()),
                 Some(Cause::Rejected(problem)) => {
                     self.mark(&self.rejection_key(unit));
-                    let text = problem.message.split_once(": ").map_or("", |split| split.1);
+                    let text =
+                        problem.message.split_once(": ").map_or(&*problem.message, |split| split.1);
                     (format!("clang rejects it: {text}"), problem.places.clone())
                 }
             };

@@ -91,7 +91,7 @@ pub fn build(
     {
         extension.check_toolkit(session, kit)?;
     }
-    let mut layout = extension.layout(kit.as_ref())?;
+    let mut layout = extension.layout(session, kit.as_ref())?;
     extension.adapt(&layout, &mut units, &mut settings)?;
 
     let mut advice = None;
@@ -170,7 +170,7 @@ impl Extension {
             )))
     }
 
-    fn layout(&self, kit: Option<&Kit>) -> Result<Layout, Diagnostic> {
+    fn layout(&self, session: &Session, kit: Option<&Kit>) -> Result<Layout, Diagnostic> {
         let real = |folders: &[PathBuf]| -> Result<Vec<String>, Diagnostic> {
             folders.iter().map(|folder| real_folder(folder)).collect()
         };
@@ -182,6 +182,10 @@ impl Extension {
             roots.add("cuda", real_folder(&kit.root)?);
             // The toolkit's programs are run by the path under which they were found.
             roots.add("toolkit", unicode(&kit.root)?);
+        }
+        // Warplink itself is a tool of some steps, and each environment has its own copy.
+        if let Some(folder) = session.worker_program().as_deref().and_then(Path::parent) {
+            roots.add("programs", unicode(folder)?);
         }
         let toolkit = kit.map(Kit::header_folders).unwrap_or_default();
         Ok(Layout {
