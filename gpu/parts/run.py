@@ -132,7 +132,9 @@ def edited_builds() -> None:
 
 
 def kernels(count: int, body: str) -> str:
-    each = (f"define ptx_kernel void @k{n}(ptr %p) {{\n{body}\nret void\n}}\n" for n in range(count))
+    each = (
+        f"define ptx_kernel void @k{n}(ptr %p) {{\n{body}\nret void\n}}\n" for n in range(count)
+    )
     return 'target triple = "nvptx64-nvidia-cuda"\n' + "".join(each)
 
 
@@ -169,7 +171,9 @@ def main() -> None:
             shutil.copy(source, folder)
         os.chdir(folder)
         os.environ.update(WARPLINK_CACHE_DIR=f"{folder}/cache", CUDA_HOME=str(CUDA))
-        print(f"{CORES} cores\n\n| Case | Warplink, s | Peer, s | Times as fast |\n|---|---|---|---|")
+        print(
+            f"{CORES} cores\n\n| Case | Warplink, s | Peer, s | Times as fast |\n|---|---|---|---|"
+        )
         for mode in sys.argv[1:]:
             modes[mode]()
 

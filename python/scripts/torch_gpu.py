@@ -28,6 +28,12 @@ PYTEST = [
     "--disable-warnings",
 ]
 BUILD = ["setup.py", "build_ext", "--inplace"]
+# PyTorch's loader takes half a minute for each module, so the tests of the interface run in parts.
+PARTS = [
+    "autograd_function or cpp_module",
+    "bound or default_type or backward or become",
+    "registered",
+]
 # LLVM needs these libraries to load, and clang never calls them. Each has its symbols' prefixes.
 UNUSED = {"libz3.so.4": "Z3_", "libedit.so.2": "el_|history", "libxml2.so.2": "xml"}
 
@@ -89,7 +95,7 @@ def set_up(scratch: Path) -> None:
 def jobs(scratch: Path) -> list[Job]:
     def published(name: str, tests: list[str], **variables: str) -> Job:
         (folder,) = scratch.glob(f"{name}*")
-        variables.update(WARPLINK_TORCH="1", TORCH_CUDA_ARCH_LIST="9.0")
+        variables = {"WARPLINK_TORCH": "1", "TORCH_CUDA_ARCH_LIST": "9.0", **variables}
         return Job(folder.name, folder, [BUILD, [*PYTEST, *tests]], variables)
 
     def tests(name: str, file: str, *flags: str) -> Job:
@@ -101,8 +107,28 @@ def jobs(scratch: Path) -> list[Job]:
         tests("gpu-warplink", "test_on_gpu.py"),
         tests("gpu-pytorch", "test_on_gpu.py", "--loader=pytorch"),
         tests("interface-warplink", "test_interface.py"),
-        tests("interface-pytorch", "test_interface.py", "--loader=pytorch", "-m", "gpu"),
-        published("grouped", ["grouped_gemm/ops_test.py"], GROUPED_GEMM_CUTLASS="1"),
+        *(
+            tests(
+                f"interface-pytorch-{number}",
+                "test_interface.py",
+                "--loader=pytorch",
+                "--long",
+                "-k",
+                part,
+            )
+            for number, part in enumerate([*PARTS, f"not ({' or '.join(PARTS)})"], 1)
+        ),
+        # clang rejects this CUTLASS, and there is no time to try it before nvcc.
+        published(
+            "grouped", ["grouped_gemm/ops_test.py"], GROUPED_GEMM_CUTLASS="1", WARPLINK_TORCH="nvcc"
+        ),
+        # It builds for nine architectures. All of its thousands of tests take many minutes.
+        published(
+            "causal",
+            ["tests", "-k", "64-129- or 64-1024- or (update and 2064-4-)"],
+            CAUSAL_CONV1D_FORCE_BUILD="TRUE",
+            MAX_JOBS="8",
+        ),
         published("nerfacc", ["tests"]),
         # Without its library this package would pass by falling back to Numba.
         published("torchlpc", ["tests", "-W", "error:Custom extension not loaded"]),

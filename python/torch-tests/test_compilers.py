@@ -183,6 +183,8 @@ def test_clang_rounds_and_approximates_where_nvcc_does(sandbox, flags):
             images.append("--no-compress")
         options = {"extra_cuda_cflags": flags + images, "is_python_module": False}
         library = Path(warplink.torch.load("math", "k.cu", compiler=compiler, **options))
-        return set(re.findall(rb"\b(?:sqrt|div|ex2|lg2|tanh|fma)\.[a-z.]+f32", library.read_bytes()))
+        return set(
+            re.findall(rb"\b(?:sqrt|div|ex2|lg2|tanh|fma)\.[a-z.]+f32", library.read_bytes())
+        )
 
     assert instructions("clang") == instructions("nvcc") != set()

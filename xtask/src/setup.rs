@@ -41,6 +41,7 @@ pub fn all() -> Result<()> {
         &crate::python::set_up,
         // PyPI has no whole nvcc before CUDA 13.
         &|| conda_alone(Tool::Nvcc12, NVCC_12).and(conda(Tool::Llvm23, LLVM_23)),
+        &crate::python::torch::set_up,
         &own_sysroot,
     ])
 }

@@ -107,6 +107,7 @@ impl Tool {
             Tool::Llvm23,
             Tool::Nvcc12,
             Tool::Sccache,
+            Tool::Torch,
             Tool::Windows,
         ];
         if std::env::var_os(ONLY_RUST).is_some() {

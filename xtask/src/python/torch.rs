@@ -15,7 +15,8 @@ const FOR_CPU: &[&str] =
     &["python=3.11", "pytorch=2.10.0=cpu_generic*", "pytest", "setuptools>=71"];
 const FOR_CUDA: &[&str] = &["torch==2.11.0", "ninja==1.13.2", "numpy==2.4.6", "pytest==9.2.0"];
 /// Each has tests in its source package. `python/scripts/torch_gpu.py` knows how to run them.
-const PUBLISHED: &[&str] = &["grouped-gemm==0.3.0", "nerfacc==0.5.3", "torchlpc==0.7.2"];
+const PUBLISHED: &[&str] =
+    &["causal-conv1d==1.7.0", "grouped-gemm==0.3.0", "nerfacc==0.5.3", "torchlpc==0.7.2"];
 /// Debian's clang is compressed well enough to be carried.
 const CLANG: &[&str] = &["clang-22", "libclang-common-22-dev", "libclang-cpp22", "libllvm22"];
 
@@ -63,9 +64,13 @@ fn run_in(python: &Path, site: &Path) -> Result<Command> {
     Ok(command)
 }
 
+pub fn set_up() -> Result<()> {
+    setup::conda(Tool::Torch, FOR_CPU)
+}
+
 /// The quick tests, which CI runs.
 pub fn test(wheel: &Path) -> Result<()> {
-    setup::conda(Tool::Torch, FOR_CPU)?;
+    set_up()?;
     let (Some(home), Some(_), Some(_)) =
         (Tool::Torch.find(), Tool::Clang.find(), Tool::Cuda13.find())
     else {

@@ -10,7 +10,8 @@ use warplink_testkit::{Tool, need, root};
 use crate::support::{Sandbox, WARPLINK, kernel, run};
 
 /// What runs these tests or installs Warplink, and what the Python tests cover.
-const ELSEWHERE: [&str; 4] = ["cargo xtask", "cargo install", "pip install", "WARPLINK_NUMBA"];
+const ELSEWHERE: [&str; 5] =
+    ["cargo xtask", "cargo install", "pip install", "WARPLINK_NUMBA", "WARPLINK_TORCH"];
 const COPIES: [(&str, &str); 8] = [
     ("gpu/typical/shared.ll", "shared.ll"),
     ("examples/saxpy/kernel.ll", "examples/saxpy/kernel.ll"),
