@@ -46,6 +46,11 @@ class Job:
     commands: list[list[str]]
     variables: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def niceness(self) -> int:
+        """One long compile must never wait for a core, and many short ones may."""
+        return {"grouped_gemm": 0, "causal_conv1d": 14}.get(self.name.split("-")[0], 7)
+
 
 def unpack(archive: Path, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
@@ -74,15 +79,17 @@ def set_up(scratch: Path) -> None:
     archives += [(HERE / "site.tar.xz", scratch / "site")]
     with ThreadPoolExecutor(len(archives)) as pool:
         list(pool.map(lambda pair: unpack(*pair), archives))
-    libraries = scratch / "clang/usr/lib/x86_64-linux-gnu"
+    # Here clang and LLVM find their libraries by themselves, and no other program does.
+    libraries = scratch / "clang/usr/lib/llvm-22/lib"
+    for library in list(scratch.glob("clang/usr/lib/x86_64-linux-gnu/*")):
+        library.replace(libraries / library.name)
     write_unused_libraries(libraries)
-    folders = [libraries, os.environ.get("LD_LIBRARY_PATH")]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(
-        LD_LIBRARY_PATH=":".join(str(each) for each in folders if each),
         OMP_NUM_THREADS="2",
         PYTHONPATH=str(scratch / "site"),
         PYTHONUNBUFFERED="1",
+        TORCHINDUCTOR_COMPILE_THREADS="1",
         TORCH_EXTENSIONS_DIR=str(scratch / "pytorch"),
         WARPLINK_CACHE_DIR=str(scratch / "cache"),
         WARPLINK_CACHE_SIZE="20GB",
@@ -139,7 +146,7 @@ def run(job: Job, deadline: float) -> bool:
     for command in job.commands:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             process = subprocess.Popen(
-                [sys.executable, *command],
+                ["nice", f"-n{job.niceness}", sys.executable, *command],
                 cwd=job.folder,
                 env={**os.environ, **job.variables},
                 stdout=log,

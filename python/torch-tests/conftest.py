@@ -4,14 +4,12 @@ import ctypes
 import os
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import pytest
 import torch
 from torch.utils import cpp_extension
 
-import warplink
 import warplink.torch
 
 
@@ -28,6 +26,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: compiles PyTorch's headers once more")
     config.addinivalue_line("markers", "gpu: needs a GPU")
+    # A source that goes to another compiler unnoticed would hide a fault behind a slow build.
+    config.addinivalue_line("filterwarnings", "error::warplink.Warning")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -62,10 +62,7 @@ def caches(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def sandbox(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # A source that goes to another compiler unnoticed would hide a fault behind a slow build.
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", warplink.Warning)
-        yield tmp_path
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

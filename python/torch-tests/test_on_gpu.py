@@ -117,7 +117,7 @@ def test_torch_compile_of_a_registered_operator(ops):
 
 def test_cudnn_links_by_its_name():
     """PyTorch's loader does not find the cuDNN of pip's wheels."""
-    source = """extern "C" size_t cudnnGetVersion();
+    source = """extern "C" unsigned long cudnnGetVersion();
     extern "C" int version() { return cudnnGetVersion(); }"""
     options = {"with_cuda": True, "is_python_module": False, "no_implicit_headers": True}
     path = warplink.torch.load_inline("cudnn", source, extra_ldflags=["-lcudnn"], **options)
