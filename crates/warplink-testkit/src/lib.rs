@@ -69,6 +69,10 @@ pub enum Tool {
     WindowsLlvm,
     /// tvm-ffi and ninja, for `cargo xtask bench-build` alone.
     TvmFfi,
+    /// A Python with conda-forge's PyTorch for the CPU, which is small enough for CI.
+    Torch,
+    /// A Python environment with PyPI's PyTorch for CUDA 13, for the longer tasks.
+    TorchCuda,
 }
 
 /// The pinned clang, once `need!(Clang)` has found it. lld is beside it.
@@ -105,6 +109,7 @@ impl Tool {
             Tool::Llvm23,
             Tool::Nvcc12,
             Tool::Sccache,
+            Tool::Torch,
             Tool::Windows,
         ];
         if std::env::var_os(ONLY_RUST).is_some() {

@@ -106,7 +106,7 @@ impl Planner<'_> {
     pub(super) fn device_code(&mut self, units: &[Unit]) -> Result<(), Diagnostic> {
         let (product, targets) = (self.request.product, &self.settings.targets);
         let host = match self.request.compiler {
-            Compiler::Nvcc => Some(self.host_compiler(true)?),
+            Compiler::Nvcc => Some(self.host_compiler(units)?),
             _ => None,
         };
         let mut modules = Vec::new();

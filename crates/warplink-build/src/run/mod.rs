@@ -1,6 +1,7 @@
 //! Running a plan: find out what the cache has, then run the steps that the result still needs.
 
 mod actions;
+mod assumptions;
 mod cuda_libraries;
 mod device;
 mod host_link;
@@ -8,6 +9,7 @@ mod inputs;
 mod log;
 mod memo;
 mod order;
+mod undefined;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -19,6 +21,7 @@ use warplink_session::Session;
 
 use crate::{BuildRequest, Built, Plan, Step, StepReport};
 use actions::Workshop;
+pub use assumptions::{is_cached, precompiled_headers_fit};
 pub use inputs::thin_members;
 use memo::{Memo, Outcome};
 
