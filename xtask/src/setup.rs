@@ -36,6 +36,7 @@ pub fn all() -> Result<()> {
     conda_alone(Tool::Nvcc12, NVCC_12)?;
     crate::build::setup::all()?;
     crate::python::set_up()?;
+    crate::size::set_up()?;
     wheels(Tool::Cupti, CUPTI)?;
     conda(Tool::Llvm23, LLVM_23)?;
     let rustc = Command::new("rustc").arg("--version").read()?;

@@ -38,8 +38,25 @@ pub struct Image {
 }
 
 impl Image {
+    /// What the fatbin's header says of an image.
+    pub fn unread(entry: &Entry<'_>) -> Image {
+        Image {
+            kind: entry.kind,
+            arch: entry.arch,
+            compression: entry.compression,
+            concatenated: entry.is_concatenated(),
+            ptx: entry.version,
+            cuda: None,
+            unlinked: false,
+            signature: None,
+            source_arch: entry.arch.number(),
+            kernels: None,
+            traps: Vec::new(),
+        }
+    }
+
     /// A fatbin's header may lack the `a` or `f` that the image itself has.
-    fn narrow_to(&mut self, own: Arch) {
+    pub fn narrow_to(&mut self, own: Arch) {
         if own.number() == self.arch.number() && self.arch.suffix() == ArchSuffix::None {
             self.arch = own;
         }
@@ -208,8 +225,12 @@ impl Inventory {
                 absent.retain(|name| !before.contains(name));
             }
         }
+        // The kernels of a fatbin that was pruned down to nothing lack an image for every GPU.
+        let is_pruned = |unit: &&mut Unit| unit.role == Role::Registered && unit.images.is_empty();
+        let list = self.units.iter_mut().find(is_pruned).map(|unit| &mut unit.kernels);
+        let list = list.unwrap_or(&mut self.absent);
         for name in BTreeSet::from_iter(absent) {
-            self.absent.push(self.names.len() as u32);
+            list.push(self.names.len() as u32);
             self.names.push(name.into());
         }
         Ok(())
@@ -267,6 +288,20 @@ impl Inventory {
 }
 
 impl Unit {
+    /// Reads only the images that are `wanted`, and goes by the headers of the others. The numbers
+    /// of its kernels mean nothing outside the unit.
+    pub fn skim(
+        group: &Group<'_>,
+        wanted: impl Fn(&Entry<'_>) -> bool,
+        scratches: &Scratches,
+    ) -> Result<Unit, Diagnostic> {
+        let (names, mut images) = (Mutex::default(), Vec::new());
+        for block in group.blocks() {
+            images.extend(read_block(group, block, !block.iter().any(&wanted), scratches, &names)?);
+        }
+        Ok(Unit::new(group, images, &names))
+    }
+
     fn new(group: &Group<'_>, images: Vec<Image>, names: &Mutex<Names>) -> Unit {
         let mut kernels: Vec<u32> =
             images.iter().flat_map(|i| &i.kernels).flatten().copied().collect();
@@ -280,7 +315,7 @@ impl Unit {
     }
 }
 
-fn is_readable(kind: Kind, compression: Compression) -> bool {
+pub fn is_readable(kind: Kind, compression: Compression) -> bool {
     matches!(kind, Kind::Cubin | Kind::Ptx) && compression != Compression::Opaque
 }
 
@@ -331,20 +366,7 @@ fn read_block(
     scratches: &Scratches,
     names: &Mutex<Names>,
 ) -> Result<Vec<Image>, Diagnostic> {
-    let unread = |entry: &Entry<'_>| Image {
-        kind: entry.kind,
-        arch: entry.arch,
-        compression: entry.compression,
-        concatenated: entry.is_concatenated(),
-        ptx: entry.version,
-        cuda: None,
-        unlinked: false,
-        signature: None,
-        source_arch: entry.arch.number(),
-        kernels: None,
-        traps: Vec::new(),
-    };
-    let mut images: Vec<Image> = entries.iter().map(unread).collect();
+    let mut images: Vec<Image> = entries.iter().map(Image::unread).collect();
     if skip || !is_readable(entries[0].kind, entries[0].compression) {
         return Ok(images);
     }

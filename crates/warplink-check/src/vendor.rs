@@ -33,7 +33,7 @@ pub fn is_nvidias(path: &str) -> bool {
         || CudaLibrary::named(shared_name.as_ref().unwrap_or(&path)).is_some()
 }
 
-fn has_static_library(host: &Host<'_>) -> bool {
+pub fn has_static_library(host: &Host<'_>) -> bool {
     let has = |text: &str| {
         host.constants().any(|data| memchr::memmem::find(data, text.as_bytes()).is_some())
     };

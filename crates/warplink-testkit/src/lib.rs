@@ -4,6 +4,7 @@ pub mod case;
 pub mod cmake;
 mod device;
 pub mod library;
+pub mod linkers;
 pub mod programs;
 pub mod windows;
 
@@ -49,6 +50,8 @@ pub enum Tool {
     Sysroot,
     /// clang and lld 22; see [`clang`].
     Clang,
+    /// mold and patchelf.
+    Linkers,
     /// libLLVM 23, which nightly Rust has. The other tests use rustc's own LLVM.
     Llvm23,
     /// A Rust for each of LLVM 18 to 21, in a folder named by that number, for `cargo xtask test-llvm` alone.

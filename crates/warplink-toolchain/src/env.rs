@@ -35,6 +35,8 @@ pub const VIRTUAL_ENV: Variable = Variable("VIRTUAL_ENV");
 pub const RUSTC: Variable = Variable("RUSTC");
 pub const PATH: Variable = Variable("PATH");
 pub const LD_LIBRARY_PATH: Variable = Variable("LD_LIBRARY_PATH");
+/// The width that long names are shortened to, in place of the terminal's.
+pub const COLUMNS: Variable = Variable("COLUMNS");
 pub const HOME: Variable = Variable("HOME");
 pub const XDG_CACHE_HOME: Variable = Variable("XDG_CACHE_HOME");
 pub const LOCAL_APP_DATA: Variable = Variable("LOCALAPPDATA");

@@ -11,8 +11,9 @@
 //! ```
 
 pub use warplink_check::{
-    Baseline, Change, CheckOptions, CheckReport, Compression, Coverage, CudaError, Doubt, Driver,
-    Failure, FileCoverage, Format, Gpu, Image, ImageKind, InspectOptions, Inspection, Isolation,
-    Jit, Kernel, KernelVerdicts, Load, Parameter, Role, Support, SymbolClass, Total, Unchecked,
-    Verdict, check, inspect, isolate,
+    Baseline, Breakdown, Change, CheckOptions, CheckReport, Compression, Coverage, CudaError,
+    Doubt, Driver, Failure, FileCoverage, Format, Gpu, Growth, Image, ImageKind, InspectOptions,
+    Inspection, Isolation, Jit, Kernel, KernelVerdicts, Load, Parameter, Part, Role, Saving,
+    SavingKind, ShrinkOptions, Shrunk, ShrunkFile, Sizes, Support, SymbolClass, Total, Unchecked,
+    Verdict, check, inspect, isolate, shrink, size,
 };

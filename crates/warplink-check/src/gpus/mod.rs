@@ -12,8 +12,7 @@ use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
 
 pub use cause::Cause;
-use verdict::Machine;
-pub use verdict::{CudaError, Doubt, Failure, Jit, Verdict};
+pub use verdict::{CudaError, Doubt, FIRST_WITH_ZSTD, Failure, Jit, Machine, Verdict};
 
 use crate::CheckOptions;
 use crate::finding::Finding;

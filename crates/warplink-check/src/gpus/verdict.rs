@@ -11,7 +11,7 @@ use warplink_toolchain::env;
 
 use crate::inventory::{Image, Inventory, Unit};
 
-const FIRST_WITH_ZSTD: Version = Version::new(12, 4);
+pub const FIRST_WITH_ZSTD: Version = Version::new(12, 4);
 /// `--concat` came with CUDA 13.4. The 13.0 driver passes over such images.
 const FIRST_WITH_CONCAT: Version = Version::new(13, 4);
 const LAST_KNOWN_WITHOUT_CONCAT: Version = Version::new(13, 0);
@@ -282,6 +282,11 @@ impl Machine {
         }
     }
 
+    /// The verdict on the kernels of the image that the driver picks from a unit.
+    pub fn verdict(self, unit: &Unit) -> Verdict {
+        self.choose(unit, None).verdict
+    }
+
     fn choose(self, unit: &Unit, runtime: Option<u32>) -> Choice<'_> {
         let fails = |failure| Choice::without_image(Verdict::Fails(failure));
         // A static runtime is that of the toolkit that made the images.
@@ -325,7 +330,7 @@ impl Machine {
 
     /// The closest cubin, else the closest PTX, and whether it is certain to fit. If the closest is
     /// too new for the driver, the driver tries no other.
-    fn pick(self, unit: &Unit) -> Option<(&Image, bool)> {
+    pub fn pick(self, unit: &Unit) -> Option<(&Image, bool)> {
         let sees_concat = self.driver > Driver::for_cuda(LAST_KNOWN_WITHOUT_CONCAT);
         let candidates = unit.images.iter().filter(|image| sees_concat || !image.concatenated);
         let candidates = candidates.filter_map(|image| {

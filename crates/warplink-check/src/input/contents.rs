@@ -73,6 +73,8 @@ pub struct Group<'a> {
     pub role: Role,
     /// Whether the images are in a fatbin, as opposed to bare.
     pub is_fatbin: bool,
+    /// The whole fatbin. Bare images have none, and leave this empty.
+    pub fatbin: &'a [u8],
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -152,8 +154,9 @@ impl<'a> Contents<'a> {
         place: &Place,
         bytes: &'a [u8],
     ) -> Result<Option<Host<'a>>, Error> {
-        let mut add = |role, is_fatbin, entries| {
-            self.groups.push(Group { place: place.clone(), role, is_fatbin, entries });
+        let mut add = |role, fatbin: &'a [u8], entries| {
+            let is_fatbin = !fatbin.is_empty();
+            self.groups.push(Group { place: place.clone(), role, is_fatbin, fatbin, entries });
         };
         match format {
             Format::Ptx => {
@@ -161,7 +164,7 @@ impl<'a> Contents<'a> {
                 let module = ptx::Module::parse(&text)?;
                 add(
                     Role::Loose,
-                    false,
+                    &[],
                     vec![Entry::loose(Kind::Ptx, module.arch, module.version, bytes)],
                 );
             }
@@ -169,28 +172,28 @@ impl<'a> Contents<'a> {
                 let cubin = Cubin::parse(bytes)?;
                 add(
                     Role::Loose,
-                    false,
+                    &[],
                     vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)],
                 );
             }
             Format::Fatbin => {
                 fatbin::sequence(bytes)?
                     .into_iter()
-                    .for_each(|f| add(Role::Loose, true, f.entries));
+                    .for_each(|f| add(Role::Loose, f.bytes, f.entries));
             }
             Format::Archive => return Err(Error::new("it is an archive inside an archive")),
             Format::Elf | Format::Pe | Format::Coff => {
                 let host = Host::parse(bytes)?;
                 host.fatbins()?
                     .into_iter()
-                    .for_each(|(role, fatbin)| add(role, true, fatbin.entries));
+                    .for_each(|(role, fatbin)| add(role, fatbin.bytes, fatbin.entries));
                 for entries in host.offloaded_units()? {
-                    add(Role::Relocatable, false, entries);
+                    add(Role::Relocatable, &[], entries);
                 }
                 // NVIDIA's compilers hold pieces of PTX that are never loaded as they stand.
                 if !crate::vendor::is_nvidias(shown(place)) {
                     for entry in host.bare_images() {
-                        add(Role::Embedded, false, vec![entry]);
+                        add(Role::Embedded, &[], vec![entry]);
                     }
                 }
                 self.device_bytes = self.device_bytes.saturating_add(host.device_bytes());

@@ -9,6 +9,7 @@ mod wheel;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
@@ -16,9 +17,9 @@ use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
 use warplink_formats::archive;
 
 pub use contents::{Contents, Format, Group, damaged, ptx_text};
-pub use mapping::map;
+pub use mapping::{map, read_only};
 pub use scratch::Scratches;
-use wheel::Wheel;
+pub use wheel::{Packing, Wheel};
 
 /// Enough of a file's start to know its magic number.
 const HEAD_SIZE: u64 = 24;
@@ -97,7 +98,7 @@ pub struct Source {
     /// `None` for a file that the user named.
     pub container: Option<usize>,
     /// The index in the wheel.
-    member: usize,
+    pub member: usize,
 }
 
 impl Source {
@@ -228,6 +229,12 @@ impl Inputs {
     }
 }
 
+/// Where `part`, which was borrowed from `whole`, lies in it.
+pub fn range_in(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
 fn head(file: impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     file.take(HEAD_SIZE).read_to_end(&mut head)?;
@@ -249,11 +256,11 @@ fn is_promising(path: &Path, head: &[u8]) -> bool {
 }
 
 /// A file for data too large for the heap, which is gone once closed.
-fn temporary_file() -> Result<File, Diagnostic> {
+pub fn temporary_file() -> Result<File, Diagnostic> {
     tempfile::tempfile().map_err(|error| no_room(&error))
 }
 
-fn no_room(error: &io::Error) -> Diagnostic {
+pub fn no_room(error: &io::Error) -> Diagnostic {
     let folder = std::env::temp_dir();
     let message = format!("cannot write a temporary file in `{}`: {error}", folder.display());
     Diagnostic::error(codes::IO, message).help("set TMPDIR to a folder with room")

@@ -1,18 +1,23 @@
 //! Python wheels, read in place.
 
-use std::io::{self, BufWriter, Cursor, Read, Write};
+use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use flate2::CrcReader;
+use flate2::read::DeflateDecoder;
 use memmap2::Mmap;
 use rayon::prelude::*;
 use warplink_diagnostic::{Diagnostic, Place};
-use zip::ZipArchive;
+use zip::{CompressionMethod, ZipArchive};
 
 use super::{damaged, head, is_plain_text, is_promising, limits, mapping, no_room, temporary_file};
 
 /// How much of a member is read as text. PyTorch's `RECORD` has 1.3 MB.
 const LONGEST_TEXT: u64 = 32 << 20;
+/// How often, in unpacked bytes, the position in the compressed data is noted.
+const MARK_DISTANCE: usize = 16 << 10;
 
 #[derive(Clone)]
 struct Shared(Arc<Mmap>);
@@ -72,21 +77,85 @@ impl Wheel {
     pub fn extract(&self, index: usize, place: &Place) -> Result<Mmap, Diagnostic> {
         let mut archive = self.0.clone();
         let mut member = archive.by_index(index).map_err(|error| damaged(place, &error))?;
-        let (file, mut left) = (temporary_file()?, member.size());
-        let (mut out, mut buffer) = (BufWriter::new(&file), vec![0; 1 << 18]);
-        loop {
-            let count = member.read(&mut buffer).map_err(|error| damaged(place, &error))?;
-            left = left
-                .checked_sub(count as u64)
-                .ok_or_else(|| damaged(place, &"it is larger than the wheel's index says"))?;
-            if count == 0 {
-                return out
-                    .flush()
-                    .and_then(|()| mapping::read_only(&file))
-                    .map_err(|e| no_room(&e));
+        unpack(member.size(), place, |buffer| member.read(buffer))
+    }
+
+    /// As `extract`, and also measures how many of the wheel's bytes each part of the member takes.
+    pub fn extract_and_measure(
+        &self,
+        index: usize,
+        place: &Place,
+    ) -> Result<(Mmap, Packing), Diagnostic> {
+        let mut archive = self.0.clone();
+        let raw = archive.by_index_raw(index).map_err(|error| damaged(place, &error))?;
+        let (size, packed, checksum) = (raw.size(), raw.compressed_size(), raw.crc32());
+        let mut marks = vec![(0, 0)];
+        let bytes = if raw.compression() == CompressionMethod::Deflated {
+            let mut reader = CrcReader::new(DeflateDecoder::new(raw));
+            let bytes = unpack(size, place, |buffer| {
+                let count = reader.read(&mut buffer[..MARK_DISTANCE])?;
+                marks.push((reader.get_ref().total_out(), reader.get_ref().total_in()));
+                Ok(count)
+            })?;
+            if reader.crc().sum() != checksum {
+                return Err(damaged(place, &"its checksum is wrong"));
             }
-            out.write_all(&buffer[..count]).map_err(|error| no_room(&error))?;
+            bytes
+        } else {
+            self.extract(index, place)?
+        };
+        marks.retain(|(unpacked, _)| *unpacked < bytes.len() as u64);
+        marks.push((bytes.len() as u64, packed));
+        Ok((bytes, Packing(marks)))
+    }
+
+    pub fn archive(&self) -> ZipArchive<impl Read + Seek + use<>> {
+        self.0.clone()
+    }
+}
+
+/// Where in a file's compressed form each of its offsets lies. It holds pairs of the two offsets,
+/// from the file's start to its end.
+pub struct Packing(Vec<(u64, u64)>);
+
+impl Packing {
+    /// For a file that is not compressed.
+    pub fn none(size: usize) -> Packing {
+        Packing(vec![(0, 0), (size as u64, size as u64)])
+    }
+
+    /// How many compressed bytes a range of the file takes. Ranges that cover the file add up to
+    /// its compressed size.
+    pub fn bytes(&self, range: Range<usize>) -> u64 {
+        self.offset(range.end as u64) - self.offset(range.start as u64)
+    }
+
+    fn offset(&self, unpacked: u64) -> u64 {
+        let next = self.0.partition_point(|mark| mark.0 <= unpacked);
+        let (start, packed) = self.0[next - 1];
+        let Some(&(end, packed_end)) = self.0.get(next) else { return packed };
+        let grown = u128::from(packed_end - packed) * u128::from(unpacked - start);
+        packed + (grown / u128::from(end - start)) as u64
+    }
+}
+
+/// Fills a temporary file with at most `size` bytes from `read`.
+fn unpack(
+    size: u64,
+    place: &Place,
+    mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+) -> Result<Mmap, Diagnostic> {
+    let (file, mut left) = (temporary_file()?, size);
+    let (mut out, mut buffer) = (BufWriter::with_capacity(1 << 18, &file), vec![0; 1 << 18]);
+    loop {
+        let count = read(&mut buffer).map_err(|error| damaged(place, &error))?;
+        left = left
+            .checked_sub(count as u64)
+            .ok_or_else(|| damaged(place, &"it is larger than the wheel's index says"))?;
+        if count == 0 {
+            return out.flush().and_then(|()| mapping::read_only(&file)).map_err(|e| no_room(&e));
         }
+        out.write_all(&buffer[..count]).map_err(|error| no_room(&error))?;
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! NVIDIA does not document the layout. The tests compare it with fatbinary and cuobjdump.
 
+mod edit;
 mod read;
 mod write;
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+pub use edit::compress;
 pub use read::{Entry, Fatbin, is_fatbin, scan, sequence};
 pub use write::{Image, join, write};
 

@@ -11,6 +11,7 @@ mod offload;
 mod pe;
 mod registration;
 mod relocatable;
+mod sources;
 
 use std::collections::HashSet;
 

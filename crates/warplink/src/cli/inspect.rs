@@ -10,7 +10,7 @@ use warplink::{Arch, Diagnostics};
 use warplink_diagnostic::printable;
 
 use super::Report;
-use super::table::{plural, table};
+use super::table::{plural, size, table, table_of_names};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -192,11 +192,11 @@ fn kernels(images: &[Image]) -> String {
             number(kernel.shared),
             number(kernel.constant),
             number(kernel.code),
-            printable(&kernel.name).into(),
+            kernel.name.clone(),
         ]
     });
     let headings = ["arch", ">registers", ">stack", ">shared", ">constant", ">code", "kernel"];
-    let table = table("  ", &headings, &rows.collect::<Vec<_>>());
+    let table = table_of_names("  ", &headings, rows.collect());
     // A kernel's parameters follow the last of its rows that have the same ones.
     let mut lines: Vec<String> = table.lines().map(String::from).collect();
     let mut line = 0;
@@ -213,12 +213,4 @@ fn parameters(parameters: &[Parameter]) -> String {
     let each: Vec<_> =
         parameters.iter().map(|one| format!("{} B at {}", one.size, one.offset)).collect();
     if each.is_empty() { String::new() } else { format!("\n    parameters: {}", each.join(", ")) }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        ..1024 => format!("{bytes} B"),
-        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
-        _ => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
-    }
 }

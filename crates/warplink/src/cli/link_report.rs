@@ -39,6 +39,16 @@ impl ProgressBar {
         ProgressBar(bar)
     }
 
+    /// For work whose steps are not counted.
+    pub fn spinner(report: &Report, doing: &'static str) -> Self {
+        let bar = ProgressBar::new(report);
+        if let Ok(style) = ProgressStyle::with_template("{msg} {spinner} {elapsed}") {
+            bar.0.set_style(style);
+        }
+        bar.0.set_message(doing);
+        bar
+    }
+
     pub fn listener(&self) -> impl Fn(Progress) + Send + Sync + 'static {
         let bar = self.0.clone();
         move |progress| {

@@ -15,8 +15,10 @@ mod machine;
 mod report;
 mod rustc;
 mod serve;
+mod shrink;
 #[cfg(unix)]
 mod signals;
+mod size;
 mod table;
 mod trace;
 mod trace_report;
@@ -88,6 +90,10 @@ enum Command {
     Check(check::Args),
     /// Repair a shared library so that it always uses its own device code
     Isolate(isolate::Args),
+    /// Show where the bytes of files, wheels and folders go, and what could be saved
+    Size(size::Args),
+    /// Cut a library, program, object, archive, fatbin or wheel down to some GPUs
+    Shrink(shrink::Args),
     /// Run a program, and show how CUDA started in it and why a launch failed
     Trace(trace::Args),
     /// Explain a diagnostic code, or list them all
@@ -179,6 +185,8 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Inspect(args) => inspect::run(&args, report),
         Command::Check(args) => check::run(&args, report),
         Command::Isolate(args) => isolate::run(&args, report),
+        Command::Size(args) => size::run(&args, report),
+        Command::Shrink(args) => shrink::run(&args, report),
         Command::Trace(args) => trace::run(&args, report),
         Command::Explain(args) => explain::run(&args, report),
         Command::Serve(args) => serve::serve(args),
