@@ -32,7 +32,10 @@ pub fn preparation(folder: &Path) -> [Vec<Command>; 2] {
     };
     let compile = vec![
         part("first.o", format!("{ARCHS} -DPART=first -DSEED=1 --compress-mode=none")),
-        part("second.o", format!("{ARCHS} -DPART=second -DSEED=2 --compress-mode=speed -Xfatbin -compress-all")),
+        part(
+            "second.o",
+            format!("{ARCHS} -DPART=second -DSEED=2 --compress-mode=speed -Xfatbin -compress-all"),
+        ),
         part("first-rdc.o", format!("{ARCHS} -DPART=first -DSEED=1 -rdc=true")),
         part("second-rdc.o", format!("{ARCHS} -DPART=second -DSEED=2 -rdc=true")),
         part("old.o", "-gencode arch=compute_80,code=sm_80 -DPART=old -DSEED=3".into()),
@@ -107,7 +110,11 @@ impl Variant {
         } else {
             command.args(["first.o", "old.o", "second.o", "host.o"]);
         }
-        command.arg(if self.has("shared") { runtime } else { libraries.join("libcudart_static.a") });
+        command.arg(if self.has("shared") {
+            runtime
+        } else {
+            libraries.join("libcudart_static.a")
+        });
         command
     }
 }

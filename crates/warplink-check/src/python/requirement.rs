@@ -137,7 +137,8 @@ impl Requirement {
         let Some(wanted) = numbered.as_ref().and_then(|library| library.major) else {
             return self.is_about(name);
         };
-        let pinned: Option<u32> = self.pinned.as_ref().and_then(|pin| pin.split('.').next()?.parse().ok());
+        let pinned: Option<u32> =
+            self.pinned.as_ref().and_then(|pin| pin.split('.').next()?.parse().ok());
         let is_numbered = self.name == "cuda-toolkit"
             || NUMBERED_AS_CUDA.iter().any(|p| self.parts()[..] == [*p]);
         let fits = match (self.stem().1, pinned) {

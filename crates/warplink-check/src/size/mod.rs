@@ -15,7 +15,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use warplink_diagnostic::{Diagnostic, Diagnostics, demangle};
+use warplink_diagnostic::{Diagnostic, Diagnostics};
 
 use image::Bytes;
 use measure::File;
@@ -96,8 +96,7 @@ pub fn size(paths: &[impl AsRef<Path>]) -> Result<Sizes, Diagnostics> {
     let has_rivals = paths.len() > 1;
     // A few files at a time, so that the members of a wheel are not all unpacked at once.
     for batch in inputs.sources.chunks(4 * rayon::current_num_threads()) {
-        let measure =
-            |source| File::measure(&inputs, source, has_rivals, &symbols, &scratches);
+        let measure = |source| File::measure(&inputs, source, has_rivals, &symbols, &scratches);
         for result in batch.par_iter().map(measure).collect::<Vec<_>>() {
             match result {
                 Ok(Some((file, own))) => {
@@ -203,7 +202,7 @@ impl Sizes {
         }
         let name = |symbol: &str| match by {
             Breakdown::Template => names::template(symbol),
-            _ => demangle(symbol).into_owned(),
+            _ => names::kernel(symbol),
         };
         // In batches, because the names of a large library take hundreds of megabytes.
         for (symbols, kernels) in self.symbols.chunks(1024).zip(kernels.chunks(1024)) {

@@ -5,6 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::HashMap;
 use warplink_diagnostic::demangle;
 
+const ANONYMOUS: &str = "(anonymous namespace)";
+
 /// Gives each distinct symbol a number, so that it is kept once.
 #[derive(Default)]
 pub struct Symbols(Mutex<HashMap<Box<str>, u32>>);
@@ -36,7 +38,36 @@ pub fn template(symbol: &str) -> String {
         Some(path) => demangle(&path).into_owned(),
         None => without_arguments(&demangle(symbol)),
     };
-    name.split("::").filter(|part| !is_version_namespace(part)).collect::<Vec<_>>().join("::")
+    without_build_marks(&name)
+}
+
+/// A kernel's whole name.
+pub fn kernel(symbol: &str) -> String {
+    without_build_marks(&demangle(symbol))
+}
+
+/// Leaves out the namespaces that differ from build to build, so that two builds can be compared.
+/// nvcc names those of private things for a hash of the source. CUB and Thrust name theirs for their
+/// version and the build's architectures, as in `CUB_300001_SM_800_900`.
+fn without_build_marks(name: &str) -> String {
+    let is_version = |namespace: &str| {
+        let rest = ["CUB_", "THRUST_", "_V_"].iter().find_map(|one| namespace.strip_prefix(one));
+        rest.is_some_and(|rest| rest.bytes().take_while(u8::is_ascii_digit).count() == 6)
+    };
+    let mut plain = String::new();
+    for part in name.split_inclusive("::") {
+        let Some(scope) = part.strip_suffix("::") else { return plain + part };
+        let before = scope.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let namespace = &scope[before.len()..];
+        if namespace.starts_with("_GLOBAL__N_") {
+            plain.extend([before, ANONYMOUS, "::"]);
+        } else if namespace.starts_with("_INTERNAL_") || is_version(namespace) {
+            plain += before;
+        } else {
+            plain += part;
+        }
+    }
+    plain
 }
 
 /// The mangled form of a C++ kernel's namespaces and name alone. Demangling the arguments too would
@@ -63,7 +94,6 @@ fn mangled_path(symbol: &str) -> Option<String> {
 
 /// Takes a demangled name, with or without a return type.
 fn without_arguments(name: &str) -> String {
-    const ANONYMOUS: &str = "(anonymous namespace)";
     let (mut rest, mut plain) = (name.strip_prefix("void ").unwrap_or(name), String::new());
     while let Some(after) =
         rest.split_once(ANONYMOUS).filter(|(head, _)| !head.contains(['<', '(']))
@@ -73,13 +103,6 @@ fn without_arguments(name: &str) -> String {
     }
     plain += rest.split(['<', '(']).next().unwrap_or_default().trim_end_matches("::");
     if plain.is_empty() { name.into() } else { plain }
-}
-
-/// CUB and Thrust put their version and a build's architectures into a namespace, such as
-/// `CUB_300001_SM_800_900`. Without it, a template has one name in every build.
-fn is_version_namespace(part: &str) -> bool {
-    let version = ["CUB_", "THRUST_", "_V_"].iter().find_map(|start| part.strip_prefix(start));
-    version.is_some_and(|rest| rest.bytes().take_while(u8::is_ascii_digit).count() == 6)
 }
 
 #[cfg(test)]
@@ -98,6 +121,7 @@ mod tests {
             ("_ZN3cub17CUB_300001_SM_9006detail11EmptyKernelIvEEvv", "cub::detail::EmptyKernel"),
             ("__nv_static_4__a_b__ZN12_GLOBAL__N_11kIiEEvPT_", "(anonymous namespace)::k"),
             ("_ZN7kernels3add17h0123456789abcdefE", "kernels::add"),
+            ("_ZN30_GLOBAL__N__0c0c7144_4_a_cu_f51kEv", "(anonymous namespace)::k"),
             ("_Z99short", "_Z99short"),
             ("<b>", "<b>"),
         ] {

@@ -191,7 +191,7 @@ fn pack<'a>(
         } else {
             // Whoever knows its address may know its size as well, and read that far.
             if fatbin.freed() > 0 {
-                layout.note_zeros("the program uses the address of a fatbin itself");
+                layout.note_zeros("the program may use the address of a fatbin itself");
             }
             (old_start, fatbin.clone().padded())
         };

@@ -11,7 +11,7 @@ use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rayon::prelude::*;
-use warplink_diagnostic::{demangle, printable};
+use warplink_diagnostic::printable;
 
 use super::{FRAMING, Sizes, names};
 
@@ -58,7 +58,8 @@ impl Sizes {
             out.write_all(b",")
         };
         for batch in order.chunks(1024) {
-            let names: Vec<_> = batch.par_iter().map(|one| demangle(&self.symbols[*one])).collect();
+            let names: Vec<_> =
+                batch.par_iter().map(|one| names::kernel(&self.symbols[*one])).collect();
             names.iter().try_for_each(|name| write_name(name))?;
         }
         labels.iter().try_for_each(|label| write_name(label))?;
