@@ -6,6 +6,7 @@ from ._diagnostics import Diagnostic, Error, Place, Warning
 from ._inline import build_inline, load_inline
 from ._inspect import File, Image, Inspection, Kernel, inspect
 from ._link import Linked, link
+from ._size import Growth, Part, Saving, Sizes, size
 from ._table import Table
 
 __all__ = [
@@ -13,12 +14,16 @@ __all__ = [
     "Diagnostic",
     "Error",
     "File",
+    "Growth",
     "Image",
     "Inspection",
     "Kernel",
     "Linked",
+    "Part",
     "Place",
     "Report",
+    "Saving",
+    "Sizes",
     "Step",
     "Support",
     "Table",
@@ -31,6 +36,7 @@ __all__ = [
     "inspect",
     "link",
     "load_inline",
+    "size",
 ]
 
 

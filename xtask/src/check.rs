@@ -15,7 +15,7 @@ use crate::setup;
 const CUDA_11: &[&str] =
     &["nvidia-cuda-cccl-cu11==11.8.89.post1", "nvidia-cuda-runtime-cu11==11.7.99"];
 /// PyTorch brings cuSPARSE and NCCL.
-const WHEELS: &[&str] = &["torch==2.11.0", "cupy-cuda13x==14.2.0"];
+pub const WHEELS: &[&str] = &["torch==2.11.0", "cupy-cuda13x==14.2.0"];
 const RUNS: usize = 5;
 
 pub fn collisions() -> Result<()> {
@@ -66,17 +66,17 @@ pub fn bench() -> Result<()> {
     Ok(())
 }
 
-fn warplink() -> Command {
+pub fn warplink() -> Command {
     let target = std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from);
     Command::new(target.join("release/warplink"))
 }
 
-fn cuobjdump() -> Command {
+pub fn cuobjdump() -> Command {
     Command::new(Tool::Cuda13.home().join("bin/cuobjdump"))
 }
 
 /// The JSON records of a command that must find no error.
-fn records(command: &mut Command) -> Result<Vec<Value>> {
+pub fn records(command: &mut Command) -> Result<Vec<Value>> {
     let text = command.arg("--message-format=json").read()?;
     Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
@@ -122,7 +122,7 @@ fn race(file: &Path, ours: &[&str], theirs: &[&str]) -> Result<()> {
 }
 
 /// The most anonymous memory seen, in bytes. That is the heap and the stacks, without mapped files.
-fn peak_heap(command: &mut Command) -> Result<u64> {
+pub fn peak_heap(command: &mut Command) -> Result<u64> {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let mut peak = 0;
     loop {

@@ -10,6 +10,7 @@ mod link;
 mod process;
 mod python;
 mod setup;
+mod size;
 mod trace;
 
 use anyhow::Result;
@@ -84,6 +85,15 @@ enum Task {
     },
     /// Compare `inspect` and `check` with cuobjdump on real wheels (about 4 GB)
     BenchCheck,
+    /// Compare `size` with cuobjdump, and time it and `shrink`, on real wheels (about 4 GB)
+    BenchSize {
+        /// A `site-packages` that has PyTorch, CuPy or xgboost [default: install all three]
+        folders: Vec<std::path::PathBuf>,
+    },
+    /// Bundle shrunk programs with a script that checks them and PyTorch on an sm_90 GPU
+    GpuSize,
+    /// Use the treemap of `size --html` in Chromium, which must be on PATH with npm
+    TestPage,
     /// Bundle modules from every compiler with a script that checks them on a GPU
     GpuBuild,
     /// Time `build` against tvm-ffi's `load_inline` (about 2 minutes)
@@ -139,6 +149,9 @@ fn main() -> Result<()> {
         Task::Loader => check::loader(),
         Task::RealWheels { names } => check::real_wheels(&names),
         Task::BenchCheck => check::bench(),
+        Task::BenchSize { folders } => size::bench::run(&folders),
+        Task::GpuSize => size::gpu::bundle(),
+        Task::TestPage => size::test_page(),
         Task::GpuBuild => build::gpu::bundle(),
         Task::BenchBuild => build::bench(),
         Task::Windows => build::for_windows(),

@@ -154,8 +154,9 @@ impl Inventory {
         };
         let mut relocatable = groups.iter().filter(|g| g.role == Role::Relocatable).map(targets);
         let first = relocatable.next();
-        let skip_relocatable = groups.iter().any(|group| group.role == Role::Linked)
-            && relocatable.all(|other| Some(other) == first);
+        let skip_relocatable =
+            groups.iter().any(|g| g.role == Role::Linked && !g.entries.is_empty())
+                && relocatable.all(|other| Some(other) == first);
 
         let names = Mutex::new(Names::default());
         let first_object = groups.iter().position(|group| group.role == Role::Relocatable);
@@ -192,7 +193,13 @@ impl Inventory {
             Ok(Unit::new(group, images, &names))
         };
         let units: Vec<_> = groups.par_iter().enumerate().map(unit).collect();
-        let units = units.into_iter().collect::<Result<_, Diagnostic>>()?;
+        let mut units = units.into_iter().collect::<Result<Vec<Unit>, Diagnostic>>()?;
+        // A device link with no image stands for the kernels of its objects, which the driver links.
+        let objects = units.iter().filter(|unit| unit.role == Role::Relocatable);
+        let linked: BTreeSet<u32> = objects.flat_map(|unit| &unit.kernels).copied().collect();
+        for unit in units.iter_mut().filter(|u| u.role == Role::Linked && u.images.is_empty()) {
+            unit.kernels = linked.iter().copied().collect();
+        }
         let (names, variables) =
             names.into_inner().unwrap_or_else(PoisonError::into_inner).into_list();
         Ok(Inventory { names, units, absent: Vec::new(), variables })
@@ -216,6 +223,15 @@ impl Inventory {
         }
         let held: HashSet<&str> = self.names.iter().map(|name| &**name).collect();
         let mut absent = host.registered_kernels(|name| held.contains(name));
+        // A fatbin that `shrink` or nvprune has emptied no longer lists its kernels.
+        let emptied = |role| self.units.iter().position(|u| u.role == role && u.images.is_empty());
+        let (pruned, pruned_object) = (emptied(Role::Registered), emptied(Role::Relocatable));
+        if pruned.is_none() && pruned_object.is_some() {
+            return Ok(());
+        }
+        if let Some(pruned) = pruned {
+            self.units[pruned].kernels = self.registered_too_often(&absent);
+        }
         absent.retain(|name| !held.contains(name) && !is_device_runtime(name));
         // A device link drops the kernels that nothing launches, though their objects register them.
         for object in groups.iter().filter(|group| group.role == Role::Relocatable) {
@@ -225,15 +241,34 @@ impl Inventory {
                 absent.retain(|name| !before.contains(name));
             }
         }
-        // The kernels of a fatbin that was pruned down to nothing lack an image for every GPU.
-        let is_pruned = |unit: &&mut Unit| unit.role == Role::Registered && unit.images.is_empty();
-        let list = self.units.iter_mut().find(is_pruned).map(|unit| &mut unit.kernels);
-        let list = list.unwrap_or(&mut self.absent);
+        let list = pruned.map_or(&mut self.absent, |pruned| &mut self.units[pruned].kernels);
         for name in BTreeSet::from_iter(absent) {
             list.push(self.names.len() as u32);
             self.names.push(name.into());
         }
         Ok(())
+    }
+
+    /// The kernels that come more often among `registrations` than their fatbins can account for.
+    fn registered_too_often(&self, registrations: &[&str]) -> Vec<u32> {
+        let mut left: HashMap<&str, usize> = HashMap::new();
+        registrations.iter().for_each(|name| *left.entry(name).or_default() += 1);
+        let objects = self.units.iter().filter(|unit| unit.role == Role::Relocatable).count();
+        for unit in &self.units {
+            let copies = match unit.role {
+                Role::Registered => 1,
+                Role::Linked => objects,
+                _ => 0,
+            };
+            for kernel in &unit.kernels {
+                let count = left.entry(&self.names[*kernel as usize]).or_default();
+                *count = count.saturating_sub(copies);
+            }
+        }
+        let is_left = |name: &str| left.get(name).is_some_and(|count| *count > 0);
+        (0..self.names.len() as u32)
+            .filter(|kernel| is_left(&self.names[*kernel as usize]))
+            .collect()
     }
 
     /// For each kernel, whether only NVIDIA's fatbins have it.

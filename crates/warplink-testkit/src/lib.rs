@@ -44,6 +44,10 @@ pub enum Tool {
     Cuda11,
     /// Real wheels, installed, for `cargo xtask bench-check` alone.
     Wheels,
+    /// xgboost, for `cargo xtask bench-size` alone.
+    Xgboost,
+    /// playwright-core, for `cargo xtask test-page` alone.
+    Playwright,
     /// A Python environment with numba-cuda, tvm-ffi and the tools for testing and linting.
     Python,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.

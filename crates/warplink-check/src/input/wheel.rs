@@ -17,7 +17,7 @@ use super::{damaged, head, is_plain_text, is_promising, limits, mapping, no_room
 /// How much of a member is read as text. PyTorch's `RECORD` has 1.3 MB.
 const LONGEST_TEXT: u64 = 32 << 20;
 /// How often, in unpacked bytes, the position in the compressed data is noted.
-const MARK_DISTANCE: usize = 16 << 10;
+const MARK_DISTANCE: usize = 2 << 10;
 
 #[derive(Clone)]
 struct Shared(Arc<Mmap>);

@@ -85,7 +85,11 @@ pub fn write(wheel: &Wheel, members: &Members<'_>, out: &mut File) -> io::Result
                 new.write_all(bytes)?;
             }
             None if is_signature(member.name()) => {}
-            None if member.is_dir() => new.add_directory(member.name(), member.options())?,
+            None if member.is_dir() => {
+                let options =
+                    member.options().unix_permissions(member.unix_mode().unwrap_or(0o755));
+                new.add_directory(member.name(), options)?;
+            }
             None => new.raw_copy_file(member)?,
         }
     }

@@ -145,7 +145,7 @@ pub fn find(
     let (mut seen, mut compressible) = (HashSet::new(), Vec::new());
     for (group, object) in contents.groups.iter().zip(&file.objects) {
         if is_left_over(group) {
-            savings.add(SavingKind::RelocatableCode, object.stored());
+            savings.add(SavingKind::RelocatableCode, object.stored() - object.framing.stored);
             continue;
         }
         if group.is_fatbin {

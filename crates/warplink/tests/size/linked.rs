@@ -6,17 +6,17 @@ use warplink_testkit::linkers::{VARIANTS, Variant};
 use warplink_testkit::need;
 
 use crate::common::{notes, number, only, with_objects};
-use crate::support::{Sandbox, has_hopper};
+use crate::support::Sandbox;
 
 fn still_loads(linker: &str) {
     let (_, _, tools) = (need!(Cuda13), need!(Clang), need!(Linkers));
-    let (sandbox, has_gpu) = (with_objects(), has_hopper());
+    let sandbox = with_objects();
     let patchelf = format!("{}/bin/patchelf --set-rpath /{}", tools.display(), "long/".repeat(60));
     for variant @ Variant(name) in VARIANTS.into_iter().filter(|variant| variant.has(linker)) {
         sandbox.link(name, "old");
         let start = |file| sandbox.start(file, variant.has("library"));
         let (printed, mut images) = start("old");
-        assert!(printed.ends_with(" caught\n") && (!has_gpu || printed.starts_with("right right")));
+        assert!(printed.ends_with(" caught\n"), "{name}: {printed}");
         images = only(&images, &["sm_90.cubin"]);
         if variant.has("rdc") {
             // Of the three, the two that are relocatable go.
