@@ -11,7 +11,8 @@ use warplink_target::{ArchSuffix, Driver};
 
 use crate::gpus::{Failure, Machine, Verdict};
 use crate::input::{Contents, Group, Scratches};
-use crate::inventory::{Image, Unit};
+use crate::inventory::{Image, Inventory, Unit};
+use crate::vendor;
 
 /// The first architecture that has targets with a suffix, such as `sm_90a`.
 const FIRST_WITH_SUFFIX: u32 = 90;
@@ -161,6 +162,30 @@ pub fn service(
         }
     }
     Ok(Service::NoKernels)
+}
+
+/// A static library of NVIDIA's has kernels for every GPU, which must not hide that the file's own
+/// have none. Telling the two apart takes the names of all kernels, as in `check`.
+pub fn discount_nvidias(
+    contents: &Contents<'_>,
+    name: &str,
+    machines: &[Machine],
+    services: &mut [Service],
+    scratches: &Scratches,
+) -> Result<(), Diagnostic> {
+    if !services.iter().any(|service| matches!(service, Service::Partial(_))) {
+        return Ok(());
+    }
+    let mut inventory = Inventory::read(&contents.groups, &[], scratches)?;
+    vendor::mark(&mut inventory, name, contents.loadable.as_ref());
+    for (service, machine) in services.iter_mut().zip(machines) {
+        if let Service::Partial(failure) = *service
+            && machine.judge(&inventory, None).unusable
+        {
+            *service = Service::None(failure);
+        }
+    }
+    Ok(())
 }
 
 fn has_kernels(group: &Group<'_>, scratches: &Scratches) -> Result<bool, Diagnostic> {

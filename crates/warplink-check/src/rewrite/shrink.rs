@@ -14,7 +14,7 @@ use warplink_target::{Driver, Gpu};
 
 use super::edits::{self, Edit};
 use super::fatbins::Fatbins;
-use super::select::{Service, service};
+use super::select::{Service, discount_nvidias, service};
 use super::target::Target;
 use super::verify::{self, Judged};
 use super::{layout, wheel};
@@ -141,7 +141,18 @@ struct Done<'a> {
     report: ShrunkFile,
     /// One for each GPU.
     services: Vec<Service>,
-    is_nvidias: bool,
+    standing: Standing,
+    has_nvidias: bool,
+}
+
+/// Whether a wheel supports a GPU is decided by the files of the highest standing that have kernels.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    /// One of NVIDIA's libraries, which launches only the kernels that fit the GPU.
+    Nvidias,
+    /// An image or a fatbin, which the program picks from among others.
+    Loose,
+    Own,
 }
 
 impl Shrinker {
@@ -203,9 +214,13 @@ impl Shrinker {
         let Some(contents) = contents else { return Ok(None) };
         let old = Judged::new(bytes, contents, machines, scratches)?;
         let (groups, place) = (&old.contents.groups, &source.place);
+        let has_nvidias = old.contents.loadable.as_ref().is_some_and(vendor::has_static_library);
         let services =
             (0..machines.len()).map(|gpu| service(groups, &old.selections, gpu, scratches));
-        let services = services.collect::<Result<_, _>>()?;
+        let mut services = services.collect::<Result<Vec<_>, _>>()?;
+        if has_nvidias {
+            discount_nvidias(&old.contents, &source.name, machines, &mut services, scratches)?;
+        }
 
         let fatbins = Fatbins::new(groups, &old.selections, self.compress, scratches)?;
         let mut replacements = fatbins.edits(bytes);
@@ -234,20 +249,28 @@ impl Shrinker {
             let new = input::read_only(out).map_err(|error| unwritable(&error))?;
             verify::verify(&old, &new, place, machines, scratches)?;
         }
-        let is_nvidias = report.is_changed()
-            && (vendor::is_nvidias(&source.name)
-                || old.contents.loadable.as_ref().is_some_and(vendor::has_static_library));
-        Ok(Some(Done { source, report, services, is_nvidias }))
+        let standing = match old.contents.format {
+            _ if vendor::is_nvidias(&source.name) => Standing::Nvidias,
+            Format::Ptx | Format::Cubin | Format::Fatbin => Standing::Loose,
+            _ => Standing::Own,
+        };
+        let has_nvidias = has_nvidias || standing == Standing::Nvidias;
+        Ok(Some(Done { source, report, services, standing, has_nvidias }))
     }
 
     /// Fails if some GPU has no kernel in any of the files. The sizes are left for `publish`.
     fn report(&self, input: &Path, done: &[Done<'_>]) -> Result<Shrunk, Diagnostics> {
         let mut problems = Diagnostics::default();
         for (index, Machine { gpu, .. }) in self.machines.iter().enumerate() {
-            let is_served = done
-                .iter()
-                .any(|one| matches!(one.services[index], Service::Full | Service::Partial(_)));
-            for Done { source, services, .. } in done {
+            let judged =
+                || done.iter().filter(|one| !matches!(one.services[index], Service::NoKernels));
+            let highest = judged().map(|one| one.standing).max();
+            let deciding = || judged().filter(|one| Some(one.standing) == highest);
+            let is_served = deciding().any(|one| !matches!(one.services[index], Service::None(_)));
+            if is_served && highest != Some(Standing::Own) {
+                continue;
+            }
+            for Done { source, services, .. } in deciding() {
                 let name = source.place.member.as_ref().unwrap_or(&source.place.file);
                 let (amount, failure) = match services[index] {
                     Service::Partial(failure) => ("some kernels of", failure),
@@ -269,7 +292,9 @@ impl Shrinker {
             }
         }
         problems.checkpoint()?;
-        for Done { source, .. } in done.iter().filter(|one| one.is_nvidias) {
+        for Done { source, .. } in
+            done.iter().filter(|one| one.has_nvidias && one.report.is_changed())
+        {
             let message = format!("`{}` has code of NVIDIA's libraries in it", source.name);
             let warning = Diagnostic::warning(codes::NVIDIA_LIBRARY, message);
             let note = "NVIDIA's licences do not allow its own libraries to be altered";

@@ -1,5 +1,6 @@
 //! `warplink shrink`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use warplink::Diagnostics;
@@ -59,10 +60,20 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
 fn describe(shrunk: &Shrunk, args: &Args) -> String {
     let mut lines = Vec::new();
     let name = args.input.to_string_lossy();
+    // A wheel may have thousands of cubins, and there is the same to say of each.
+    let mut alike: BTreeMap<&[String], usize> = BTreeMap::new();
     for file in &shrunk.files {
+        if file.member.is_some() && file.removed + file.compressed == 0 {
+            *alike.entry(&file.notes).or_default() += 1;
+            continue;
+        }
         let name = printable(file.member.as_deref().unwrap_or(&name));
         lines.push(format!("{name}: {}", outcome(file)));
         lines.extend(file.notes.iter().map(|note| format!("  {note}")));
+    }
+    for (notes, count) in alike {
+        lines.push(format!("{} with nothing to remove", plural(count, "member")));
+        lines.extend(notes.iter().map(|note| format!("  in each, {note}")));
     }
     if shrunk.files.is_empty() {
         lines.push(format!("{}: no device code, so nothing to remove", printable(&name)));

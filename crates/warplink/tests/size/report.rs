@@ -92,9 +92,10 @@ fn architectures_and_kernels_agree_with_cuobjdump() {
 fn a_wheels_bytes_go_to_the_parts_that_do_not_compress() {
     need!(Cuda13);
     let sandbox = with_objects();
-    sandbox.write("zeros.s", ".data\n.zero 4000000\n");
-    sandbox.run("gcc -shared -Wa,--noexecstack zeros.s second.o -o libops.so");
     sandbox.run("objcopy -O binary -j .nv_fatbin second.o second.fatbin");
+    let fatbin = ".section .nv_fatbin,\"a\"\n.incbin \"second.fatbin\"";
+    sandbox.write("ops.s", format!("{fatbin}\n.data\n.zero 4000000\n"));
+    sandbox.run("gcc -shared -Wa,--noexecstack ops.s -o libops.so");
     sandbox.run("gzip -n second.fatbin");
     pack(&sandbox, WHEEL, "libops.so");
     let device = number(&sandbox.json(&format!("warplink size {WHEEL}")).of("size")[0]["device"]);

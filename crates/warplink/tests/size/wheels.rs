@@ -100,3 +100,28 @@ fn a_stale_signature_is_left_out_and_a_plain_zip_is_refused() {
     outcome.expect(&["error[damaged-input]"], &["plain.zip", "no `RECORD`"]);
     assert!(!sandbox.path("out").exists());
 }
+
+#[test]
+fn nvidias_kernels_and_loose_images_do_not_answer_for_a_wheels_own() {
+    need!(Cuda13);
+    let sandbox = with_objects();
+    sandbox.fatbin("k.fatbin", "80 90", "");
+    sandbox.run("gcc -shared old.o -o libops.so");
+    sandbox.run("gcc -shared first.o -o libnvjpeg.so.13");
+    pack(&sandbox, WHEEL, "libops.so libnvjpeg.so.13 80.cubin 90.cubin");
+    let outcome = sandbox.json(&format!("warplink shrink {WHEEL} --dry-run --gpu 90"));
+    outcome.expect(&["error[no-kernel-image]"], &["`libops.so` does not support sm_90"]);
+    let outcome = sandbox.json(&format!("warplink shrink {WHEEL} --dry-run --gpu 80"));
+    outcome.expect(&["warning[nvidia-library]"], &["libnvjpeg"]);
+    let text = sandbox.run(&format!("warplink shrink {WHEEL} --dry-run --gpu 80"));
+    assert!(text.contains("2 members with nothing to remove\n  in each, left alone"), "{text}");
+
+    // The same, with a stand-in for a static library.
+    sandbox
+        .write("blas.cu", "__global__ void cublas_k() {}\nextern \"C\" void cublasCreate_v2() {}");
+    sandbox.cuda("nvcc -arch=sm_90 -Xcompiler -fPIC -c blas.cu");
+    sandbox.run("gcc -shared old.o blas.o -o libops.so");
+    sandbox
+        .json("warplink shrink libops.so --dry-run --gpu 90")
+        .expect(&["error[no-kernel-image]"], &[]);
+}
