@@ -1,7 +1,7 @@
 //! What could be left out of a file, and how.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -49,7 +49,8 @@ pub struct Saving {
 struct Tally {
     bytes: u64,
     count: usize,
-    archs: BTreeSet<(u32, String)>,
+    /// For each architecture, how many of its images are spare and how many there are.
+    archs: BTreeMap<(u32, String), [usize; 2]>,
 }
 
 #[derive(Default)]
@@ -68,7 +69,10 @@ impl Savings {
             let tally = self.0.entry(kind).or_default();
             tally.bytes += more.bytes;
             tally.count += more.count;
-            tally.archs.extend(more.archs);
+            for (arch, [spare, all]) in more.archs {
+                let counts = tally.archs.entry(arch).or_default();
+                *counts = [counts[0] + spare, counts[1] + all];
+            }
         }
     }
 
@@ -81,15 +85,20 @@ impl Savings {
 }
 
 fn describe(kind: SavingKind, Tally { bytes, count, archs }: Tally) -> Saving {
-    let archs = archs.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(", ");
+    let arch = |((_, name), [spare, all])| match spare {
+        0 => None,
+        _ if spare == all => Some(name),
+        _ => Some(format!("{name} ({spare} of {all})")),
+    };
+    let archs = archs.into_iter().filter_map(arch).collect::<Vec<_>>().join(", ");
     let zstd = Driver::for_cuda(FIRST_WITH_ZSTD);
     let (what, how) = match kind {
         SavingKind::CoveredArch => (
-            format!("cubins for {archs}, whose GPUs can run another cubin"),
+            format!("cubins that another covers: {archs}"),
             "drop their `-gencode`, unless kernels need that GPU's features or tuning".into(),
         ),
         SavingKind::UnusedPtx => (
-            format!("PTX for {archs}, which no GPU would use"),
+            format!("PTX that no GPU would use: {archs}"),
             "drop its `-gencode code=compute_XY`, or its `+PTX`".into(),
         ),
         SavingKind::Compression => (
@@ -185,13 +194,14 @@ fn add_spare_images(role: Role, object: &Object, machines: &[Machine], savings: 
         let is_known = machines.iter().any(|machine| machine.gpu == arch.into());
         let is_unpicked = is_known && !picked.contains(&(kind, arch));
         let (saving, name) = match kind {
-            Kind::Ptx if is_unpicked => (SavingKind::UnusedPtx, arch.compute_name()),
-            Kind::Cubin if is_unpicked || object.images.iter().any(|one| covers(one, image)) => {
-                (SavingKind::CoveredArch, arch.to_string())
-            }
+            Kind::Ptx => (SavingKind::UnusedPtx, arch.compute_name()),
+            Kind::Cubin => (SavingKind::CoveredArch, arch.to_string()),
             _ => continue,
         };
-        savings.add(saving, image.bytes.stored).archs.insert((arch.number(), name));
+        let is_spare = is_unpicked || object.images.iter().any(|older| covers(older, image));
+        let tally = savings.add(saving, if is_spare { image.bytes.stored } else { 0 });
+        let counts = tally.archs.entry((arch.number(), name)).or_default();
+        *counts = [counts[0] + usize::from(is_spare), counts[1] + 1];
     }
 }
 
@@ -202,7 +212,7 @@ fn covers(older: &Image, newer: &Image) -> bool {
         let held: HashSet<u32> = older.kernels.iter().map(|kernel| kernel.symbol).collect();
         newer.kernels.iter().all(|kernel| held.contains(&kernel.symbol))
     };
-    older.header.kind == Kind::Cubin
+    (older.header.kind, newer.header.kind) == (Kind::Cubin, Kind::Cubin)
         && old.number() < new.number()
         && (new.suffix() == ArchSuffix::None || new.suffix() == old.suffix())
         && old.runs_on(new.into()) == Some(true)

@@ -108,19 +108,24 @@ fn spare_images_save_what_leaving_them_out_saves() {
     need!(Cuda13);
     let sandbox = Sandbox::new();
     for (images, kind, rest, named) in [
-        ("75 80 86 89 90", "covered-arch", "75 80 90", "sm_86, sm_89,"),
-        ("90 90a", "covered-arch", "90a", "sm_90,"),
-        ("80 80-ptx 90 90-ptx", "unused-ptx", "80 90 90-ptx", "compute_80,"),
+        ("75 80 86 89 90", "covered-arch", "75 80 90", ": sm_86, sm_89"),
+        ("90 90a", "covered-arch", "90a", ": sm_90"),
+        ("80 80-ptx 90 90-ptx", "unused-ptx", "80 90 90-ptx", ": compute_80"),
     ] {
         sandbox.fatbin("old.fatbin", images, "--compress-all");
         sandbox.fatbin("new.fatbin", rest, "--compress-all");
         let found = saving(&sandbox, "old.fatbin", kind).unwrap();
-        assert!(found["what"].as_str().unwrap().contains(named), "{found}");
+        assert!(found["what"].as_str().unwrap().ends_with(named), "{found}");
         // The rest is the images' headers.
         let real = length(&sandbox, "old.fatbin") - length(&sandbox, "new.fatbin");
         assert!((0..200).contains(&(real - number(&found["bytes"]))), "{found} against {real}");
         assert_eq!(saving(&sandbox, "new.fatbin", kind), None);
     }
+    // An architecture that is spare in only some fatbins cannot be dropped from the whole build.
+    sandbox.fatbin("both.fatbin", "80 86", "");
+    sandbox.fatbin("alone.fatbin", "86", "");
+    let found = saving(&sandbox, "both.fatbin alone.fatbin", "covered-arch").unwrap();
+    assert!(found["what"].as_str().unwrap().ends_with(": sm_86 (1 of 2)"), "{found}");
     // Each of these serves a GPU that nothing else does.
     sandbox.fatbin("needed.fatbin", "75-ptx 86 90 90-ptx 100a 103a", "");
     assert_eq!(saving(&sandbox, "needed.fatbin", "unused-ptx"), None);

@@ -26,6 +26,11 @@
     return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][power]}`;
   }
 
+  // A cell has little room, so its label goes without folders and namespaces.
+  function brief(name) {
+    return name.slice(0, 600).replace(/^void |^[^<(]*\/|(\b\w+|\(anonymous namespace\))::/g, "");
+  }
+
   function element(tag, text, parent) {
     const made = document.createElement(tag);
     made.textContent = text;
@@ -98,8 +103,8 @@
       left: `${node.x0}px`, top: `${node.y0}px`, width: `${width}px`, height: `${height}px`, background: colour,
     });
     const { name, bytes } = node.data;
-    if (width > 40 && height > 16) element("span", name, made);
-    if (width > 140 && height > 16) element("small", format(bytes), made);
+    if (width > 40 && height > 16) element("span", brief(name), made);
+    if (width > (tag === "div" ? 70 : 140) && height > 16) element("small", format(bytes), made);
     if (width < 9) made.style.padding = "0";
     made.title = name.slice(0, 300);
     const share = ((100 * bytes) / total).toFixed(2);
