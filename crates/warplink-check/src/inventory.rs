@@ -38,8 +38,25 @@ pub struct Image {
 }
 
 impl Image {
+    /// What the fatbin's header says of an image.
+    pub fn unread(entry: &Entry<'_>) -> Image {
+        Image {
+            kind: entry.kind,
+            arch: entry.arch,
+            compression: entry.compression,
+            concatenated: entry.is_concatenated(),
+            ptx: entry.version,
+            cuda: None,
+            unlinked: false,
+            signature: None,
+            source_arch: entry.arch.number(),
+            kernels: None,
+            traps: Vec::new(),
+        }
+    }
+
     /// A fatbin's header may lack the `a` or `f` that the image itself has.
-    fn narrow_to(&mut self, own: Arch) {
+    pub fn narrow_to(&mut self, own: Arch) {
         if own.number() == self.arch.number() && self.arch.suffix() == ArchSuffix::None {
             self.arch = own;
         }
@@ -137,8 +154,9 @@ impl Inventory {
         };
         let mut relocatable = groups.iter().filter(|g| g.role == Role::Relocatable).map(targets);
         let first = relocatable.next();
-        let skip_relocatable = groups.iter().any(|group| group.role == Role::Linked)
-            && relocatable.all(|other| Some(other) == first);
+        let skip_relocatable =
+            groups.iter().any(|g| g.role == Role::Linked && !g.entries.is_empty())
+                && relocatable.all(|other| Some(other) == first);
 
         let names = Mutex::new(Names::default());
         let first_object = groups.iter().position(|group| group.role == Role::Relocatable);
@@ -175,7 +193,13 @@ impl Inventory {
             Ok(Unit::new(group, images, &names))
         };
         let units: Vec<_> = groups.par_iter().enumerate().map(unit).collect();
-        let units = units.into_iter().collect::<Result<_, Diagnostic>>()?;
+        let mut units = units.into_iter().collect::<Result<Vec<Unit>, Diagnostic>>()?;
+        // A device link with no image stands for the kernels of its objects, which the driver links.
+        let objects = units.iter().filter(|unit| unit.role == Role::Relocatable);
+        let linked: BTreeSet<u32> = objects.flat_map(|unit| &unit.kernels).copied().collect();
+        for unit in units.iter_mut().filter(|u| u.role == Role::Linked && u.images.is_empty()) {
+            unit.kernels = linked.iter().copied().collect();
+        }
         let (names, variables) =
             names.into_inner().unwrap_or_else(PoisonError::into_inner).into_list();
         Ok(Inventory { names, units, absent: Vec::new(), variables })
@@ -199,6 +223,15 @@ impl Inventory {
         }
         let held: HashSet<&str> = self.names.iter().map(|name| &**name).collect();
         let mut absent = host.registered_kernels(|name| held.contains(name));
+        // A fatbin that `shrink` or nvprune has emptied no longer lists its kernels.
+        let emptied = |role| self.units.iter().position(|u| u.role == role && u.images.is_empty());
+        let (pruned, pruned_object) = (emptied(Role::Registered), emptied(Role::Relocatable));
+        if pruned.is_none() && pruned_object.is_some() {
+            return Ok(());
+        }
+        if let Some(pruned) = pruned {
+            self.units[pruned].kernels = self.registered_too_often(&absent);
+        }
         absent.retain(|name| !held.contains(name) && !is_device_runtime(name));
         // A device link drops the kernels that nothing launches, though their objects register them.
         for object in groups.iter().filter(|group| group.role == Role::Relocatable) {
@@ -208,11 +241,34 @@ impl Inventory {
                 absent.retain(|name| !before.contains(name));
             }
         }
+        let list = pruned.map_or(&mut self.absent, |pruned| &mut self.units[pruned].kernels);
         for name in BTreeSet::from_iter(absent) {
-            self.absent.push(self.names.len() as u32);
+            list.push(self.names.len() as u32);
             self.names.push(name.into());
         }
         Ok(())
+    }
+
+    /// The kernels that come more often among `registrations` than their fatbins can account for.
+    fn registered_too_often(&self, registrations: &[&str]) -> Vec<u32> {
+        let mut left: HashMap<&str, usize> = HashMap::new();
+        registrations.iter().for_each(|name| *left.entry(name).or_default() += 1);
+        let objects = self.units.iter().filter(|unit| unit.role == Role::Relocatable).count();
+        for unit in &self.units {
+            let copies = match unit.role {
+                Role::Registered => 1,
+                Role::Linked => objects,
+                _ => 0,
+            };
+            for kernel in &unit.kernels {
+                let count = left.entry(&self.names[*kernel as usize]).or_default();
+                *count = count.saturating_sub(copies);
+            }
+        }
+        let is_left = |name: &str| left.get(name).is_some_and(|count| *count > 0);
+        (0..self.names.len() as u32)
+            .filter(|kernel| is_left(&self.names[*kernel as usize]))
+            .collect()
     }
 
     /// For each kernel, whether only NVIDIA's fatbins have it.
@@ -267,6 +323,20 @@ impl Inventory {
 }
 
 impl Unit {
+    /// Reads only the images that are `wanted`, and goes by the headers of the others. The numbers
+    /// of its kernels mean nothing outside the unit.
+    pub fn skim(
+        group: &Group<'_>,
+        wanted: impl Fn(&Entry<'_>) -> bool,
+        scratches: &Scratches,
+    ) -> Result<Unit, Diagnostic> {
+        let (names, mut images) = (Mutex::default(), Vec::new());
+        for block in group.blocks() {
+            images.extend(read_block(group, block, !block.iter().any(&wanted), scratches, &names)?);
+        }
+        Ok(Unit::new(group, images, &names))
+    }
+
     fn new(group: &Group<'_>, images: Vec<Image>, names: &Mutex<Names>) -> Unit {
         let mut kernels: Vec<u32> =
             images.iter().flat_map(|i| &i.kernels).flatten().copied().collect();
@@ -280,7 +350,7 @@ impl Unit {
     }
 }
 
-fn is_readable(kind: Kind, compression: Compression) -> bool {
+pub fn is_readable(kind: Kind, compression: Compression) -> bool {
     matches!(kind, Kind::Cubin | Kind::Ptx) && compression != Compression::Opaque
 }
 
@@ -331,20 +401,7 @@ fn read_block(
     scratches: &Scratches,
     names: &Mutex<Names>,
 ) -> Result<Vec<Image>, Diagnostic> {
-    let unread = |entry: &Entry<'_>| Image {
-        kind: entry.kind,
-        arch: entry.arch,
-        compression: entry.compression,
-        concatenated: entry.is_concatenated(),
-        ptx: entry.version,
-        cuda: None,
-        unlinked: false,
-        signature: None,
-        source_arch: entry.arch.number(),
-        kernels: None,
-        traps: Vec::new(),
-    };
-    let mut images: Vec<Image> = entries.iter().map(unread).collect();
+    let mut images: Vec<Image> = entries.iter().map(Image::unread).collect();
     if skip || !is_readable(entries[0].kind, entries[0].compression) {
         return Ok(images);
     }

@@ -4,6 +4,7 @@ pub mod case;
 pub mod cmake;
 mod device;
 pub mod library;
+pub mod linkers;
 pub mod programs;
 pub mod windows;
 
@@ -49,12 +50,18 @@ pub enum Tool {
     Cuda11,
     /// Real wheels, installed, for `cargo xtask bench-check` alone.
     Wheels,
+    /// xgboost, for `cargo xtask bench-size` alone.
+    Xgboost,
+    /// playwright-core, for `cargo xtask test-page` alone.
+    Playwright,
     /// A Python environment with numba-cuda, tvm-ffi and the tools for testing and linting.
     Python,
     /// A sysroot with `core` and `alloc` for nvptx64-nvidia-cuda.
     Sysroot,
     /// clang and lld 22; see [`clang`].
     Clang,
+    /// mold and patchelf.
+    Linkers,
     /// libLLVM 23, which nightly Rust has. The other tests use rustc's own LLVM.
     Llvm23,
     /// A Rust for each of LLVM 18 to 21, in a folder named by that number, for `cargo xtask test-llvm` alone.

@@ -12,6 +12,7 @@ mod pe;
 mod registration;
 mod relocatable;
 mod replace;
+mod sources;
 
 use std::collections::HashSet;
 
