@@ -5,8 +5,10 @@
 
 use warplink_kernel::host::{Device, Grid};
 
+type Check = fn(&mut Machine);
+
 /// Each check, by name.
-pub const CHECKS: [(&str, fn(&mut Machine)); 17] = [
+pub const CHECKS: [(&str, Check); 17] = [
     ("stream", stream),
     ("reduction", reduction),
     ("stencil", stencil),

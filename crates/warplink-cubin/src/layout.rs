@@ -99,10 +99,9 @@ pub fn place(
     twins: &[Option<usize>],
 ) {
     let mut end = size_of_val(&file.header) as u64;
-    for index in 1..file.sections.len() {
+    for (index, twin) in twins.iter().enumerate().skip(1) {
         let section = &file.sections[index];
-        let twin =
-            twins[index].map(|twin| &file.sections[twin]).filter(|twin| twin.data == section.data);
+        let twin = twin.map(|twin| &file.sections[twin]).filter(|twin| twin.data == section.data);
         let offset = match twin {
             Some(twin) => twin.header.sh_offset.get(Le),
             None => {

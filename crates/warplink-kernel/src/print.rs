@@ -55,7 +55,7 @@ macro_rules! print_as {
         }
     )*};
 }
-print_as!(Unsigned, Self, Clone::clone, |&x, _| x as u64; u8 u16 u32 u64 usize);
+print_as!(Unsigned, Self, Clone::clone, |&x, _| x as _; u8 u16 u32 u64 usize);
 // In hexadecimal a negative number shows only its own bits.
 print_as!(Signed, Self, Clone::clone, |&x, is_hexadecimal| {
     if is_hexadecimal { x as u64 & u64::MAX >> (64 - Self::BITS) } else { x as u64 }

@@ -85,7 +85,7 @@ impl Savings {
 }
 
 fn describe(kind: SavingKind, Tally { bytes, count, archs }: Tally) -> Saving {
-    let arch = |((_, name), [spare, all])| match spare {
+    let arch = |((_, name), [spare, all]): ((u32, String), [usize; 2])| match spare {
         0 => None,
         _ if spare == all => Some(name),
         _ => Some(format!("{name} ({spare} of {all})")),
