@@ -70,8 +70,9 @@ fn no_folder_of_the_link_uses_one_below_it() {
             !code.contains(&"super::".repeat(depth)),
             "{path:?} leaves its folder through `super`"
         );
-        for rest in code.split("crate::").skip(1) {
-            let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        for (at, _) in code.match_indices("crate::").filter(|m| !code[..m.0].ends_with(is_word)) {
+            let rest = &code[at + "crate::".len()..];
             let names: Vec<&str> = match rest.strip_prefix('{') {
                 Some(list) => list
                     .split('}')

@@ -37,10 +37,15 @@ fn move_variables<'a>(
     let (mut casts, mut emptied) = (HashMap::new(), Vec::new());
     for item in module.of_kind(ItemKind::Variable) {
         let Some(variable) = Variable::parse(item.text) else { continue };
-        let section = variable.clause("section").and_then(|clause| Lexer::new(clause).nth(1));
+        let Some(clause) = variable.clause("section") else { continue };
+        let section = Lexer::new(clause).nth(1);
         let Some(space) = section.and_then(|name| Symbol::space_of_section(&name.name())) else {
             continue;
         };
+        // libNVVM refuses a variable that names a section.
+        let start = clause.as_ptr().addr() - item.text.as_ptr().addr();
+        let comma = item.text[..start].rfind(',').unwrap_or(start);
+        patch.replace(&item.text[comma..start + clause.len()], "");
         if variable.space != Space::Generic {
             continue;
         }
