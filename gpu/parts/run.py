@@ -1,7 +1,8 @@
 """Checks merged cubins on a GPU, and times assembling in parts against ptxas and nvcc.
 
 Run it in the folder that `cargo xtask gpu-parts` makes, with any of `gpu`, `cold`, `edit` and
-`cliffs`. It needs nvcc on PATH or CUDA_HOME, and a clang that `warplink build` finds.
+`cliffs`. It needs a toolkit in CUDA_HOME or /usr/local/cuda, and a clang and an LLVM that
+Warplink finds.
 """
 
 import math
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CUDA = Path(os.environ.get("CUDA_HOME") or Path(shutil.which("nvcc") or ".").parent.parent)
+CUDA = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
 WARPLINK, NVCC, PTXAS = HERE / "warplink", CUDA / "bin/nvcc", CUDA / "bin/ptxas"
 CORES = len(os.sched_getaffinity(0))
 CLANG = "--compiler clang --arch sm_90"

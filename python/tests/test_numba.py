@@ -12,6 +12,7 @@ import pytest
 from conftest import HELPER, KERNEL, descendants
 from cuda.bindings.nvvm import nvvmError
 from kernels import PLANT_TYPES, VALVE_TYPES, chain, nested_valve, valve
+from llvmlite import ir
 from no_gpu import as_for_an_h100, jit
 from numba import cuda, float32, float64, void
 from numba.cuda.cudadrv import driver, nvvm
@@ -95,12 +96,16 @@ def test_other_code_is_linked_in_and_its_absence_is_explained(plugin, lto):
 
 def test_a_dead_back_end_is_an_exception_that_names_the_function(plugin):
     @intrinsic
-    def fence(_):
-        return void(), lambda context, builder, *_: builder.fence("seq_cst") and None
+    def unknown(_):
+        def generate(context, builder, *_):
+            signature = ir.FunctionType(ir.VoidType(), [])
+            builder.call(ir.Function(builder.module, signature, "llvm.nvvm.made.up"), [])
+
+        return void(), generate
 
     @cuda.jit(device=True)
     def helper():
-        fence()
+        unknown()
 
     with pytest.raises(nvvmError, match=r"libNVVM failed on `[^`[]*::helper`") as caught:
         jit(cuda.jit(lambda x: helper()), VECTOR)

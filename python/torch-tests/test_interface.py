@@ -248,7 +248,9 @@ def test_flags_are_split_and_stripped(loader, sandbox):
 def test_architectures(loader, sandbox, monkeypatch, variable, flags, images):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", variable)
     write(sandbox, {"k.cu": "__global__ void k() {}"})
-    path = loader.load("archs", "k.cu", extra_cuda_cflags=flags, is_python_module=False)
+    # Under a name that it has built, PyTorch's loader takes no notice of a changed variable.
+    name = "_".join(sorted(images)).replace(" ", "_")
+    path = loader.load(name, "k.cu", extra_cuda_cflags=flags, is_python_module=False)
     assert {f"{each.arch} {each.kind}" for each in warplink.inspect(path).images} == images
 
 

@@ -11,11 +11,8 @@ use warplink_formats::cubin::{Relocation, Section, attributes};
 
 use crate::input::Input;
 use crate::known::{self, Class, Role};
-use crate::lines::Program;
+use crate::lines::{INLINED_CALL, Program};
 use crate::{damaged, frames, symbols};
-
-/// NVIDIA's opcode of a line program that says which inlined function the next rows are of.
-const INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
 
 /// Something in which two cubins differ.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -233,15 +230,15 @@ impl<'d, 'a> Description<'d, 'a> {
 
     fn lines(&mut self, index: usize, class: Class<'a>, data: &[u8]) -> Result<()> {
         let mut relocations = self.input.relocations(class.role, class.is_mercury)?.into_iter();
+        // Names are counted from the section's start, as compute-sanitizer counts them.
         let strings = self.input.data(Role::Strings, class.is_mercury);
         let ptx: Vec<_> =
             self.input.data(Role::PtxText, class.is_mercury).split(|byte| *byte == 0).collect();
         let mut start = 0;
         while start < data.len() {
             let program = Program::read(&data[start..])?;
-            let names = strings.get(program.strings.unwrap_or(0) as usize..).unwrap_or_default();
             let text = if class.role == Role::PtxLines { &ptx[..] } else { &[] };
-            for rows in sequences(program.bytes, names, text).map_err(|_| damaged())? {
+            for rows in sequences(program.bytes, strings, text).map_err(|_| damaged())? {
                 let (kernel, _) =
                     self.symbol(relocations.next().ok_or_else(damaged)?.symbol, class.is_mercury)?;
                 for (number, row) in rows.into_iter().enumerate() {

@@ -10,6 +10,10 @@ use crate::merge::Joined;
 
 /// How each sequence starts: `DW_LNE_set_address`, whose operand is relocated.
 const SET_ADDRESS: [u8; 3] = [0, 9, 2];
+/// NVIDIA's opcode for an inlined call. Its operands are the caller's row and the offset of the callee's name.
+pub const INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
+/// NVIDIA's opcode whose one operand is the offset of the current function's name.
+const FUNCTION_NAME: gimli::DwLne = gimli::DwLne(0x91);
 /// The bytes of a program's length, its version and its header's length.
 const HEAD: usize = 10;
 
@@ -20,7 +24,7 @@ pub struct Program<'a> {
     /// Each file's name and the number of its folder.
     files: Vec<&'a [u8]>,
     /// Where in `.debug_str` the offsets of inlined functions' names count from. This is NVIDIA's addition.
-    pub strings: Option<u32>,
+    strings: Option<u32>,
     /// Where the first sequence starts.
     body: usize,
     pub bytes: &'a [u8],
@@ -85,17 +89,52 @@ impl<'a> Program<'a> {
 
     /// The header, with the length of the whole program still to be set. ptxas records each source
     /// file's time and size, which a cached part would have wrong, so they are given as unknown.
-    fn header(&self, strings_before: usize) -> Vec<u8> {
+    fn header(&self) -> Vec<u8> {
         let mut rest = self.settings.to_vec();
         self.files.iter().for_each(|file| rest.extend(file.iter().chain(&[0, 0])));
         rest.push(0);
-        rest.extend(
-            self.strings
-                .iter()
-                .flat_map(|own| own.wrapping_add(strings_before as u32).to_le_bytes()),
-        );
+        rest.extend(self.strings.iter().flat_map(|_| 0u32.to_le_bytes()));
         [&self.bytes[..HEAD - size_of::<u32>()], &(rest.len() as u32).to_le_bytes(), &rest].concat()
     }
+
+    /// Copies instructions, with each name's offset counted from the start of the merged `.debug_str`.
+    /// Moving the header's base instead would be shorter, but compute-sanitizer ignores that.
+    fn rebase(&self, code: &[u8], strings_before: usize, out: &mut Vec<u8>) -> gimli::Result<()> {
+        let base = strings_before as u64 + u64::from(self.strings.unwrap_or(0));
+        let operand_counts = &self.settings[5..][..self.settings[4].saturating_sub(1).into()];
+        let mut reader = EndianSlice::new(code, LittleEndian);
+        while !reader.is_empty() {
+            let (start, opcode) = (reader.slice(), reader.read_u8()?);
+            if opcode == 0 {
+                let length = reader.read_uleb128()? as usize;
+                let mut operands = reader.split(length)?;
+                let (whole, name) = (operands.slice(), gimli::DwLne(operands.read_u8()?));
+                if name == INLINED_CALL {
+                    operands.skip_leb128()?;
+                }
+                if name == INLINED_CALL || name == FUNCTION_NAME {
+                    let mut new = whole[..whole.len() - operands.len()].to_vec();
+                    push_number(&mut new, base.wrapping_add(operands.read_uleb128()?));
+                    out.push(0);
+                    push_number(out, new.len() as u64);
+                    out.extend(new);
+                    continue;
+                }
+            } else if opcode == gimli::DW_LNS_fixed_advance_pc.0 {
+                reader.read_u16()?;
+            } else {
+                let count = operand_counts.get(usize::from(opcode) - 1).copied().unwrap_or(0);
+                (0..count).try_for_each(|_| reader.skip_leb128())?;
+            }
+            out.extend(&start[..start.len() - reader.len()]);
+        }
+        Ok(())
+    }
+}
+
+fn push_number(bytes: &mut Vec<u8>, number: u64) {
+    // Writing to memory cannot fail.
+    let _ = leb128::write::unsigned(bytes, number);
 }
 
 fn set_length(program: &mut [u8]) {
@@ -126,8 +165,13 @@ impl Table<'_> {
     pub fn append_program(&self, joined: &mut Joined, strings_before: usize) -> Result<()> {
         let ((program, sequences), start) = (self.read()?, joined.bytes.len());
         if !sequences.is_empty() {
-            joined.bytes.extend(program.header(strings_before));
-            sequences.into_iter().for_each(|sequence| joined.copy(self.section, sequence));
+            joined.bytes.extend(program.header());
+            for Range { start, end } in sequences {
+                let after_address = start + SET_ADDRESS.len() + size_of::<u64>();
+                joined.copy(self.section, start..after_address);
+                let code = &self.section[after_address..end.max(after_address)];
+                program.rebase(code, strings_before, &mut joined.bytes).map_err(|_| damaged())?;
+            }
             set_length(&mut joined.bytes[start..]);
         }
         Ok(())
@@ -137,7 +181,7 @@ impl Table<'_> {
     /// go into one program, and each first steps over the text of the parts before it.
     pub fn append_sequences(&self, joined: &mut Joined, lines_before: usize) -> Result<()> {
         let (program, sequences) = self.read()?;
-        let header = program.header(0);
+        let header = program.header();
         if joined.bytes.is_empty() {
             joined.bytes.clone_from(&header);
         }

@@ -51,21 +51,32 @@ fn check_all(program: &Path, bundle: &Path) -> Result<ExitCode> {
     paths.retain(|path| path != program && !is_note(path) && !name(path).starts_with("typical."));
     paths.sort();
     let (pending, failed) = (Mutex::new(paths.iter()), AtomicUsize::new(0));
+    let crowded_out = Mutex::new(Vec::new());
+    let try_one = |path: &Path, is_alone: bool| {
+        let mut command = Command::new(program);
+        let (verdict, text) =
+            match command.arg("check").arg(path).env("RUST_BACKTRACE", "0").output() {
+                Ok(output) if output.status.success() => ("ok", output.stdout),
+                Ok(output) => ("FAILED", output.stderr),
+                Err(error) => ("FAILED", error.to_string().into()),
+            };
+        let text = String::from_utf8_lossy(&text);
+        // A stack for every thread that the GPU can hold takes gigabytes, which other processes may have.
+        if !is_alone && text.trim().ends_with("gave CUDA error 2") {
+            return crowded_out.lock().into_iter().for_each(|mut all| all.push(path.to_owned()));
+        }
+        println!("{verdict:6} {} {}", name(path), text.trim());
+        failed.fetch_add(usize::from(verdict != "ok"), Ordering::Relaxed);
+    };
     let work = || {
         while let Some(path) = pending.lock().ok().and_then(|mut pending| pending.next()) {
-            let mut command = Command::new(program);
-            let (verdict, text) =
-                match command.arg("check").arg(path).env("RUST_BACKTRACE", "0").output() {
-                    Ok(output) if output.status.success() => ("ok", output.stdout),
-                    Ok(output) => ("FAILED", output.stderr),
-                    Err(error) => ("FAILED", error.to_string().into()),
-                };
-            println!("{verdict:6} {} {}", name(path), String::from_utf8_lossy(&text).trim());
-            failed.fetch_add(usize::from(verdict != "ok"), Ordering::Relaxed);
+            try_one(path, false);
         }
     };
     let threads = std::thread::available_parallelism()?.get();
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let again = crowded_out.lock().ok().context("a thread panicked")?.clone();
+    again.iter().for_each(|path| try_one(path, true));
     let failed = failed.into_inner();
     println!("{} passed, {failed} failed", paths.len() - failed);
     Ok(ExitCode::from(u8::from(failed > 0)))

@@ -237,7 +237,7 @@ impl<'c> Module<'c> {
     /// Takes in the external definitions of `other` and what they refer to.
     pub fn link(&mut self, mut other: Module<'c>) -> Result<(), String> {
         other.close_reader();
-        let raw = std::mem::replace(&mut other.raw, null_mut());
+        let raw = std::mem::take(&mut other.raw);
         // SAFETY: LLVM destroys the source, whose wrapper no longer has it.
         self.context.check(unsafe { (api().LLVMLinkModules2)(self.raw, raw) } != 0)
     }

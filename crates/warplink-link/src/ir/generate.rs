@@ -187,7 +187,7 @@ impl<'c> Compiler<'c> {
         }
         let mut text = ptx::finish_whole(&text, self.program).map_err(malformed)?;
         if self.options.relocatable {
-            text = ptx::expose_recursion(&text).into();
+            text = ptx::protect_recursion(&text).into();
         }
         Ok(Outcome::Whole(text.into(), warning))
     }

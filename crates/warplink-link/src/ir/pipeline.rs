@@ -32,7 +32,8 @@ pub fn pipeline(level: OptLevel, llvm: Release) -> String {
 }
 
 /// LLVM's inlining and simplification at `-O3`, less the passes for OpenMP, coroutines and C
-/// libraries, and less the last round of combining, which [`loops`] repeats.
+/// libraries, and less the last round of combining, which [`loops`] repeats. `nvvm-intr-range` runs a second
+/// time, since a kernel's launch bounds limit only the thread indices that have been inlined into it.
 fn simplification() -> String {
     let after_inlining = format!(
         "sroa,early-cse<memssa>,speculative-execution<only-if-divergent-target>,jump-threading,\
@@ -48,7 +49,7 @@ fn simplification() -> String {
         "nvvm-reflect,function(nvvm-intr-range),inferattrs,\
          function<eager-inv>(lower-expect,simplifycfg,sroa,early-cse,callsite-splitting),ipsccp,\
          called-value-propagation,globalopt,function<eager-inv>(mem2reg,{COMBINE},{TIDY}),always-inline,\
-         require<globals-aa>,function(invalidate<aa>),require<profile-summary>,\
+         require<globals-aa>,function(nvvm-intr-range,invalidate<aa>),require<profile-summary>,\
          cgscc(devirt<4>(inline,function-attrs<skip-non-recursive-function-attrs>,argpromotion,\
          function<eager-inv;no-rerun>({after_inlining}),function-attrs,\
          function(require<should-not-run-function-passes>))),deadargelim,globalopt"

@@ -10,7 +10,7 @@ use super::parts::{self, Parts};
 use crate::model::{Compiled, Image, LiveSymbol, Options, Stop, as_text, malformed, title};
 use crate::nvidia::{Complaint, Log, Refusal, ToolOutput, Tools, ptxas};
 use crate::ptx::vouch::{self, Doubt};
-use crate::ptx::{expose_recursion, stack};
+use crate::ptx::{protect_recursion, stack};
 use crate::resolve::Plan;
 
 pub struct Assembler<'a> {
@@ -83,7 +83,7 @@ impl Assembler<'_> {
         meter: &Meter<'_>,
     ) -> Result<Assembled, Stop> {
         let is_relocatable = self.options.relocatable;
-        let text = if is_relocatable { expose_recursion(text) } else { text.into() };
+        let text = if is_relocatable { protect_recursion(text) } else { text.into() };
         let module = Module::parse(&text).map_err(malformed)?;
         let run =
             ptxas::Run { arch, is_relocatable, lists_frames: stack::may_be_unbounded(&module) };
@@ -109,7 +109,7 @@ impl Assembler<'_> {
         input: &Place,
     ) -> Result<ToolOutput, Stop> {
         let (text, run) = (
-            expose_recursion(text),
+            protect_recursion(text),
             ptxas::Run { arch, is_relocatable: true, lists_frames: false },
         );
         run.assemble(&self.tools, &text, false)

@@ -14,7 +14,7 @@ mod whole;
 pub use inputs::join;
 pub use join::{Piece, Reached};
 pub use partition::partition;
-pub use repair::{AHEAD, Repairs, expose_recursion, repair};
+pub use repair::{AHEAD, Repairs, protect_recursion, repair};
 pub use verify::verify;
 pub use whole::finish_whole;
 

@@ -1,4 +1,4 @@
-//! Repairs to PTX, for what IR cannot say and what ptxas gets wrong. None adds an instruction.
+//! Repairs to PTX, for what IR cannot say and what ptxas gets wrong.
 
 use std::borrow::Cow;
 
@@ -26,6 +26,11 @@ pub fn repair(ptx: &str, repairs: Repairs) -> warplink_formats::Result<Cow<'_, s
     for (at, suffix) in ptx.match_indices(AHEAD) {
         patch.replace(&ptx[at..at + suffix.len()], "");
     }
+    for (at, opcode) in ["min.", "max."].into_iter().flat_map(|start| opcodes(ptx, start)) {
+        if let Some((old, new)) = widened_extremum(ptx, at, opcode) {
+            patch.replace(old, new);
+        }
+    }
     if repairs.unalign_barriers {
         for (_, opcode) in opcodes(ptx, "bar") {
             unaligned(opcode).into_iter().for_each(|new| patch.replace(opcode, new));
@@ -51,29 +56,70 @@ pub fn repair(ptx: &str, repairs: Repairs) -> warplink_formats::Result<Cow<'_, s
     patch.apply()
 }
 
-/// Takes the address of every recursive function, in PTX that is to be assembled as relocatable code.
+/// A `min` or `max` of 16 bits, and the same in 32.
 ///
-/// Otherwise `ptxas -c` (seen in 12.9 and 13.0) compiles a function that calls itself as if a warp's
-/// threads never diverged in it, and keeps their values in registers that the warp shares. Rust's
-/// `sort_unstable` then traps, or leaves a few arrays unsorted. It assumes no such thing of a function
-/// that may be called through a pointer.
-pub fn expose_recursion(ptx: &str) -> Cow<'_, str> {
+/// For sm_90 and sm_100, ptxas (seen in 12.9 and 13.0) fuses the narrow one with a test of its result for
+/// equality. The fused instruction works on both halves of a register, and the test gets the answer for the
+/// upper half, which holds anything. PTX for an older GPU may run on those too.
+fn widened_extremum<'a>(ptx: &'a str, at: usize, opcode: &str) -> Option<(&'a str, String)> {
+    let (name, sign) = opcode.strip_suffix("16")?.split_once('.')?;
+    // A predicate, which only inline assembly has here, cannot stand before a block.
+    let before = ptx[..at].rsplit(['\n', ';']).next()?;
+    if !matches!(sign, "s" | "u") || before.contains(['@', '"']) || before.contains("//") {
+        return None;
+    }
+    let old = &ptx[at..=at + ptx[at..].find(';')?];
+    let operands: Vec<_> = old[opcode.len()..old.len() - 1].split(',').map(str::trim).collect();
+    let [result, left, right] = operands[..] else { return None };
+    let widen = |n, operand| {
+        format!("mov.b16 %wl_half, {operand}; cvt.{sign}32.{sign}16 %wl_wide{n}, %wl_half;")
+    };
+    let new = format!(
+        "{{ .reg .b16 %wl_half; .reg .b32 %wl_wide<2>; {} {} \
+         {name}.{sign}32 %wl_wide0, %wl_wide0, %wl_wide1; cvt.u16.u32 {result}, %wl_wide0; }}",
+        widen(0, left),
+        widen(1, right)
+    );
+    Some((old, new))
+}
+
+/// Prepares PTX with recursion for `ptxas -c`, which (as seen in 12.9 and 13.0) makes two assumptions
+/// that fail once a warp's threads are at different depths. Rust's `sort_unstable` traps through the
+/// first, and leaves a few arrays unsorted through the second.
+///
+/// It keeps values in registers that the warp shares, as if threads never diverged in a function that
+/// calls itself. It does not if the function may be called through a pointer, so a table takes its address.
+///
+/// It also indexes a frame through one thread's stack pointer for the whole warp. So each frame's
+/// address is combined with a zero that ptxas takes to differ between threads.
+pub fn protect_recursion(ptx: &str) -> Cow<'_, str> {
     const TABLE: &str = "$recursive$";
+    const OWN_FRAME: &str = " { .reg .b32 %wl_mask<2>; .reg .b64 %wl_zero; \
+        mov.u32 %wl_mask0, %lanemask_eq; mov.u32 %wl_mask1, %lanemask_lt; \
+        and.b32 %wl_mask0, %wl_mask0, %wl_mask1; cvt.u64.u32 %wl_zero, %wl_mask0; \
+        xor.b64 %SPL, %SPL, %wl_zero; }";
     let module = match ptx::Module::parse(ptx) {
         Ok(module) if super::stack::may_be_unbounded(&module) => module,
         _ => return ptx.into(),
     };
+    let mut text = module.write(|item| {
+        // LLVM and libNVVM both start a function that has a frame with `mov %SPL, __local_depotN;`.
+        let start = item.text.find("%SPL, __local_depot")?;
+        let (head, rest) = item.text.split_at(start + item.text[start..].find(';')? + 1);
+        let is_exposed = item.kind == ptx::Kind::Function && !rest.starts_with(OWN_FRAME);
+        is_exposed.then(|| [item.directive, head, OWN_FRAME, rest].concat())
+    });
     let graph = CallGraph::new(&module);
     let is_cycle = |members: &Vec<usize>| {
         graph.calls[members[0]].iter().any(|call| members.contains(&call.callee))
     };
     let recursive = graph.components().into_iter().filter(is_cycle).flatten();
     let names: Vec<&str> = recursive.map(|index| graph.items[index].name).collect();
-    if names.is_empty() || graph.find(TABLE).is_some() {
-        return ptx.into();
+    if !names.is_empty() && graph.find(TABLE).is_none() {
+        let (count, names) = (names.len(), names.join(", "));
+        text += &format!("\n.global .align 8 .u64 {TABLE}[{count}] = {{{names}}};\n");
     }
-    format!("{ptx}\n.global .align 8 .u64 {TABLE}[{}] = {{{}}};\n", names.len(), names.join(", "))
-        .into()
+    text.into()
 }
 
 /// The words that start with `prefix` and have a qualifier, as no symbol does.
@@ -107,6 +153,32 @@ mod tests {
         let new = "barrier.sync 0; @%p barrier.red.popc.u32 %r, 0, %p; barrier.cta.sync 1;
             barrier.cluster.wait; bar.warp.sync -1; membar.sys; call bar; .file 1 \"bar.rs\"";
         assert_eq!(repair(old, ALL).unwrap(), new);
+    }
+
+    #[test]
+    fn only_a_plain_extremum_of_16_bits_is_widened() {
+        let kept = "max.s32 a, b, c; min.s16x2 a, b, c; max.f16 a, b, c; @p min.u16 a, b, c;";
+        assert_eq!(repair(kept, ALL).unwrap(), kept);
+        let new = repair("min.u16 \t%rs3, %rs1, 7;", ALL).unwrap();
+        assert!(new.contains("%wl_half, 7; cvt.u32.u16 %wl_wide1"), "{new}");
+        assert!(
+            new.ends_with(
+                "min.u32 %wl_wide0, %wl_wide0, %wl_wide1; cvt.u16.u32 %rs3, %wl_wide0; }"
+            )
+        );
+    }
+
+    #[test]
+    fn a_recursive_functions_frame_is_protected_once() {
+        let old = ".version 8.0\n.target sm_90\n.visible .func f()\n{\n\
+            .local .b8 __local_depot0[8];\nmov.b64 %SPL, __local_depot0;\ncall.uni f, ();\nret;\n}\n";
+        let new = protect_recursion(old);
+        assert!(
+            new.contains("\n.visible .func f()") && new.contains("$recursive$[1] = {f}"),
+            "{new}"
+        );
+        assert_eq!(new.matches("xor.b64 %SPL").count(), 1);
+        assert_eq!(protect_recursion(&new), new);
     }
 
     #[test]
