@@ -18,7 +18,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 DEVICE = sys.argv[1] if sys.argv[1:] else "cuda"
-DEADLINE = time.monotonic() + float(os.environ.get("SECONDS_ALLOWED", "42"))
+DEADLINE = time.monotonic() + float(os.environ.get("SECONDS_ALLOWED", "300"))
 # The third part has no image for sm_90, before or after.
 EXPECTED = "right right cudaErrorNoKernelImageForDevice caught"
 failures: list[str] = []

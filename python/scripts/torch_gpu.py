@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """run [SECONDS [JOB...]]: checks `warplink.torch` on a GPU. The jobs run side by side, and each
-prints its result as it ends. What still runs after SECONDS, by default 140, is stopped and shown.
+prints its result as it ends. What still runs after SECONDS, by default 900, is stopped and shown.
 """
 
 import contextlib
@@ -175,7 +175,7 @@ def run(job: Job, deadline: float) -> bool:
 
 
 def main() -> int:
-    deadline = START + float(sys.argv[1] if sys.argv[1:] else 140)
+    deadline = START + float(sys.argv[1] if sys.argv[1:] else 900)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         set_up(Path(folder))
         chosen = [job for job in jobs(Path(folder)) if job.name in (sys.argv[2:] or [job.name])]

@@ -83,8 +83,8 @@ pub struct Body {
 
 #[kernel]
 pub fn nbody(bodies: &[Body], out: &PerThread<[f32; 3]>) {
-    let Some(out) = out.own() else { return };
-    let (me, mut force) = (bodies[thread::global().x].position, [0.0; 3]);
+    let (Some(out), Some(me)) = (out.own(), bodies.get(thread::global().x)) else { return };
+    let (me, mut force) = (me.position, [0.0; 3]);
     for Body { position, mass } in bodies {
         let d = [position[0] - me[0], position[1] - me[1], position[2] - me[2]];
         let square = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 0.01;
