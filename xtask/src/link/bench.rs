@@ -142,6 +142,10 @@ pub fn run(on_llvm_23: bool, released: Option<&Path>) -> Result<()> {
     let peers = if on_llvm_23 { Peers::of_llvm_23() } else { Peers::find()? };
     let mut bench = Bench { scratch: scratch.path().into(), peers, library_path, missed: 0 };
     copy_sources(&root().join("gpu"), &bench.scratch.join("gpu"))?;
+    // That workspace depends on `warplink-kernel`, which inherits from the root's manifest.
+    for name in ["crates", "Cargo.toml"] {
+        std::os::unix::fs::symlink(root().join(name), bench.scratch.join(name))?;
+    }
     let record = |name: &str| {
         Recording::of_crate(&bench.scratch.join("gpu"), name, bench.scratch.join(name))
     };
