@@ -133,7 +133,14 @@ fn compare(
         ensure!(whole == merged, "{} fell back to other bytes", module.display());
         return Ok(("assembled whole", rest.lines().next().unwrap_or_default().into()));
     }
-    let differences = warplink_cubin::compare(&whole, &merged)?;
+    // A module that is one part may have sections that the comparison does not know.
+    if whole == merged {
+        return Ok(("the same", String::new()));
+    }
+    let differences = match warplink_cubin::compare(&whole, &merged) {
+        Ok(differences) => differences,
+        Err(problem) => return Ok(("FAILED: cannot be compared", problem.to_string())),
+    };
     let mut kernels: Vec<_> = differences.iter().map(|difference| &difference.kernel).collect();
     kernels.dedup();
     let has_other_code = differences.iter().any(|difference| difference.section == ".text");
