@@ -93,7 +93,8 @@ class Request:
             "abi": _pytorch.abi(),
             "cuda": torch.version.cuda,
             "name_macro": _pytorch.NAME_MACRO,
-            "headers": _pytorch.HEADERS,
+            # PyTorch's own folder must come first, and conda has it outside the package.
+            "headers": sorted(_pytorch.HEADERS, key=lambda each: not (each / "c10").is_dir()),
             "more_cuda_headers": [each / "include" for each in _pytorch.nvidia_wheels()],
             "roots": [root for root in roots.items() if root[1]],
             "text_folder": self.text_folder,
