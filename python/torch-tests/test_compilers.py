@@ -30,14 +30,13 @@ extern "C" int value() {
 
 def test_what_clang_rejects_goes_to_nvcc_with_one_warning(sandbox, capsys, salt):
     name = f"k{salt}.cu"
-    # Only nvcc declares `min` for the host.
-    source = (
-        f'__global__ void k() {{}}\nextern "C" int value() {{ return min({salt}, 1 << 30); }}\n'
-    )
+    # Only nvcc defines this macro.
+    result = f"{salt} + 0 * __CUDACC_VER_BUILD__"
+    source = f'__global__ void k() {{}}\nextern "C" int value() {{ return {result}; }}\n'
     write(sandbox, {name: source, "a.cpp": "int other;"})
     with pytest.raises(warplink.Error, match=f"{name}:2"):
         value_of("fallback", [name], compiler="clang")
-    with pytest.warns(warplink.Warning, match=f"`{name}` is compiled by nvcc.*min") as caught:
+    with pytest.warns(warplink.Warning, match=f"`{name}` is compiled by nvcc.*VER_BUILD") as caught:
         assert value_of("fallback", [name, "a.cpp"]) == salt
     assert len(caught) == 1 and "clang reports this" in capsys.readouterr().err
 
@@ -45,6 +44,42 @@ def test_what_clang_rejects_goes_to_nvcc_with_one_warning(sandbox, capsys, salt)
     assert value_of("fallback", [name, "a.cpp"], verbose=True) == salt
     log = capsys.readouterr().err
     assert steps_run(log) == ["compile a.cpp", "link"] and "clang reports" not in log
+
+
+MIN_AND_MAX = r"""
+#include <cstdio>
+#include <cmath>
+#include <typeinfo>
+template <class T> void show(T x) { printf("%s %Lg\n", typeid(x).name(), (long double)x); }
+template <class A, class B> void mixed(A a, B b) {
+  show(min(a, a)), show(min(a, b)), show(min(b, a)), show(min(b, b));
+  show(max(a, a)), show(max(a, b)), show(max(b, a)), show(max(b, b));
+}
+__host__ __device__ int both(int a) { return min(a, 7); }
+__global__ void k(int* p) { *p = both(max(*p, 1)); }
+extern "C" int value() {
+  mixed(-1, 2u), mixed(-1l, 2ul), mixed(-1ll, 2ull), mixed((short)-3, 'a');
+  mixed(-0.1f, 0.1), mixed(NAN, 2.0);
+  show(umin(-1, 2)), show(llmin(-1, 2)), show(ullmin(-1, 2));
+  show(umax(-1, 2)), show(llmax(-1, 2)), show(ullmax(-1, 2));
+  fflush(stdout);
+  return both(9);
+}
+"""
+
+
+def test_host_code_has_the_min_and_max_of_nvcc(sandbox, capfd):
+    write(sandbox, {"a.cu": MIN_AND_MAX, "empty.h": ""})
+
+    def printed(name, **options):
+        assert value_of(name, "a.cu", **options) == 7
+        return capfd.readouterr().out.splitlines()
+
+    expected = printed("by_nvcc", compiler="nvcc")
+    assert len(expected) == 54
+    assert printed("precompiled", compiler="clang") == expected
+    forced = ["-include", str(sandbox / "empty.h")]
+    assert printed("not_precompiled", compiler="clang", extra_cuda_cflags=forced) == expected
 
 
 def test_a_cured_header_brings_a_source_back_to_clang(sandbox, salt):

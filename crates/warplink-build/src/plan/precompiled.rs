@@ -50,6 +50,11 @@ inline void __instantiate(::pybind11::module_& __module, ::at::Tensor (&__one)(:
 }
 "#;
 
+/// What the lines of a layer are called in clang's messages.
+const LAYER_NAME: &str = "<precompiled>";
+/// Comes before every CUDA source.
+const HOST_MATH: &str = include_str!("host_math.h");
+
 /// The part of a source that one run of clang compiles.
 #[derive(Clone, Copy)]
 pub enum Pass<'a> {
@@ -184,8 +189,9 @@ impl Planner<'_> {
             ),
         };
         let folder = folder_of(unit);
-        let Preamble { base, rest, mut assumptions } = Scanner::new(layout, preprocessor, &flags)
-            .scan(&unit.bytes, folder.as_deref().map(Path::new));
+        let Preamble { mut base, rest, mut assumptions } =
+            Scanner::new(layout, preprocessor, &flags)
+                .scan(&unit.bytes, folder.as_deref().map(Path::new));
         let pays = match pass {
             Pass::Cxx => !base.is_empty(),
             Pass::Cuda { side, .. } => side == "host" || settings.targets.len() <= MOST_TARGETS,
@@ -198,7 +204,15 @@ impl Planner<'_> {
             || !preprocessor.forced_headers.is_empty()
             || flags.iter().any(is_forced)
         {
-            return Ok(Vec::new());
+            return Ok(match pass {
+                Pass::Cxx => Vec::new(),
+                Pass::Cuda { .. } => {
+                    vec!["-include".into(), self.generate(step, "h", HOST_MATH.into())]
+                }
+            });
+        }
+        if let Pass::Cuda { .. } = pass {
+            base = format!("{HOST_MATH}{}{base}", quoting::line_directive(LAYER_NAME));
         }
         let mut layers = vec![self.layer(layout, pass, "headers", &base, &[])?];
         if !rest.is_empty() {
@@ -279,7 +293,7 @@ impl Planner<'_> {
         if let Some(depth) = below.len().checked_sub(1) {
             arguments.extend(["-include-pch".into(), layer_path(depth)]);
         }
-        let header = self.generate(&mut step, "h", quoting::line_directive("<precompiled>") + text);
+        let header = self.generate(&mut step, "h", quoting::line_directive(LAYER_NAME) + text);
         step.listed_from = below.last().map(|_| header.clone());
         arguments.extend(strings(["-S", "-fpch-instantiate-templates"]));
         // The result must outlive this folder, and not mind a header that was only touched.

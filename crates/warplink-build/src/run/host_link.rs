@@ -45,7 +45,7 @@ impl Workshop<'_> {
         Ok(findings)
     }
 
-    /// Links once, and leaves out the check of the libraries that the extension needs: the framework
+    /// Leaves out the check of the libraries that the extension needs: the framework
     /// has loaded them, and reading them all takes longer than compiling an edit.
     fn link_extension(&self, step: &Step, command: &Command) -> Result<Diagnostics, Diagnostics> {
         let mut command = command.clone();
@@ -54,8 +54,16 @@ impl Workshop<'_> {
         let printed = self.linker_log(step, &mut command)?;
         let (mut names, rest) = undefined::split_log(&printed);
         names.retain(|name| !is_pythons(name));
-        let mut findings = undefined::explain(&step.output, &step.shared_libraries, names);
-        findings.checkpoint()?;
+        let to_keep = undefined::resolve(&step.output, &step.shared_libraries, names)?;
+        if !to_keep.is_empty() {
+            command.arguments.push("-Wl,--no-as-needed".into());
+            for library in to_keep {
+                let folder = library.parent().unwrap_or(library).display();
+                let file = library.file_name().unwrap_or_default().display();
+                command.arguments.extend([format!("-L{folder}"), format!("-l:{file}")]);
+            }
+            self.linker_log(step, &mut command)?;
+        }
         isolate(&step.output, Some(Path::new(&step.output)))?;
         Ok(log::warning(step, &rest).into_iter().collect())
     }

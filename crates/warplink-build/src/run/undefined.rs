@@ -4,8 +4,9 @@
 //! those need, and extensions rely on it: PyTorch's bring cuBLAS, for example.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memchr::memmem;
 use memmap2::Mmap;
@@ -26,27 +27,56 @@ pub fn split_log(log: &str) -> (BTreeSet<&str>, String) {
     (names, log.lines().filter(|line| !is_about_them(line)).collect::<Vec<_>>().join("\n"))
 }
 
-/// `module` is the linked library, and `libraries` are those that it was linked with.
-pub fn explain(module: &str, libraries: &[String], mut names: BTreeSet<&str>) -> Diagnostics {
+/// `module` is the linked library, and `libraries` are those that it was linked with. Gives those of them
+/// that the linker dropped as unused, although the loader would reach a definition through them.
+pub fn resolve<'a>(
+    module: &str,
+    libraries: &'a [String],
+    mut names: BTreeSet<&str>,
+) -> Result<Vec<&'a Path>, Diagnostics> {
     if names.is_empty() {
-        return Diagnostics::default();
-    }
-    let files = with_their_needs(libraries.iter().map(PathBuf::from).collect());
-    let tables: Vec<Dynamic<'_>> = files.iter().filter_map(|file| dynamic(file)).collect();
-    let symbols = tables.iter().flat_map(|table| &table.symbols);
-    let exported = symbols.filter(|symbol| symbol.is_exported()).map(|symbol| symbol.name);
-    let exported: Vec<&str> = exported.filter_map(|name| str::from_utf8(name).ok()).collect();
-    for name in &exported {
-        names.remove(*name);
+        return Ok(Vec::new());
     }
     let bytes = std::fs::read(module).unwrap_or_default();
-    let own = Host::parse(&bytes).map(|host| host.symbols().defined).unwrap_or_default();
+    let needed = dynamic(&bytes).map(|table| table.needed).unwrap_or_default();
+    // A library is needed by a name such as `libm.so.6`, and linked by one such as `libm.so`.
+    let is_needed = |path: &&Path| {
+        let file = path.file_name().unwrap_or_default().as_encoded_bytes();
+        needed.iter().any(|name| name.starts_with(file))
+    };
+    let (kept, dropped): (Vec<&Path>, Vec<&Path>) =
+        libraries.iter().map(Path::new).partition(is_needed);
+    let (mut files, mut seen, mut to_keep) = (Vec::new(), HashSet::new(), Vec::new());
+    for library in kept.into_iter().chain(dropped) {
+        let (reached, count) = (with_its_needs(library, &mut seen), names.len());
+        for name in exports(&reached) {
+            names.remove(name);
+        }
+        if names.len() < count && !is_needed(&library) {
+            to_keep.push(library);
+        }
+        if names.is_empty() {
+            return Ok(to_keep);
+        }
+        files.extend(reached);
+    }
+    Err(explain(&bytes, &exports(&files), names))
+}
+
+fn exports(files: &[Mmap]) -> Vec<&str> {
+    let symbols = files.iter().filter_map(|file| dynamic(file)).flat_map(|table| table.symbols);
+    let exported = symbols.filter(|symbol| symbol.is_exported());
+    exported.filter_map(|symbol| str::from_utf8(symbol.name).ok()).collect()
+}
+
+fn explain(module: &[u8], exported: &[&str], names: BTreeSet<&str>) -> Diagnostics {
+    let own = Host::parse(module).map(|host| host.symbols().defined).unwrap_or_default();
     let own: Vec<&str> = own.into_iter().filter_map(|name| str::from_utf8(name).ok()).collect();
     let describe = |name: &str| {
         let message = format!("`{}` is used, but nothing defines it", demangle(name));
         let problem = Diagnostic::error(codes::UNDEFINED_SYMBOL, message);
         let advice = cuda_libraries::advice([name].into_iter());
-        match near_match(name, &own, true).or_else(|| near_match(name, &exported, false)) {
+        match near_match(name, &own, true).or_else(|| near_match(name, exported, false)) {
             Some(near) => problem.help(format!("the nearest definition is {near}")),
             None if advice.is_empty() => problem
                 .help("add the source or the library that defines it, and do not make it `static`"),
@@ -84,9 +114,9 @@ fn dynamic(bytes: &[u8]) -> Option<Dynamic<'_>> {
     Host::parse(bytes).ok()?.dynamic().ok()
 }
 
-/// The libraries, and all that they lead to through their own search paths.
-fn with_their_needs(mut pending: Vec<PathBuf>) -> Vec<Mmap> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+/// A library and all that it leads to through their own search paths, but for the file names in `seen`.
+fn with_its_needs(library: &Path, seen: &mut HashSet<Option<OsString>>) -> Vec<Mmap> {
+    let (mut files, mut pending) = (Vec::new(), vec![library.to_owned()]);
     while let Some(path) = pending.pop() {
         if !seen.insert(path.file_name().map(ToOwned::to_owned)) {
             continue;
