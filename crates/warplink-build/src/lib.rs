@@ -67,23 +67,23 @@ pub fn build(session: &Session, request: &BuildRequest) -> Result<Built, Diagnos
         return extension::build(session, request, extension);
     }
     let (sources, mut settings) = read(request)?;
-    run_with_rdc(session, request, &mut settings, &sources)
+    let mut plan = plan::make(session, request, &settings, &sources)?;
+    run_with_rdc(session, request, &mut settings, &sources, &mut plan)
 }
 
-/// Plans and runs the build, and once more with relocatable code if a source turns out to need that.
+/// Runs the plan. If a source turns out to need relocatable code, a new plan takes its place.
 fn run_with_rdc(
     session: &Session,
     request: &BuildRequest,
     settings: &mut Settings,
     sources: &[sources::Unit],
+    plan: &mut Plan,
 ) -> Result<Built, Diagnostics> {
-    let attempt = |settings: &Settings| {
-        run::run(session, request, plan::make(session, request, settings, sources)?)
-    };
-    let outcome = match attempt(settings) {
+    let outcome = match run::run(session, request, plan) {
         Err(Stop::NeedsRdc(problems)) if !settings.rdc => {
             settings.rdc = true;
-            attempt(settings).map(|mut built| {
+            *plan = plan::make(session, request, settings, sources)?;
+            run::run(session, request, plan).map(|mut built| {
                 built.warnings.push(made_relocatable(problems));
                 built
             })

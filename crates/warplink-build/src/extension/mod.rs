@@ -107,7 +107,7 @@ pub fn build(
     loop {
         layout.fallen = fallbacks.identities();
         settings.extension = Some(layout.clone());
-        let plan = match crate::plan::make(session, &request, &settings, &units) {
+        let mut plan = match crate::plan::make(session, &request, &settings, &units) {
             Ok(plan) => plan,
             // The usual compiler cannot be used, as when the toolkit has no nvcc.
             Err(problem) => {
@@ -118,10 +118,8 @@ pub fn build(
         if fallbacks.forget_outdated(&plan) {
             continue;
         }
-        let outcome = crate::run_with_rdc(session, &request, &mut settings, &units);
+        let outcome = crate::run_with_rdc(session, &request, &mut settings, &units, &mut plan);
         request.cancel.check()?;
-        // The build may have switched to relocatable code, and so to other precompiled headers.
-        let plan = crate::plan::make(session, &request, &settings, &units)?;
         let result = outcome.as_ref().ok().map(|built| built.path.as_path());
         if !layout.is_cautious && !run::precompiled_headers_fit(session, &plan, result) {
             layout.is_cautious = true;

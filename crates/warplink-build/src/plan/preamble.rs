@@ -118,8 +118,11 @@ fn guard<'a>(directives: &mut Directives<'a>) -> Option<&'a str> {
 }
 
 fn is_guarded(text: &str) -> bool {
+    // From 2.10, PyTorch puts each of its headers, guard and all, inside an `#if`.
+    let mut inner = Directives::of(text);
     text.lines().any(|line| line.trim_end() == "#pragma once")
         || guard(&mut Directives::of(text)).is_some()
+        || (matches!(inner.next(), Some(("if", _))) && guard(&mut inner).is_some())
 }
 
 impl<'a> Scanner<'a> {
@@ -271,7 +274,12 @@ mod tests {
     fn scan(source: &str, headers: &[(&str, &str)]) -> Preamble {
         let top = tempfile::tempdir().unwrap();
         let [project, framework] = ["project", "framework"].map(|name| top.path().join(name));
-        let installed = [("a.h", "#pragma once\n"), ("b.h", "#ifndef B\n#define B\n"), ("x.h", "")];
+        let installed = [
+            ("a.h", "#pragma once\n"),
+            ("b.h", "#ifndef B\n#define B\n"),
+            ("c.h", "#if !defined(S) && !defined(T)\n#ifndef C\n#define C\n"),
+            ("x.h", "#if X\n"),
+        ];
         for (folder, files) in [(&project, headers), (&framework, &installed[..])] {
             std::fs::create_dir(folder).unwrap();
             files.iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
@@ -289,10 +297,10 @@ mod tests {
             ("guard.h", "#ifndef G\n#define G\n#define N \\\n 1\n#include \"a.h\"\n#endif // G\n"),
         ];
         let source = "\u{feff}// \\\n#include <no>\n#include \"once.h\"\n#include \"guard.h\"\n\
-                      #include<b.h>\n#define LATE\nint a;\n#include <map>\n";
+                      #include<b.h>\n#include <c.h>\n#define LATE\nint a;\n#include <map>\n";
         let preamble = scan(source, &own);
         assert_eq!(preamble.base, "#include <vector>\n#define N \\\n 1\n#include <a.h>\n");
-        assert_eq!(preamble.rest, "#include <b.h>\n");
+        assert_eq!(preamble.rest, "#include <b.h>\n#include <c.h>\n");
         assert_eq!(preamble.assumptions.unseen, ["G"]);
         assert_eq!(preamble.assumptions.unchanged, ["N"]);
     }

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 use warplink_cache::{Digest, Key};
 use warplink_session::Session;
 
-use super::inputs::Seen;
+use super::inputs::{Seen, Survey};
 use super::memo::{Memo, Outcome};
 use crate::plan::Assumptions;
 use crate::{Plan, Step};
@@ -25,8 +25,9 @@ pub fn precompiled_headers_fit(session: &Session, plan: &Plan, result: Option<&P
         return true;
     }
     let mut layers: Vec<Option<(Digest, Seen)>> = Vec::new();
+    let mut survey = Survey::default();
     for step in &plan.steps {
-        layers.push(recall_layer(session, plan, step, &layers));
+        layers.push(recall_layer(session, plan, step, &layers, &mut survey));
     }
     for step in plan.steps.iter().filter(|step| step.assumptions != Assumptions::default()) {
         for need in step.needs.iter().filter(|need| plan.steps[**need].extension() == "pch") {
@@ -57,13 +58,14 @@ fn recall_layer(
     plan: &Plan,
     step: &Step,
     earlier: &[Option<(Digest, Seen)>],
+    survey: &mut Survey,
 ) -> Option<(Digest, Seen)> {
     if step.extension() != "pch" {
         return None;
     }
     let inputs = step.needs.iter().map(|need| Some(earlier[*need].as_ref()?.0));
     let memo = Memo::new(session.cache(), plan, step, inputs.collect::<Option<_>>()?);
-    match memo.recall_with_inputs().ok()? {
+    match memo.recall_with_inputs(survey).ok()? {
         (Outcome::Made(digest, _), seen) => Some((digest, seen)),
         (Outcome::NeedsRdc(_), _) => None,
     }

@@ -3,13 +3,15 @@
 //! The key covers all that is known before the step runs. Under it are the last few runs, each with
 //! the files that it read and looked for.
 
+use std::path::PathBuf;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warplink_cache::{Cache, Digest, Key, Lock};
 use warplink_diagnostic::Diagnostics;
 use warplink_toolchain::{env, fingerprint, on_path};
 
-use super::inputs::{LINKER_PROGRAMS, Seen};
+use super::inputs::{LINKER_PROGRAMS, Seen, Survey, current_folder};
 use crate::plan::is_shared;
 use crate::{Action, Content, Plan, Step};
 
@@ -142,6 +144,14 @@ impl Recipe {
     }
 }
 
+/// The key of all that is known of a whole plan before any step runs.
+pub fn plan_key(cache: &Cache, plan: &Plan) -> Key {
+    let describe =
+        |step| (Recipe::of(Some(cache), plan, step, Vec::new()), &step.needs, &step.roots);
+    let steps: Vec<_> = plan.steps.iter().map(describe).collect();
+    key("build-survey", &(steps, current_folder().map(PathBuf::into_os_string)))
+}
+
 /// "added `a`; removed `b`"
 fn changes(old: &[String], new: &[String], is_shown: impl Fn(&str) -> bool) -> Option<String> {
     let only = |verb: &str, these: &[String], those: &[String]| {
@@ -208,17 +218,17 @@ impl<'a> Memo<'a> {
 
     /// The outcome of a run whose files are as they are now, or why there is none.
     pub fn recall(&self) -> Result<Outcome, String> {
-        self.recall_with_inputs().map(|(outcome, _)| outcome)
+        self.recall_with_inputs(&mut Survey::default()).map(|(outcome, _)| outcome)
     }
 
-    pub fn recall_with_inputs(&self) -> Result<(Outcome, Seen), String> {
+    pub fn recall_with_inputs(&self, survey: &mut Survey) -> Result<(Outcome, Seen), String> {
         let mut runs: Vec<Run> = self.get(&self.key).unwrap_or_default();
         let mut first_change = None;
         for index in 0..runs.len() {
             if !runs[index].inputs.has_roots(&self.step.roots) {
                 continue;
             }
-            match runs[index].inputs.verify() {
+            match runs[index].inputs.verify(survey) {
                 Err(change) => first_change = first_change.or(Some(change)),
                 Ok(has_new_stamps) => {
                     runs[..=index].rotate_right(1);
@@ -233,7 +243,7 @@ impl<'a> Memo<'a> {
         let elsewhere = runs.iter().filter(|run| !run.inputs.has_roots(&self.step.roots));
         for run in elsewhere {
             let Some(mut inputs) = run.inputs.moved_to(&self.step.roots) else { continue };
-            match inputs.verify() {
+            match inputs.verify(survey) {
                 Err(change) => first_change = first_change.or(Some(change)),
                 Ok(_) => {
                     let outcome = self.moved_outcome(run);

@@ -9,6 +9,7 @@ mod inputs;
 mod log;
 mod memo;
 mod order;
+mod recall;
 mod undefined;
 
 use std::path::{Path, PathBuf};
@@ -56,17 +57,24 @@ struct Runner<'a> {
     done: Vec<OnceLock<Done>>,
 }
 
-pub fn run(session: &Session, request: &BuildRequest, plan: Plan) -> Result<Built, Stop> {
+pub fn run(session: &Session, request: &BuildRequest, plan: &Plan) -> Result<Built, Stop> {
     request.cancel.check()?;
-    let mut runner = Runner { session, request, plan: &plan, done: Vec::new() };
-    runner.recall()?;
+    let known = |outcome: Option<Outcome>| match outcome {
+        Some(outcome) => Done::recalled(outcome).map(OnceLock::from),
+        None => Ok(OnceLock::new()),
+    };
+    let done = recall::outcomes(session, plan).into_iter().map(known).collect::<Result<_, _>>()?;
+    let mut runner = Runner { session, request, plan, done };
     let needed = runner.needed();
     let workshop =
-        (!needed.is_empty()).then(|| Workshop::open(session, request, &plan)).transpose()?;
+        (!needed.is_empty()).then(|| Workshop::open(session, request, plan)).transpose()?;
     if let Some(workshop) = &workshop {
         runner.run_steps(workshop, &needed)?;
     }
     let path = runner.deliver()?;
+    if let (Some(_), Some(cache)) = (&workshop, session.cache()) {
+        recall::survey(cache, plan);
+    }
     let done = plan
         .steps
         .iter()
@@ -105,17 +113,6 @@ impl Runner<'_> {
 
     fn stored(&self, step: &Step, digest: Digest) -> Option<PathBuf> {
         self.session.cache()?.file(digest, step.extension())
-    }
-
-    /// Learns the hash of each output that the cache knows, without reading any.
-    fn recall(&mut self) -> Result<(), Stop> {
-        for step in &self.plan.steps {
-            let outcome = self.memo(step).and_then(|memo| memo.recall().ok());
-            self.done.push(
-                outcome.map(Done::recalled).transpose()?.map_or_else(OnceLock::new, OnceLock::from),
-            );
-        }
-        Ok(())
     }
 
     /// The steps to run.

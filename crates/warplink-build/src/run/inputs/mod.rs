@@ -7,12 +7,14 @@ mod libraries;
 mod listing;
 mod record;
 mod seen;
+mod survey;
 
 use std::time::SystemTime;
 
 pub use libraries::LINKER_PROGRAMS;
 pub use record::thin_members;
-pub use seen::Seen;
+pub use seen::{Seen, current_folder};
+pub use survey::{Findings, Survey};
 
 use crate::plan::Listing;
 use crate::{Command, Step};

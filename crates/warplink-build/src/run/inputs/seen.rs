@@ -3,15 +3,16 @@
 //! A *stamp* changes whenever its file or folder does. While a stamp is as it was, nothing need be
 //! read, so a cache hit costs about one `stat` for each file and folder.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use warplink_cache::Digest;
-use warplink_cache::stamp::{Stamp, stamp};
+use warplink_cache::stamp::Stamp;
 use warplink_toolchain::{env, fingerprint};
 
+use super::survey::{State, Survey};
 use crate::extension::Roots;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,7 +42,7 @@ pub(super) fn processor() -> Option<String> {
 }
 
 /// The current folder as compilers record it: in the shell's spelling, if that leads to it.
-pub(super) fn current_folder() -> Option<PathBuf> {
+pub fn current_folder() -> Option<PathBuf> {
     let real = std::env::current_dir().ok()?;
     match env::PWD.path() {
         Some(spelled) if spelled.canonicalize().is_ok_and(|end| end == real) => Some(spelled),
@@ -95,16 +96,16 @@ impl Entry {
 
 impl SeenFile {
     /// Tells whether the file has a new stamp for the same content.
-    fn verify(&mut self) -> Result<bool, String> {
+    fn verify(&mut self, survey: &mut Survey) -> Result<bool, String> {
         let path = &self.path;
-        let gone = |_| format!("`{path}` is gone");
-        let now = stamp(&fs::metadata(path).map_err(gone)?);
+        let gone = || format!("`{path}` is gone");
+        let State::Present(now) = survey.look(path) else { return Err(gone()) };
         if now.is_some() && now == self.stamp {
             return Ok(false);
         }
         let identity = match self.identity {
             Identity::Content(_) => {
-                Identity::Content(File::open(path).and_then(Digest::of_reader).map_err(gone)?)
+                Identity::Content(File::open(path).and_then(Digest::of_reader).map_err(|_| gone())?)
             }
             Identity::Fingerprint(_) => Identity::Fingerprint(fingerprint(path.as_ref())),
         };
@@ -116,18 +117,21 @@ impl SeenFile {
 }
 
 impl SeenFolder {
-    fn verify(&self) -> Result<(), String> {
-        let folder = Path::new(&self.path);
-        let metadata = folder.metadata().ok();
-        if metadata.is_none() && self.real.is_none() {
+    fn verify(&self, survey: &mut Survey) -> Result<(), String> {
+        let (folder, now) = (Path::new(&self.path), survey.look(&self.path));
+        if now == State::Absent && self.real.is_none() {
             return Ok(());
         }
-        let is_untouched = self.stamp.is_some() && metadata.as_ref().and_then(stamp) == self.stamp;
+        let is_untouched = self.stamp.is_some() && now == State::Present(self.stamp);
         for (name, entry) in &self.entries {
-            if is_untouched && !matches!(entry, Entry::Link(_)) {
+            let is_link = matches!(entry, Entry::Link(_));
+            if is_untouched && !is_link {
                 continue;
             }
             let path = folder.join(name);
+            if is_link {
+                survey.look(&path.to_string_lossy());
+            }
             let change = match (entry, Entry::at(&path)) {
                 (before, now) if *before == now => continue,
                 (Entry::Absent, _) => "is new, and may be read",
@@ -207,19 +211,22 @@ impl Seen {
     }
 
     /// Says what has changed, or else whether it has learnt stamps that are worth storing.
-    pub fn verify(&mut self) -> Result<bool, String> {
+    pub fn verify(&mut self, survey: &mut Survey) -> Result<bool, String> {
         if self.current_folder.is_some() && current_folder() != self.current_folder {
             return Err("it is built from another folder, which the result records".into());
         }
         if self.processor.is_some() && processor() != self.processor {
             return Err("it is compiled for this processor, and was for another".into());
         }
+        survey.is_partial |= self.processor.is_some();
         let mut has_new_stamps = false;
         for file in &mut self.files {
-            has_new_stamps |= file.verify()?;
+            has_new_stamps |= file.verify(survey)?;
         }
-        self.folders.iter().try_for_each(SeenFolder::verify)?;
-        match self.missing.iter().find(|path| Path::new(path).is_file()) {
+        self.folders.iter().try_for_each(|folder| folder.verify(survey))?;
+        let is_file =
+            |path: &&String| survey.look(path) != State::Absent && Path::new(path).is_file();
+        match self.missing.iter().find(is_file) {
             Some(path) => Err(format!("`{path}` is new, and a flag names it")),
             None => Ok(has_new_stamps),
         }
