@@ -1,6 +1,7 @@
 """Loading a library into this process, also beside an earlier version of itself."""
 
 import importlib.util
+import mmap
 import re
 import threading
 from collections import Counter
@@ -27,7 +28,8 @@ _namespaces: set[str] = set()
 
 
 def registrations(library: Path) -> set[str]:
-    found = REGISTRATION.findall(library.read_bytes())
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as contents:
+        found = REGISTRATION.findall(contents)
     return {symbol[: int(length)].decode() for length, symbol in found}
 
 

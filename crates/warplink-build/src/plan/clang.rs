@@ -86,7 +86,7 @@ impl Planner<'_> {
         archs: &[Arch],
     ) -> Result<(String, Vec<String>), Diagnostic> {
         let (settings, kit) = (self.settings, self.kit()?);
-        let clang = unicode(&tools::clang(self.session)?.program)?;
+        let clang = unicode(&self.clang()?.program)?;
         let include = kit.include.as_ref().ok_or_else(|| tools::lacks(&kit, "cuda_runtime.h"))?;
         let cuda = self.session.cuda().found.as_ref();
         let ptxas =

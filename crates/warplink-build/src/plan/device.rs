@@ -69,7 +69,7 @@ impl Planner<'_> {
 
     /// clang's own LLVM as a shared library, which some builds of clang lack.
     fn llvm_of_clang(&self) -> Option<PathBuf> {
-        let clang = tools::clang(self.session).ok()?;
+        let clang = self.clang().ok()?;
         let prefix = clang.program.canonicalize().ok()?.parent()?.parent()?.to_owned();
         let system = PathBuf::from(format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH));
         let name = format!("libLLVM-{}.so", clang.version);

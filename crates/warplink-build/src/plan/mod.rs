@@ -12,6 +12,7 @@ mod precompiled;
 mod step;
 mod translate;
 
+use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
@@ -39,6 +40,7 @@ struct Planner<'a> {
     settings: &'a Settings,
     /// Absent when no source needs one.
     kit: Option<Kit>,
+    clang: OnceCell<Result<HostCompiler, Diagnostic>>,
     launcher: Option<String>,
     work: String,
     steps: Vec<Step>,
@@ -61,6 +63,7 @@ pub fn make(
             Err(problem) if has_cuda && request.compiler != Compiler::Nvrtc => return Err(problem),
             kit => kit.ok(),
         },
+        clang: OnceCell::new(),
         launcher: launcher.transpose()?.as_deref().map(unicode).transpose()?,
         work: work_folder()?,
         steps: Vec::new(),
@@ -176,6 +179,10 @@ pub fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
 impl Planner<'_> {
     fn kit(&self) -> Result<Kit, Diagnostic> {
         self.kit.clone().map_or_else(|| tools::kit(self.session), Ok)
+    }
+
+    fn clang(&self) -> Result<HostCompiler, Diagnostic> {
+        self.clang.get_or_init(|| tools::clang(self.session)).clone()
     }
 
     fn compiler_of(&self, unit: &Unit) -> Compiler {

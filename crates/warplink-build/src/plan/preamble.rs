@@ -5,6 +5,8 @@
 //! second reading empty. The search goes into the project's own headers, but never precompiles them,
 //! since they are edited.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::extension::Layout;
@@ -12,6 +14,8 @@ use crate::flags::Preprocessor;
 
 /// How deep the project's own headers are followed.
 const MOST_DEPTH: usize = 16;
+/// How many bytes of an installed header are searched for its guard. Some have megabytes.
+const GUARD_WITHIN: usize = 16 << 10;
 /// The C library's headers that may be read twice. `assert.h` is not: it looks at `NDEBUG` each time.
 const C_HEADERS: &str = "ctype.h errno.h float.h inttypes.h limits.h math.h stdarg.h stdbool.h \
     stddef.h stdint.h stdio.h stdlib.h string.h time.h unistd.h";
@@ -220,7 +224,9 @@ impl<'a> Scanner<'a> {
         if !self.layout.is_installed(&path) {
             return self.own_header(&path, true, depth);
         }
-        if !is_guarded(&String::from_utf8_lossy(&std::fs::read(&path).ok()?)) {
+        let mut start = Vec::with_capacity(GUARD_WITHIN);
+        File::open(&path).ok()?.take(GUARD_WITHIN as u64).read_to_end(&mut start).ok()?;
+        if !is_guarded(&String::from_utf8_lossy(&start)) {
             return None;
         }
         // The first of the framework's folders holds its own headers, and the last Python's.

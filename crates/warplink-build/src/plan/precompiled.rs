@@ -20,10 +20,10 @@ use super::{
     Action, Command, Content, GeneratedFile, Listing, Planner, Step, folder_of, host, search_query,
     strings,
 };
+use crate::Compiler;
 use crate::extension::{Layout, Roots, runtime_version};
 use crate::quoting::{self, unicode};
 use crate::sources::Unit;
-use crate::{Compiler, tools};
 
 /// With more architectures than this, the device's headers would crowd all else out of the cache.
 const MOST_TARGETS: usize = 3;
@@ -89,7 +89,7 @@ impl Planner<'_> {
             }
         }
         if layout.is_distributed {
-            let clang = tools::clang(self.session)?.program;
+            let clang = self.clang()?.program;
             let clang = clang.canonicalize().unwrap_or(clang);
             let libraries = clang.ancestors().nth(2).unwrap_or(&clang).join("lib/clang");
             flags.push(format!("-ffile-prefix-map={}=clang", unicode(&libraries)?));
@@ -130,7 +130,7 @@ impl Planner<'_> {
         {
             return Ok(Vec::new());
         }
-        let clang = tools::clang(self.session)?.program;
+        let clang = self.clang()?.program;
         let folder = clang.canonicalize().unwrap_or(clang).with_file_name("");
         if folder.join("ld.lld").is_file() {
             Ok(vec![format!("-B{}", unicode(&folder)?), "-fuse-ld=lld".into()])
@@ -141,7 +141,7 @@ impl Planner<'_> {
 
     fn clang_cxx_flags(&self, step: &mut Step) -> Result<(String, Vec<String>), Diagnostic> {
         let settings = self.settings;
-        let clang = unicode(&tools::clang(self.session)?.program)?;
+        let clang = unicode(&self.clang()?.program)?;
         let flags = [
             strings(["-x", "c++", &format!("-std={}", settings.cxx_standard)]),
             self.extension_flags(false)?,

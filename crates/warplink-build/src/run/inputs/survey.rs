@@ -63,3 +63,41 @@ impl Findings {
         !jobs::map(threads, &shares, |_| 0, holds).contains(&false)
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use warplink_cache::stamp::TICK;
+
+    use super::*;
+
+    #[test]
+    fn findings_hold_until_any_path_changes() {
+        type Change = fn(&dyn Fn(&str) -> String) -> std::io::Result<()>;
+        let changes: [Change; 5] = [
+            |path| fs::write(path("file"), "b"),
+            |path| fs::remove_file(path("file")),
+            |path| fs::write(path("absent"), ""),
+            |path| fs::write(path("folder/new"), ""),
+            |path| fs::remove_file(path("link")).and(symlink("folder", path("link"))),
+        ];
+        for change in changes {
+            let top = tempfile::tempdir().unwrap();
+            let path = |name: &str| format!("{}/{name}", top.path().display());
+            fs::write(path("file"), "a").unwrap();
+            fs::create_dir(path("folder")).unwrap();
+            symlink("file", path("link")).unwrap();
+            std::thread::sleep(TICK * 2);
+            let mut survey = Survey::default();
+            for name in ["file", "absent", "folder", "link"] {
+                survey.look(&path(name));
+            }
+            let findings = survey.findings().unwrap();
+            assert!(findings.still_hold(NonZeroUsize::MIN));
+            change(&path).unwrap();
+            assert!(!findings.still_hold(NonZeroUsize::MIN));
+        }
+    }
+}
