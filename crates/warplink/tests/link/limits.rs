@@ -54,8 +54,7 @@ fn stdin_has_a_limit_and_keeps_its_name() {
 fn a_signal_leaves_no_temporary_file() {
     let toolkit = need!(Cuda13);
     let sandbox = sandbox();
-    for (start, signal, is_ignored) in [("", 15, false), ("", 1, false), ("trap '' HUP;", 1, true)]
-    {
+    for (signal, is_ignored) in [(15, false), (1, false), (1, true)] {
         // This ptxas waits in its temporary folder until the pipe `held` is closed.
         let held = sandbox.path(format!("held{signal}{is_ignored}"));
         let ptxas = format!(
@@ -69,8 +68,10 @@ fn a_signal_leaves_no_temporary_file() {
             &format!("install -D script slow/bin/ptxas; mkfifo '{}'", held.display()),
         ))
         .ok();
-        let mut link =
-            shell(&sandbox, &format!("{start} exec \"$0\" link k.ll --no-cache -o k.cubin"));
+        // The tests themselves may run under nohup, which a shell cannot undo.
+        let start = if is_ignored { "--ignore-signal" } else { "--default-signal" };
+        let line = format!("exec env {start}={signal} \"$0\" link k.ll --no-cache -o k.cubin");
+        let mut link = shell(&sandbox, &line);
         let mut link = link.env("CUDA_HOME", sandbox.path("slow")).spawn().unwrap();
         let pipe = std::fs::File::options().write(true).open(held).unwrap();
         assert_eq!(temporary_files(&sandbox), 1);
