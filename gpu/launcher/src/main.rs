@@ -46,7 +46,9 @@ fn load(module: &str) -> Result<on_gpu::Machine> {
     Ok(on_gpu::Machine { device: unsafe { Gpu::load(&stream, &image) }? })
 }
 
-fn check<M>(title: &str, mut machine: M, checks: &[(&str, fn(&mut M))]) -> Result<()> {
+type Check<M> = (&'static str, fn(&mut M));
+
+fn check<M>(title: &str, mut machine: M, checks: &[Check<M>]) -> Result<()> {
     let mut fails =
         |check: fn(&mut M)| catch_unwind(AssertUnwindSafe(|| check(&mut machine))).is_err();
     let failed: Vec<&str> = checks.iter().filter(|one| fails(one.1)).map(|one| one.0).collect();
