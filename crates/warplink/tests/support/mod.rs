@@ -100,7 +100,9 @@ impl Sandbox {
             "WARPLINK_LLVM",
             "WARPLINK_FLAGS",
             "WARPLINK_CACHE_SIZE",
+            "CARGO_INCREMENTAL",
             "CARGO_MAKEFLAGS",
+            "CARGO_PROFILE_DEV_DEBUG",
             "MAKEFLAGS",
         ] {
             command.env_remove(variable);
