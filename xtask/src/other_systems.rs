@@ -61,7 +61,7 @@ pub fn link_under_wine() -> Result<()> {
         Command::new("python3")
             .args(["-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", wheel])
             .args(["--platform=win_amd64", "--python-version=3.12", "--only-binary=:all:"])
-            .arg("--target")
+            .args(["--ignore-requires-python", "--target"])
             .arg(folder)
             .run()?;
         // This is where LLVM's installer puts it, under `Program Files`.
