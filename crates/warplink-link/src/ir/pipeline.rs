@@ -17,10 +17,15 @@ pub fn size_attributes(level: OptLevel, llvm: Release) -> &'static [&'static str
     }
 }
 
+/// Whether the pipeline lists its first passes by name. Named so, `nvvm-reflect` is not told the architecture.
+pub fn is_tuned(level: OptLevel, llvm: Release) -> bool {
+    level == OptLevel::O3 && llvm.tuning().is_some()
+}
+
 pub fn pipeline(level: OptLevel, llvm: Release) -> String {
     let whole = |level| format!("default<{level:?}>,elim-avail-extern,globaldce");
     let simplification = match level {
-        OptLevel::O3 if llvm.tuning().is_some() => simplification(),
+        _ if is_tuned(level, llvm) => simplification(),
         OptLevel::O2 | OptLevel::O3 => format!("thinlto-pre-link<{level:?}>"),
         OptLevel::Os | OptLevel::Oz if !llvm.has_size_levels() => return whole(OptLevel::O2),
         _ => return whole(level),

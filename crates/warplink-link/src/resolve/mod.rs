@@ -25,7 +25,7 @@ use warplink_target::{Arch, Target, Version};
 pub use check::undefined;
 pub use errors::Trail;
 pub use host::may_be_launched;
-pub use known::is_from_driver;
+pub use known::{is_from_driver, is_reflection};
 pub use names::legal_spelling;
 pub use plan::{Plan, PtxInput, plans};
 pub use targets::choose_targets;

@@ -11,8 +11,8 @@ use warplink_target::{Arch, Version};
 use warplink_toolchain::fingerprint;
 
 use super::{Entry, Failure, Generated, Generator, Task};
-use crate::ir::legalize::{self, atomics, initializers, operations, stack_atomics};
-use crate::ir::pipeline::{pipeline, size_attributes};
+use crate::ir::legalize::{self, atomics, initializers, operations, reflection, stack_atomics};
+use crate::ir::pipeline::{is_tuned, pipeline, size_attributes};
 use crate::ir::self_test::load_llvm;
 use crate::ir::split::Dialect;
 use crate::lower::{self, Lowering, NoInputs};
@@ -117,7 +117,16 @@ impl Generator for &LoadedLlvm {
         };
         let machine = self.llvm.machine(*arch, Some(task.ptx), level)?;
         let (context, second_context) = (self.llvm.context(), std::cell::OnceCell::new());
-        let mut module = read(&context, text)?;
+        let mut module = if is_tuned(options.opt_level, self.llvm.release())
+            && text.contains(reflection::ARCHITECTURE)
+        {
+            let answered = legalize::edit(text.clone(), |module, patch| {
+                reflection::answer_architecture(module, patch, *arch)
+            });
+            read(&context, &answered.map_err(Failure::Explained)?)?
+        } else {
+            read(&context, text)?
+        };
         if options.emit != Emit::LlvmIr {
             context.discard_value_names();
         }

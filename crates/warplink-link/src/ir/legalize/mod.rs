@@ -5,6 +5,7 @@ pub mod atomics;
 mod debug;
 pub mod initializers;
 pub mod operations;
+pub mod reflection;
 pub mod sections;
 pub mod stack_atomics;
 mod tables;
@@ -40,8 +41,13 @@ pub fn legalize(
     if originals.has_aliases {
         text = edit(text, |module, patch| aliases::replace(module, patch, program))?;
     }
-    if operations::any_to_replace(program) {
-        text = edit(text, |module, patch| operations::replace(module, patch, program, options))?;
+    if !program.replacements.is_empty() || reflection::is_used(program) {
+        text = edit(text, |module, patch| {
+            operations::replace(module, patch, program);
+            if reflection::is_used(program) {
+                reflection::answer_precision(module, patch, options.precision);
+            }
+        })?;
     }
     if program.operations.keys().any(|operation| operation.detail.starts_with(tables::INTRINSIC)) {
         text = edit(text, tables::widen)?;

@@ -1,4 +1,4 @@
-//! Replaces operations with calls of their shims and answers `__nvvm_reflect`.
+//! Replaces operations with calls of their shims.
 
 use warplink_formats::ir::{
     Instruction, ItemKind, Lexer, Module, Opcode, Patch, TokenKind, split_commas,
@@ -6,27 +6,12 @@ use warplink_formats::ir::{
 use warplink_formats::summary::Operation;
 
 use super::body;
-use crate::request::LinkRequest;
 use crate::resolve::{Program, Replacement};
 
-const REFLECT: &str = "__nvvm_reflect";
-
-pub fn any_to_replace(program: &Program) -> bool {
-    !program.replacements.is_empty() || program.imports.iter().any(|name| name == REFLECT)
-}
-
-pub fn replace<'a>(
-    module: &Module<'a>,
-    patch: &mut Patch<'a>,
-    program: &Program,
-    request: &LinkRequest,
-) {
+pub fn replace<'a>(module: &Module<'a>, patch: &mut Patch<'a>, program: &Program) {
     for item in module.of_kind(ItemKind::Define) {
         for instruction in body(item) {
-            let Some(operation) = instruction.operation(module) else {
-                reflect(module, patch, &instruction, request);
-                continue;
-            };
+            let Some(operation) = instruction.operation(module) else { continue };
             if let Some(replacement) = program.replacements.get(&operation) {
                 call_shim(patch, &instruction, &operation, replacement, &item.name);
             }
@@ -88,30 +73,4 @@ fn call_shim<'a>(
             format!("call {} {shim}({})", operation.signature.result, arguments.join(", ")),
         );
     }
-}
-
-/// libdevice asks which precision is wanted, and LLVM answers 0, "approximate", to what it does not
-/// know. The architecture is left for the back end to answer.
-fn reflect<'a>(
-    module: &Module<'a>,
-    patch: &mut Patch<'a>,
-    instruction: &Instruction<'a>,
-    request: &LinkRequest,
-) -> Option<()> {
-    let call = instruction
-        .call()
-        .filter(|call| call.callee.is_some_and(|callee| callee.name() == REFLECT))?;
-    let question = Lexer::new(call.arguments).find(|token| token.kind == TokenKind::Global)?;
-    let question = Lexer::new(module.items[module.lookup(&question)?].value())
-        .find(|token| token.kind == TokenKind::String)?;
-    let answer = match question.name().trim_end_matches('\0') {
-        "__CUDA_FTZ" => request.precision.ftz,
-        "__CUDA_PREC_SQRT" => !request.precision.approximate_sqrt,
-        "__CUDA_PREC_DIV" => !request.precision.approximate_division,
-        _ => return None,
-    };
-    let result =
-        Lexer::new(instruction.text).next().filter(|token| token.kind == TokenKind::Local)?;
-    patch.replace(instruction.text, format!("{} = add i32 0, {}", result.text, u8::from(answer)));
-    Some(())
 }
