@@ -128,9 +128,10 @@ def test_a_path_that_the_result_holds_keeps_it_from_moving(sandbox, monkeypatch)
 
 @pytest.mark.long
 def test_a_new_environment_is_a_hit_and_shares_the_headers(sandbox, salt):
-    """The second PyTorch has copies of the headers, and links to everything else."""
+    """The second PyTorch has copies of the headers and libraries, and links to everything else."""
     package, copy = Path(torch.__file__).parent, sandbox / "site/torch"
-    shutil.copytree(package / "include", copy / "include", copy_function=shutil.copy)
+    for folder in ("include", "lib"):
+        shutil.copytree(package / folder, copy / folder, copy_function=shutil.copy)
     for entry in [*package.iterdir(), *package.parent.glob("nvidia")]:
         link = (copy if entry.parent == package else copy.parent) / entry.name
         if not link.exists():

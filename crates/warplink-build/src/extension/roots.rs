@@ -95,6 +95,16 @@ impl Roots {
     pub fn portable_prefix_map(kind: &str) -> String {
         format!("-f{kind}-prefix-map={PORTABLE}=")
     }
+
+    /// Gives the flags of [`Self::prefix_maps`], among portable words, an order that does not depend on
+    /// the lengths of the folders' names.
+    pub fn sort_prefix_maps(words: &mut [String]) {
+        let is_own = |word: &str| {
+            let map = word.split_once(&format!("-prefix-map={PORTABLE}"));
+            map.and_then(|map| map.1.split_once('=')).is_some_and(|(old, new)| old == new)
+        };
+        words.chunk_by_mut(|one, next| is_own(one) && is_own(next)).for_each(<[_]>::sort);
+    }
 }
 
 impl Root {
@@ -122,5 +132,19 @@ mod tests {
             assert_eq!(roots.portable_word(word), portable);
         }
         assert_eq!(roots.real("/.warplink/torch/a.h"), "/home/a/venv/torch/a.h");
+    }
+
+    #[test]
+    fn prefix_maps_are_alike_wherever_the_roots_are() {
+        let words = |torch: &str| {
+            let mut roots = Roots::default();
+            roots.add("project", "/home/project".into());
+            roots.add("torch", torch.into());
+            let maps = roots.prefix_maps("macro");
+            let mut words: Vec<_> = maps.iter().map(|map| roots.portable_word(map)).collect();
+            Roots::sort_prefix_maps(&mut words);
+            words
+        };
+        assert_eq!(words("/torch"), words("/home/project/venv/torch"));
     }
 }

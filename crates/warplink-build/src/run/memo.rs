@@ -12,6 +12,7 @@ use warplink_diagnostic::Diagnostics;
 use warplink_toolchain::{env, fingerprint, on_path};
 
 use super::inputs::{LINKER_PROGRAMS, Seen, Survey, current_folder};
+use crate::extension::Roots;
 use crate::plan::is_shared;
 use crate::{Action, Content, Plan, Step};
 
@@ -70,6 +71,7 @@ fn make_portable(step: &Step, words: &mut [String]) {
             words[index] = step.roots.portable_word(&words[index]);
         }
     }
+    Roots::sort_prefix_maps(words);
 }
 
 impl Recipe {
