@@ -206,9 +206,10 @@ def test_what_is_out_of_scope_goes_to_pytorch(monkeypatch):
     ]
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--use_fast_math"], marks=pytest.mark.long)])
+@pytest.mark.parametrize("flags", [[], ["--use_fast_math"]])
 def test_clang_rounds_and_approximates_where_nvcc_does(sandbox, flags):
     calls = ["sqrtf(x)", "sqrt(x)", "x / p[1]", "expf(x)", "powf(x, p[2])", "tanhf(x)", "logf(x)"]
+    calls += ["log2f(x)", "log10f(x)", "exp10f(x)"]
     body = "".join(f"p[{index + 3}] = {call};" for index, call in enumerate(calls))
     write(sandbox, {"k.cu": f"__global__ void k(float* p) {{ float x = *p; {body} }}"})
 

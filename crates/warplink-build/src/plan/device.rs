@@ -174,7 +174,8 @@ impl Planner<'_> {
                 self.clang_step(unit, &format!("{arch}.bc"), &[arch], Some("device"), own)?;
             step.name += &format!(" for {arch}");
             let (input, compiled) = (step.output.clone(), self.add(step));
-            let (llvm, precision) = (unicode(&llvm)?, precision(&self.settings.cuda_flags));
+            let precision = precision(&self.settings.cuda_flags, self.clang()?.version);
+            let llvm = unicode(&llvm)?;
             let action = Action::Generate { input, target, product: kind, llvm, precision };
             return self.carry_on(
                 format!("generate {} for {shown}", unit.name),
@@ -296,12 +297,13 @@ impl Planner<'_> {
 }
 
 /// What nvcc's flags ask for. Like nvcc and clang, it fuses multiplications and additions.
-fn precision(flags: &[String]) -> Precision {
+fn precision(flags: &[String], clang: u32) -> Precision {
     let has = |wanted: &str| flags.iter().any(|flag| flag.trim_start_matches('-') == wanted);
     let (mut precision, is_fast) = (Precision::default(), has("use_fast_math"));
     precision.fma = true;
     precision.ftz = is_fast || has("ftz=true");
-    precision.approximate_division = is_fast;
+    // From LLVM 21, clang's flags choose nvcc's `div.approx`, and this setting would force the slower `div.full`.
+    precision.approximate_division = is_fast && clang < 21;
     precision.approximate_sqrt = is_fast;
     precision
 }

@@ -53,7 +53,7 @@ inline void __instantiate(::pybind11::module_& __module, ::at::Tensor (&__one)(:
 /// What the lines of a layer are called in clang's messages.
 const LAYER_NAME: &str = "<precompiled>";
 /// Comes before every CUDA source.
-const HOST_MATH: &str = include_str!("host_math.h");
+const NVCC_MATH: &str = include_str!("nvcc_math.h");
 
 /// The part of a source that one run of clang compiles.
 #[derive(Clone, Copy)]
@@ -85,7 +85,7 @@ impl Planner<'_> {
             let is_fast =
                 self.settings.cuda_flags.iter().any(|flag| flag.ends_with("-use_fast_math"));
             if is_fast && (major, minor) >= (12, 8) {
-                flags.push("-D__nv_tanhf=__nv_fast_tanhf".into());
+                flags.push("-D__nv_tanhf=__warplink_fast_tanhf".into());
             }
         }
         if layout.is_distributed {
@@ -207,12 +207,12 @@ impl Planner<'_> {
             return Ok(match pass {
                 Pass::Cxx => Vec::new(),
                 Pass::Cuda { .. } => {
-                    vec!["-include".into(), self.generate(step, "h", HOST_MATH.into())]
+                    vec!["-include".into(), self.generate(step, "h", NVCC_MATH.into())]
                 }
             });
         }
         if let Pass::Cuda { .. } = pass {
-            base = format!("{HOST_MATH}{}{base}", quoting::line_directive(LAYER_NAME));
+            base = format!("{NVCC_MATH}{}{base}", quoting::line_directive(LAYER_NAME));
         }
         let mut layers = vec![self.layer(layout, pass, "headers", &base, &[])?];
         if !rest.is_empty() {

@@ -15,7 +15,7 @@ const NEEDLESS: &[&str] = &[
 ];
 
 /// What `--use_fast_math` does. clang's headers call libdevice by these names, and choose the quick
-/// form by themselves only for sines, cosines and logarithms.
+/// form by themselves only for sines, cosines, `logf` and `log2f`.
 const FAST_MATH: &[&str] = &[
     "-fgpu-flush-denormals-to-zero",
     "-fgpu-approx-transcendentals",
@@ -23,6 +23,7 @@ const FAST_MATH: &[&str] = &[
     "-fapprox-func",
     "-D__nv_expf=__nv_fast_expf",
     "-D__nv_exp10f=__nv_fast_exp10f",
+    "-D__nv_log10f=__nv_fast_log10f",
     "-D__nv_powf=__nv_fast_powf",
     "-D__nv_tanf=__nv_fast_tanf",
 ];

@@ -1,4 +1,4 @@
-#line 1 "<min and max>"
+#line 1 "<math of nvcc>"
 // nvcc declares these functions for host code too, and clang only for device code.
 #define __WARPLINK_LESS(x, y) (y < x ? y : x)
 #define __WARPLINK_MORE(x, y) (x < y ? y : x)
@@ -19,3 +19,18 @@
   __WARPLINK_ONE(ull##name, choose, unsigned long long, unsigned long long, unsigned long long)
 __WARPLINK_ALL(min, __WARPLINK_LESS, __builtin_fmin)
 __WARPLINK_ALL(max, __WARPLINK_MORE, __builtin_fmax)
+
+// Fast math renames libdevice's function to this one. libdevice's own quick form is an intrinsic that
+// the link makes precise again.
+#ifdef __nv_tanhf
+#undef __nv_tanhf
+extern "C" __device__ float __nv_tanhf(float);
+extern "C" __device__ inline float __warplink_fast_tanhf(float __x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
+  asm("tanh.approx.f32 %0, %0;" : "+f"(__x));
+  return __x;
+#else
+  return __nv_tanhf(__x);
+#endif
+}
+#endif
