@@ -8,13 +8,14 @@ use std::path::Path;
 
 use warplink_cache::Digest;
 use warplink_diagnostic::Diagnostic;
-use warplink_target::Arch;
+use warplink_target::{Arch, ArchSuffix};
 
 use super::precompiled::Pass;
 use super::{
     Action, Command, Content, GeneratedFile, Listing, Planner, Step, host, search_query, strings,
     translate,
 };
+use crate::extension::runtime_version;
 use crate::flags::Words;
 use crate::quoting::{self, unicode};
 use crate::sources::Unit;
@@ -78,6 +79,19 @@ impl Preamble {
     }
 }
 
+/// The flags that define what nvcc does from CUDA 12.9 for an architecture such as `sm_100a`. Without
+/// these macros, CUDA's headers take their slow paths.
+fn suffix_macros(arch: Arch) -> Vec<String> {
+    let kinds: &[&str] = match arch.suffix() {
+        ArchSuffix::None => &[],
+        ArchSuffix::Family => &["FAMILY_SPECIFIC"],
+        ArchSuffix::Specific => &["FAMILY_SPECIFIC", "SPECIFIC"],
+    };
+    let define =
+        |kind| [format!("-Xarch_{arch}"), format!("-D__CUDA_ARCH_{kind}__={}", arch.number() * 10)];
+    kinds.iter().flat_map(define).collect()
+}
+
 impl Planner<'_> {
     /// The flags that a precompiled header and the sources that use it must share.
     pub(super) fn clang_flags(
@@ -110,6 +124,9 @@ impl Planner<'_> {
             "-U__CUDA_ARCH_LIST__".into(),
             format!("-D__CUDA_ARCH_LIST__={}", list.join(",")),
         ]);
+        if runtime_version(self.session, &include.join("cuda_runtime_api.h")) >= Some((12, 9)) {
+            flags.extend(settings.targets.iter().flat_map(|target| suffix_macros(target.arch)));
+        }
 
         let mut preprocessor = settings.cuda_preprocessor.clone();
         preprocessor

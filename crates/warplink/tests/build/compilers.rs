@@ -45,6 +45,24 @@ fn each_makes_ptx_cubins_and_fatbins() {
 }
 
 #[test]
+fn each_tells_device_code_of_a_specific_architecture() {
+    need_all!();
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "k.cu",
+        "#if __CUDA_ARCH__ == 1000\n\
+         static_assert(__CUDA_ARCH_SPECIFIC__ == 1000 && __CUDA_ARCH_FAMILY_SPECIFIC__ == 1000);\n\
+         #elif defined __CUDA_ARCH_SPECIFIC__ || defined __CUDA_ARCH_FAMILY_SPECIFIC__\n\
+         #error only one architecture is specific\n\
+         #endif\n\
+         __global__ void k() {}\n",
+    );
+    for (compiler, output) in [("nvcc", "k.fatbin"), ("clang", "k.o"), ("nvrtc", "k.fatbin")] {
+        sandbox.build(&format!("k.cu --compiler {compiler} --arch 100a,120 -o {output}")).ok();
+    }
+}
+
+#[test]
 fn errors_point_at_the_users_line_and_leave_the_output_whole() {
     need_all!();
     let sandbox = Sandbox::new();
