@@ -79,6 +79,18 @@ impl Preamble {
     }
 }
 
+/// The flags that keep `atomicCAS` relaxed, where clang 21 and 22 put a fence for the whole system before it.
+fn relaxed_compare_and_swap(clang: u32) -> Vec<String> {
+    let define = |(suffix, ty)| {
+        format!(
+            "-D__nvvm_atom_cas_gen_{suffix}(p,a,b)=({{{ty} __seen=(a);\
+             __atomic_compare_exchange_n(p,&__seen,b,false,__ATOMIC_RELAXED,__ATOMIC_RELAXED);__seen;}})"
+        )
+    };
+    let types = [("us", "unsigned short"), ("i", "int"), ("ll", "long long")];
+    if (21..=22).contains(&clang) { types.map(define).into() } else { Vec::new() }
+}
+
 /// The flags that define what nvcc does from CUDA 12.9 for an architecture such as `sm_100a`. Without
 /// these macros, CUDA's headers take their slow paths.
 fn suffix_macros(arch: Arch) -> Vec<String> {
@@ -124,6 +136,7 @@ impl Planner<'_> {
             "-U__CUDA_ARCH_LIST__".into(),
             format!("-D__CUDA_ARCH_LIST__={}", list.join(",")),
         ]);
+        flags.extend(relaxed_compare_and_swap(self.clang()?.version));
         if runtime_version(self.session, &include.join("cuda_runtime_api.h")) >= Some((12, 9)) {
             flags.extend(settings.targets.iter().flat_map(|target| suffix_macros(target.arch)));
         }

@@ -63,6 +63,33 @@ fn each_tells_device_code_of_a_specific_architecture() {
 }
 
 #[test]
+fn cudas_atomics_are_relaxed_and_an_ordering_that_is_asked_for_stays() {
+    need!(Cuda13);
+    need!(Clang);
+    let sandbox = Sandbox::new();
+    let calls = "atomicAdd(i, 2); atomicAdd(f, 1.f); atomicAdd(d, 1.); atomicInc(u, 7); atomicMax(i, 4);
+        atomicExch(f, 2.f); atomicOr(l, 8); atomicCAS(u, 1, 2); atomicCAS(l, 1, 2); atomicCAS(s, 1, 2);";
+    let ptx = |body: &str, flags: &str| {
+        let parameters =
+            "int* i, unsigned* u, float* f, double* d, unsigned long long* l, unsigned short* s";
+        sandbox.write("k.cu", format!("__global__ void k({parameters}) {{ {body} }}"));
+        sandbox.build(&format!("k.cu --arch 90 -o k.ptx {flags}")).ok();
+        sandbox.assemble("k.ptx", "");
+        sandbox.text("k.ptx")
+    };
+    for flags in ["--compiler nvcc", "--compiler clang"] {
+        let text = ptx(calls, flags);
+        assert_eq!(text.matches("atom.").count(), 10, "{text}");
+        assert!(!text.contains("fence") && !text.contains(".sys"), "{text}");
+    }
+    // With this flag clang generates the code itself.
+    assert!(!ptx(calls, "--compiler clang --cuda-flag=-Xptxas=-O3").contains("fence"));
+    let ordered = ptx("__atomic_fetch_add(i, 1, __ATOMIC_SEQ_CST);", "--compiler clang");
+    assert!(ordered.contains("fence.sc.sys"), "{ordered}");
+    assert!(ptx("atomicAdd_system(i, 1);", "--compiler clang").contains("atom.sys"));
+}
+
+#[test]
 fn errors_point_at_the_users_line_and_leave_the_output_whole() {
     need_all!();
     let sandbox = Sandbox::new();

@@ -21,6 +21,28 @@ pub fn has_system_scope(text: &str) -> bool {
         .any(|line| !line.contains("syncscope("))
 }
 
+/// Whether a function is one of those, such as `__iAtomicAdd`, with which clang's headers define CUDA's
+/// atomics. They are relaxed and for one GPU, but before clang 23 their IR says `seq_cst` and no scope.
+fn is_cudas_atomic(name: &str) -> bool {
+    const TYPES: [&str; 8] = ["d", "f", "i", "ill", "ll", "u", "ull", "us"];
+    const OPERATIONS: [&str; 10] =
+        ["Add", "And", "CAS", "Dec", "Exch", "Inc", "Max", "Min", "Or", "Xor"];
+    let plain = || {
+        let mangled = name.strip_prefix("_ZL")?;
+        let (length, rest) = mangled.split_at(mangled.find('_')?);
+        rest.get(..length.parse().ok()?)?.strip_prefix("__")?.split_once("Atomic")
+    };
+    plain().is_some_and(|(ty, operation)| TYPES.contains(&ty) && OPERATIONS.contains(&operation))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Author {
+    /// IR for libNVVM, in which no scope means one GPU.
+    Nvvm,
+    CudaHeader,
+    Other,
+}
+
 struct Fencer<'p, 'a> {
     patch: &'p mut Patch<'a>,
     /// `None` for libNVVM.
@@ -42,16 +64,18 @@ pub fn order<'a>(
     let may_have_any =
         |text: &str| ["atomic", "cmpxchg", "fence"].iter().any(|word| text.contains(word));
     for item in functions.filter(|item| may_have_any(item.text)) {
-        let frontend = program.definition(&item.name).map(|definition| definition.frontend);
+        let author = match program.definition(&item.name).map(|definition| definition.frontend) {
+            Some(Frontend::Nvvm) => Author::Nvvm,
+            _ if is_cudas_atomic(&item.name) => Author::CudaHeader,
+            _ => Author::Other,
+        };
         for instruction in body(item) {
             match instruction.atomic() {
                 Some(fence) if instruction.opcode == Opcode::Fence => {
                     let new = fencer.fence(&fence, fence.strongest_ordering());
                     fencer.patch.replace(fence.whole, new);
                 }
-                Some(atomic) => {
-                    fencer.atomic(&instruction, &atomic, frontend == Some(Frontend::Nvvm))
-                }
+                Some(atomic) => fencer.atomic(&instruction, &atomic, author),
                 None => {}
             }
         }
@@ -86,7 +110,7 @@ impl<'a> Fencer<'_, 'a> {
         self.has_orderings && self.llvm.is_some_and(by_release)
     }
 
-    fn atomic(&mut self, instruction: &Instruction<'a>, atomic: &Atomic<'a>, is_for_nvvm: bool) {
+    fn atomic(&mut self, instruction: &Instruction<'a>, atomic: &Atomic<'a>, author: Author) {
         let (opcode, ordering) = (instruction.opcode, atomic.strongest_ordering());
         let is_one_thread = atomic.scope_name() == "singlethread";
         match atomic.scope {
@@ -95,23 +119,24 @@ impl<'a> Fencer<'_, 'a> {
                 self.patch
                     .replace(scope, if self.llvm.is_some() { "syncscope(\"block\")" } else { "" });
             }
-            None if is_for_nvvm && self.llvm.is_some() => {
+            None if author != Author::Other && self.llvm.is_some() => {
                 self.patch.insert_before(atomic.orderings[0], "syncscope(\"device\") ");
             }
             _ => {}
         }
         // libNVVM's dialect lacks these operations. LLVM made them of its intrinsics, which have no
         // ordering, and wrote `seq_cst`.
-        let was_intrinsic = is_for_nvvm
+        let was_intrinsic = author == Author::Nvvm
             && ["fadd", "uinc_wrap", "udec_wrap"]
                 .iter()
                 .any(|name| instruction.operands.trim_start().starts_with(name));
         let is_relaxed = matches!(ordering, "unordered" | "monotonic");
-        if is_relaxed || (self.keeps_ordering(opcode) && !is_one_thread) {
+        let has_no_ordering = was_intrinsic || author == Author::CudaHeader;
+        if is_relaxed || (self.keeps_ordering(opcode) && !is_one_thread && !has_no_ordering) {
             return;
         }
         atomic.orderings.iter().for_each(|old| self.patch.replace(old, "monotonic"));
-        if was_intrinsic {
+        if has_no_ordering {
             return;
         }
         if ordering != "acquire" {
