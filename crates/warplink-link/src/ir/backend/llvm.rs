@@ -11,7 +11,9 @@ use warplink_target::{Arch, Version};
 use warplink_toolchain::fingerprint;
 
 use super::{Entry, Failure, Generated, Generator, Task};
-use crate::ir::legalize::{self, atomics, initializers, operations, reflection, stack_atomics};
+use crate::ir::legalize::{
+    self, atomics, copies, initializers, operations, reflection, stack_atomics,
+};
 use crate::ir::pipeline::{is_tuned, pipeline, size_attributes};
 use crate::ir::self_test::load_llvm;
 use crate::ir::split::Dialect;
@@ -151,9 +153,10 @@ impl Generator for &LoadedLlvm {
             variable.kind() == ValueKind::Variable
                 && initializers::is_misprinted(&variable.content_type())
         };
-        if !late.is_empty() || guards || module.symbols().any(is_misprinted) {
+        let widens = level > 0 && copies::are_possible(&module, program);
+        if !late.is_empty() || guards || widens || module.symbols().any(is_misprinted) {
             let context = second_context.get_or_init(|| self.llvm.context());
-            module = self.legalize_late(context, &machine, &module, task, guards)?;
+            module = self.legalize_late(context, &machine, &module, task, guards, widens)?;
         }
         options
             .save_temp(&format!("4-{label}.{arch}.optimized.ll"), || module.print())
@@ -181,11 +184,15 @@ impl LoadedLlvm {
         optimized: &Module<'_>,
         Task { program, late, .. }: &Task<'_>,
         guards_atomics: bool,
+        widens_copies: bool,
     ) -> Result<Module<'c>, Failure> {
         let (mut for_the_stack, mut flattened) = (String::new(), Ok(()));
         let text = legalize::edit(optimized.print(), |module, patch| {
             operations::replace_late(module, patch, program, late);
             flattened = initializers::flatten(module, patch, false);
+            if widens_copies {
+                copies::widen(module, patch, program);
+            }
             if guards_atomics {
                 for_the_stack = stack_atomics::guard(module, patch);
             }

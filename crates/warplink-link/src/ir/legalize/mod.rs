@@ -2,6 +2,7 @@
 
 mod aliases;
 pub mod atomics;
+pub mod copies;
 mod debug;
 pub mod initializers;
 pub mod operations;
