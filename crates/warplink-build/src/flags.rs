@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_target::Target;
 
 use crate::extension::Layout;
@@ -40,10 +40,6 @@ pub struct Settings {
     pub cxx_preprocessor: Preprocessor,
     pub cxx_flags: Vec<String>,
     pub extension: Option<Layout>,
-}
-
-fn usage(message: String) -> Diagnostic {
-    Diagnostic::error(codes::USAGE, message)
 }
 
 /// Reads flags from the front of a list.
@@ -110,9 +106,10 @@ impl Preprocessor {
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c == '_' || c.is_alphanumeric());
         if !is_name || definition.contains(['\n', '\r']) {
-            return Err(usage(format!(
+            return Err(error!(
+                USAGE,
                 "`{definition}` is not a macro's NAME or NAME=VALUE on one line"
-            )));
+            ));
         }
         self.macros.retain(|known| macro_name(&known[2..]) != name);
         self.macros.push(format!("{flag}{definition}"));
@@ -160,13 +157,13 @@ fn standard(text: &str) -> Result<String, Diagnostic> {
         Some(year) if !year.is_empty() && year.chars().all(char::is_alphanumeric) => {
             Ok(text.into())
         }
-        _ => Err(usage(format!("`{text}` is not a language standard such as c++20"))),
+        _ => Err(error!(USAGE, "`{text}` is not a language standard such as c++20")),
     }
 }
 
 /// The images of `-gencode arch=compute_90,code=[sm_90,compute_90]`.
 fn generated_code(value: &str) -> Result<Vec<Target>, Diagnostic> {
-    let bad = || usage(format!("`-gencode {value}` lacks `arch=` or `code=`"));
+    let bad = || error!(USAGE, "`-gencode {value}` lacks `arch=` or `code=`");
     let (Some((_, code)), true) = (value.split_once("code="), value.contains("arch=")) else {
         return Err(bad());
     };
@@ -259,12 +256,8 @@ impl Settings {
             }
         }
         self.targets.extend(match arch {
-            Some("native") => targets::native().map_err(|why| {
-                Diagnostic::error(
-                    codes::MISSING_TOOL,
-                    format!("`-arch=native` needs a GPU, but {why}"),
-                )
-            })?,
+            Some("native") => targets::native()
+                .map_err(|why| error!(MISSING_TOOL, "`-arch=native` needs a GPU, but {why}"))?,
             // To nvcc, `-arch=sm_90` alone means both kinds of image.
             Some(arch) if code.is_empty() && arch.starts_with("sm_") => {
                 targets::parse(&format!("{arch}+PTX"))?

@@ -97,7 +97,8 @@ fn run_with_rdc(
 fn made_relocatable(problems: Diagnostics) -> Diagnostic {
     let headline = "the device code needs a link, so it was compiled again as relocatable";
     let places = problems.into_iter().filter_map(|problem| problem.places.into_iter().next());
-    (places.fold(Diagnostic::warning(codes::NEEDS_RDC, headline), Diagnostic::at))
+    Diagnostic::warning(codes::NEEDS_RDC, headline)
+        .at_each(places)
         .help("add `--rdc`, which saves the first attempt")
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use warplink_cache::Digest;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, error};
 use warplink_formats::text;
 
 use crate::plan::is_shared;
@@ -52,7 +52,7 @@ impl Unit {
 
 pub fn read(request: &BuildRequest) -> Result<Vec<Unit>, Diagnostics> {
     if request.sources.is_empty() {
-        let problem = Diagnostic::error(codes::USAGE, "there are no sources");
+        let problem = error!(USAGE, "there are no sources");
         return Err(problem.help("name at least one .cu or .cpp file").into());
     }
     let (mut units, mut problems) = (Vec::<Unit>::new(), Diagnostics::default());

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use warplink_cache::Key;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error};
 use warplink_target::{Arch, Target};
 use warplink_toolchain::env::{self, Variable};
 use warplink_toolchain::{gpu_fingerprint, installed_gpus};
@@ -79,7 +79,7 @@ fn from_variable(variable: Variable, list: &str) -> Result<Vec<Target>, Diagnost
     };
     let words: Vec<String> = list.split([';', ',', ' ']).map(expand).collect();
     Target::parse_list(&words.join(" ")).map_err(|error| {
-        Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("cannot use {}: {error}", variable.0))
+        error!(UNSUPPORTED_ARCH, "cannot use {}: {error}", variable.0)
             .help("list architectures there, as in `8.0;9.0+PTX`, or give `--arch`")
     })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warplink_cache::Key;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error};
 use warplink_session::{Memo, Session};
 use warplink_toolchain::{
     Family, HostCompiler, HostLimits, Kit, clang_candidates, env, fingerprint, host_candidates,
@@ -21,19 +21,16 @@ const HOST_HELP: &str = if cfg!(windows) {
 /// The first that calls the runtime and fatbinary as CUDA 12 needs.
 const OLDEST_CLANG: u32 = 17;
 
-pub fn missing(message: String) -> Diagnostic {
-    Diagnostic::error(codes::MISSING_TOOL, message)
-}
-
 pub fn kit(session: &Session) -> Result<Kit, Diagnostic> {
     let search = session.cuda();
     search.found.as_ref().map(Kit::of).ok_or_else(|| {
-        missing(format!("a CUDA toolkit is needed, but {}", search.reason)).help(CUDA_HELP)
+        error!(MISSING_TOOL, "a CUDA toolkit is needed, but {}", search.reason).help(CUDA_HELP)
     })
 }
 
 pub fn lacks(kit: &Kit, part: &str) -> Diagnostic {
-    missing(format!("the CUDA toolkit in `{}` has no {part}", kit.root.display())).help(CUDA_HELP)
+    error!(MISSING_TOOL, "the CUDA toolkit in `{}` has no {part}", kit.root.display())
+        .help(CUDA_HELP)
 }
 
 /// A path, or a name on `PATH`.
@@ -42,7 +39,7 @@ pub fn program(name: &Path, role: &str) -> Result<PathBuf, Diagnostic> {
         Some(bare) if name.components().count() == 1 => on_path(bare.trim_end_matches(".exe")),
         _ => std::path::absolute(name).ok().filter(|path| path.is_file()),
     };
-    found.ok_or_else(|| missing(format!("cannot find `{}`, {role}", name.display())))
+    found.ok_or_else(|| error!(MISSING_TOOL, "cannot find `{}`, {role}", name.display()))
 }
 
 /// A fact about a file, from the cache unless the file was replaced. So a build with nothing to do
@@ -62,7 +59,7 @@ fn identify(session: &Session, program: &Path) -> Result<HostCompiler, String> {
 }
 
 fn cannot_use(program: &Path, why: &str) -> Diagnostic {
-    missing(format!("cannot use `{}` as a compiler: {why}", program.display()))
+    error!(MISSING_TOOL, "cannot use `{}` as a compiler: {why}", program.display())
 }
 
 /// The compiler that the user named, else the first installed one within `limits`.
@@ -105,7 +102,7 @@ pub fn host(
     }
     let headline = match &named {
         _ if refused.is_empty() => {
-            return Err(missing("no C++ compiler is installed".into()).help(HOST_HELP));
+            return Err(error!(MISSING_TOOL, "no C++ compiler is installed").help(HOST_HELP));
         }
         Some((_, by)) => {
             format!("this CUDA toolkit does not support the host compiler that {by} names")
@@ -129,7 +126,8 @@ pub fn clang(session: &Session) -> Result<HostCompiler, Diagnostic> {
     };
     match found {
         None => {
-            Err(missing("`--compiler clang` needs clang, but none is on PATH".into()).help(help))
+            Err(error!(MISSING_TOOL, "`--compiler clang` needs clang, but none is on PATH")
+                .help(help))
         }
         Some(clang) if clang.family == Family::Clang && clang.version >= OLDEST_CLANG => Ok(clang),
         Some(HostCompiler { program, family, version }) => {
@@ -143,7 +141,7 @@ pub fn clang(session: &Session) -> Result<HostCompiler, Diagnostic> {
 /// The program that runs NVRTC, and that rustc runs as its linker.
 pub fn worker(session: &Session) -> Result<PathBuf, Diagnostic> {
     session.worker_program().ok_or_else(|| {
-        missing("there is no `warplink` on PATH to work in".into()).help(
+        error!(MISSING_TOOL, "there is no `warplink` on PATH to work in").help(
             "call `warplink::init()` first in `main`, so that this program can be its own worker",
         )
     })

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 
 /// Everything temporary that exists now.
 static EXISTING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -55,9 +55,7 @@ impl Drop for Temporary {
 /// Says that nothing can be created in `parent`, the system's folder for temporary files.
 pub fn no_folder(parent: &Path, error: &io::Error) -> Diagnostic {
     let variable = if cfg!(windows) { "TMP" } else { "TMPDIR" };
-    let headline =
-        format!("cannot create a temporary folder in `{}`: {}", parent.display(), error.kind());
-    Diagnostic::error(codes::IO, headline)
+    error!(IO, "cannot create a temporary folder in `{}`: {}", parent.display(), error.kind())
         .help(format!("set {variable} to a folder that exists and can be written to"))
 }
 

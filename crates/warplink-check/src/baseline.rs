@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use warplink_cache::output;
-use warplink_diagnostic::{Code, Diagnostic, Place, Severity, SourceLine, codes};
+use warplink_diagnostic::{Code, Diagnostic, Place, Severity, SourceLine, error};
 use warplink_formats::text;
 
 use crate::finding::Finding;
@@ -23,11 +23,8 @@ impl Baseline {
         let path = path.as_ref();
         let bad = |line: u32, why: &str| {
             let at = SourceLine::new(path.display().to_string(), line);
-            Diagnostic::error(
-                codes::BAD_BASELINE,
-                format!("cannot use `{}`: {why}", path.display()),
-            )
-            .at(Place::file(path).source(Some(at)))
+            error!(BAD_BASELINE, "cannot use `{}`: {why}", path.display())
+                .at(Place::file(path).source(Some(at)))
         };
         let bytes = input::map(path)?;
         let text = text::decode(&bytes).map_err(|e| bad(e.line.unwrap_or(1), &e.message))?;

@@ -12,6 +12,22 @@ use serde::{Deserialize, Serialize};
 pub use codes::Code;
 pub use names::{demangle, printable};
 
+/// An error with the code that a constant of [`codes`] names, and a headline as for `format!`.
+#[macro_export]
+macro_rules! error {
+    ($code:ident, $($headline:tt)+) => {
+        $crate::Diagnostic::error($crate::codes::$code, format!($($headline)+))
+    };
+}
+
+/// The same as [`error!`], for a warning.
+#[macro_export]
+macro_rules! warning {
+    ($code:ident, $($headline:tt)+) => {
+        $crate::Diagnostic::warning($crate::codes::$code, format!($($headline)+))
+    };
+}
+
 /// Whether a diagnostic stops the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -125,6 +141,11 @@ impl Diagnostic {
     pub fn at(mut self, place: Place) -> Self {
         self.places.push(place);
         self
+    }
+
+    #[doc(hidden)]
+    pub fn at_each(self, places: impl IntoIterator<Item = Place>) -> Self {
+        places.into_iter().fold(self, Self::at)
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {

@@ -80,6 +80,16 @@ pub fn describe(character: char) -> String {
     format!("{name} (U+{:04X})", u32::from(character))
 }
 
+/// Where `part`, which is a slice of `text`, starts in it.
+pub fn offset_in(text: &str, part: &str) -> usize {
+    part.as_ptr().addr() - text.as_ptr().addr()
+}
+
+/// Where `word` stands in `text`. On long texts this is many times faster than `match_indices`.
+pub fn positions<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
+    memchr::memmem::find_iter(text.as_bytes(), word)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 
 pub use system::Group;
 
@@ -24,7 +24,7 @@ impl Cancel {
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), Diagnostic> {
         if self.0.load(Ordering::Relaxed) {
-            return Err(Diagnostic::error(codes::CANCELLED, "the build was cancelled"));
+            return Err(error!(CANCELLED, "the build was cancelled"));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_toolchain::env;
 
 use crate::{ALLOCATOR_TUNING, Session, jobs};
@@ -104,7 +104,7 @@ impl Session {
         mut listen: impl FnMut(M) -> bool,
     ) -> Result<(String, ExitStatus), Diagnostic> {
         let program = self.worker_program().ok_or_else(|| {
-            Diagnostic::error(codes::MISSING_TOOL, "there is no `warplink` on PATH to run LLVM in")
+            error!(MISSING_TOOL, "there is no `warplink` on PATH to run LLVM in")
                 .help("call `warplink::init()` first in `main`, so that this program can be its own worker")
         })?;
         let idle = || if may_share { self.idle.as_ref()?.lock().ok() } else { None };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes, error};
 
 use super::TARGET;
 use crate::quoting::for_shell;
@@ -138,9 +138,8 @@ impl Messages {
                 .lines()
                 .find_map(|line| line.strip_prefix("error: "))
                 .unwrap_or("it made no module");
-            let message = format!("cargo cannot build `{}`: {cause}", folder.display());
             self.diagnostics.push(
-                Diagnostic::error(codes::COMPILE_FAILED, message)
+                error!(COMPILE_FAILED, "cargo cannot build `{}`: {cause}", folder.display())
                     .at(Place::file(folder))
                     .note(log.trim()),
             );

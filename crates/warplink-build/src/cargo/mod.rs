@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use warplink_cache::{Key, output};
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, error};
 use warplink_formats::depfile::make_rule;
 use warplink_session::{Group, Session};
 use warplink_target::Target;
@@ -110,17 +110,14 @@ fn command_for(
         );
     }
     if request.product.has_host_code() {
-        return Err(Diagnostic::error(
-            codes::USAGE,
-            "a kernel crate has no host code to make a library of",
-        )
-        .help("end the output's name in .ptx, .cubin or .fatbin"));
+        return Err(error!(USAGE, "a kernel crate has no host code to make a library of")
+            .help("end the output's name in .ptx, .cubin or .fatbin"));
     }
     // Only rustup's own cargo looks at a toolchain file.
     let inherited =
         if nearest(folder.as_ref(), &TOOLCHAIN_FILES).is_none() { env::CARGO.path() } else { None };
     let cargo = inherited.or_else(|| on_path("cargo")).ok_or_else(|| {
-        Diagnostic::error(codes::RUST_TOOLCHAIN, "cargo is not on PATH").help(format!(
+        error!(RUST_TOOLCHAIN, "cargo is not on PATH").help(format!(
             "install rustup, then run `rustup toolchain install nightly --target {TARGET}`"
         ))
     })?;
@@ -129,11 +126,8 @@ fn command_for(
     targets.sort_by_key(|target| target.arch.number());
     if request.product != Product::Fatbin && targets.len() > 1 {
         if is_chosen || request.product == Product::Cubin {
-            return Err(Diagnostic::error(
-                codes::USAGE,
-                "only a fatbin can hold several architectures",
-            )
-            .help("end the output's name in .fatbin, or give one `--arch`"));
+            return Err(error!(USAGE, "only a fatbin can hold several architectures")
+                .help("end the output's name in .fatbin, or give one `--arch`"));
         }
         targets.truncate(1);
     }
@@ -292,8 +286,7 @@ pub fn load(
 pub fn embed_crate(request: &CrateRequest) -> PathBuf {
     let attempt = || {
         let out = script_output().ok_or_else(|| {
-            Diagnostic::error(codes::USAGE, "`embed_crate` is for build scripts")
-                .help("use `build_crate`")
+            error!(USAGE, "`embed_crate` is for build scripts").help("use `build_crate`")
         })?;
         let folder = request
             .folder

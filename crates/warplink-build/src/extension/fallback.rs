@@ -173,7 +173,7 @@ impl<'a> Fallbacks<'a> {
                     if unit.language == Language::Cuda { "nvcc" } else { "the host compiler" };
                 let message = format!("`{}` is compiled by {usual}, since {why}", unit.name);
                 let warning = Diagnostic::warning(codes::COMPILER_FALLBACK, message);
-                warnings.push(places.into_iter().take(1).fold(warning, Diagnostic::at));
+                warnings.push(warning.at_each(places.into_iter().take(1)));
             }
         }
         warnings

@@ -161,7 +161,7 @@ impl Extension {
             kit.root.display(),
             self.framework,
         );
-        Err(tools::missing(message)
+        Err(Diagnostic::error(codes::MISSING_TOOL, message)
             .note(format!("Warplink chose that toolkit because {}", session.cuda().reason))
             .help(format!(
                 "run `pip install 'warplink[cu{wanted_major}]'`, or set CUDA_HOME to a toolkit of CUDA {wanted_major}"

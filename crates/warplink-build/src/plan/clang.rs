@@ -6,6 +6,7 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use warplink_cache::Digest;
 use warplink_diagnostic::Diagnostic;
 use warplink_target::{Arch, ArchSuffix};
@@ -127,15 +128,9 @@ impl Planner<'_> {
             flags.extend(strings(["-fgpu-rdc", "--no-offload-new-driver"]));
         }
         // Thrust puts this list in its namespace's name, so every side must see all of it.
-        let mut numbers: Vec<u32> =
-            settings.targets.iter().map(|target| target.arch.number() * 10).collect();
-        numbers.sort_unstable();
-        numbers.dedup();
-        let list: Vec<String> = numbers.iter().map(u32::to_string).collect();
-        flags.extend([
-            "-U__CUDA_ARCH_LIST__".into(),
-            format!("-D__CUDA_ARCH_LIST__={}", list.join(",")),
-        ]);
+        let numbers = settings.targets.iter().map(|target| target.arch.number() * 10);
+        let list = numbers.sorted().dedup().join(",");
+        flags.extend(["-U__CUDA_ARCH_LIST__".into(), format!("-D__CUDA_ARCH_LIST__={list}")]);
         flags.extend(relaxed_compare_and_swap(self.clang()?.version));
         if runtime_version(self.session, &include.join("cuda_runtime_api.h")) >= Some((12, 9)) {
             flags.extend(settings.targets.iter().flat_map(|target| suffix_macros(target.arch)));
@@ -211,14 +206,7 @@ impl Planner<'_> {
         for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
             arguments.extend(strings(["-Xclang", flag]));
         }
-        arguments.extend(strings([
-            "-MD",
-            "-MF",
-            &step.listing_path(),
-            &header,
-            "-o",
-            &step.output,
-        ]));
+        arguments.extend(step.file_arguments(&header));
         step.action = Action::Compile(self.launched(clang, arguments));
         Ok(self.add(step))
     }
@@ -277,14 +265,7 @@ impl Planner<'_> {
                 ])),
             }
         }
-        arguments.extend(strings([
-            "-MD",
-            "-MF",
-            &step.listing_path(),
-            &source,
-            "-o",
-            &step.output,
-        ]));
+        arguments.extend(step.file_arguments(&source));
         step.action = Action::Compile(self.launched(clang, arguments));
         Ok(step)
     }

@@ -142,24 +142,12 @@ impl Planner<'_> {
         }
         let mut as_ptx = targets.clone();
         as_ptx.iter_mut().for_each(|target| (target.cubin, target.ptx) = (false, true));
-        let compiled = self.nvcc(
-            unit,
-            host,
-            if product == Product::Cubin { Product::Ptx } else { product },
-            &as_ptx,
-        )?;
-        let action = Action::Assemble {
-            input: self.steps[compiled].output.clone(),
-            targets: targets.clone(),
-            product,
-        };
-        self.carry_on(
-            format!("assemble {}", unit.name),
-            unit,
-            compiled,
-            &format!("assembled.{}", product.extension()),
-            action,
-        )
+        let early = if product == Product::Cubin { Product::Ptx } else { product };
+        let compiled = self.nvcc(unit, host, early, &as_ptx)?;
+        let input = self.steps[compiled].output.clone();
+        let action = Action::Assemble { input, targets: targets.clone(), product };
+        let suffix = format!("assembled.{}", product.extension());
+        self.carry_on(format!("assemble {}", unit.name), unit, compiled, &suffix, action)
     }
 
     /// The device code for one target, from clang or NVRTC. Only a link of bitcode makes a fatbin here.
@@ -167,6 +155,7 @@ impl Planner<'_> {
         let (arch, is_nvrtc) = (target.arch, self.request.compiler == Compiler::Nvrtc);
         let shown = if kind == Product::Ptx { arch.compute_name() } else { arch.to_string() };
         let suffix = format!("{arch}.{}", kind.extension());
+        let name = |verb: &str| format!("{verb} {} for {shown}", unit.name);
         if let Some(llvm) = self.links_bitcode() {
             // The front end is told the level, for the attributes that it sets, but runs no pass.
             let own = strings(["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]);
@@ -177,31 +166,16 @@ impl Planner<'_> {
             let precision = precision(&self.settings.cuda_flags, self.clang()?.version);
             let llvm = unicode(&llvm)?;
             let action = Action::Generate { input, target, product: kind, llvm, precision };
-            return self.carry_on(
-                format!("generate {} for {shown}", unit.name),
-                unit,
-                compiled,
-                &suffix,
-                action,
-            );
+            return self.carry_on(name("generate"), unit, compiled, &suffix, action);
         }
         if kind == Product::Cubin
             && self.assembles()
             && (!is_nvrtc || self.has_ptxas_of_nvrtc() == Some(true))
         {
             let compiled = self.image(unit, target, Product::Ptx)?;
-            let action = Action::Assemble {
-                input: self.steps[compiled].output.clone(),
-                targets: vec![target],
-                product: kind,
-            };
-            return self.carry_on(
-                format!("assemble {} for {shown}", unit.name),
-                unit,
-                compiled,
-                &suffix,
-                action,
-            );
+            let input = self.steps[compiled].output.clone();
+            let action = Action::Assemble { input, targets: vec![target], product: kind };
+            return self.carry_on(name("assemble"), unit, compiled, &suffix, action);
         }
         let mut step = if is_nvrtc {
             self.nvrtc_image(unit, arch, kind)?
@@ -238,11 +212,8 @@ impl Planner<'_> {
             for kind in kinds {
                 let index = self.image(unit, *target, kind)?;
                 step.needs.push(index);
-                images.push(Image {
-                    path: self.steps[index].output.clone(),
-                    arch: target.arch,
-                    kind,
-                });
+                let path = self.steps[index].output.clone();
+                images.push(Image { path, arch: target.arch, kind });
             }
         }
         step.action = Action::Pack { images };
@@ -269,13 +240,8 @@ impl Planner<'_> {
             self.steps[fatbin].output.clone()
         };
         let own = strings(["-c", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", &binary]);
-        let mut step = self.clang_step(
-            unit,
-            if is_beside { "host.o" } else { "o" },
-            &archs[..1],
-            Some("host"),
-            own,
-        )?;
+        let suffix = if is_beside { "host.o" } else { "o" };
+        let mut step = self.clang_step(unit, suffix, &archs[..1], Some("host"), own)?;
         step.name += " for the host";
         step.files.extend(stand_in.files);
         if !is_beside {
@@ -284,13 +250,8 @@ impl Planner<'_> {
         }
         let (object, host) = (step.output.clone(), self.add(step));
         let action = Action::Embed { object, fatbin: self.steps[fatbin].output.clone() };
-        let embedded = self.carry_on(
-            format!("embed the device code of {}", unit.name),
-            unit,
-            host,
-            "o",
-            action,
-        )?;
+        let name = format!("embed the device code of {}", unit.name);
+        let embedded = self.carry_on(name, unit, host, "o", action)?;
         self.steps[embedded].needs.push(fatbin);
         Ok(embedded)
     }

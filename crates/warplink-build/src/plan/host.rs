@@ -1,12 +1,12 @@
 //! The host compiler's command, and the flags that all host code gets.
 
-use warplink_diagnostic::Diagnostic;
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_toolchain::{HostCompiler, Kit};
 
 use super::{Action, Listing, Planner, search_query, strings};
+use crate::Product;
 use crate::quoting::unicode;
 use crate::sources::{Language, Unit};
-use crate::{Product, tools};
 
 /// The defaults that the user's flags do not replace, then those flags.
 pub fn flags(own: &[String], optimizes: bool) -> Vec<String> {
@@ -36,7 +36,7 @@ pub fn flags(own: &[String], optimizes: bool) -> Vec<String> {
 
 pub fn environment(host: &HostCompiler) -> Result<Vec<(String, String)>, Diagnostic> {
     let variables = host.environment().map_err(|why| {
-        tools::missing(format!("cannot use `{}`: {why}", host.program.display()))
+        error!(MISSING_TOOL, "cannot use `{}`: {why}", host.program.display())
             .help("install Visual Studio's \"Desktop development with C++\"")
     })?;
     variables.into_iter().map(|(name, value)| Ok((name.into(), unicode(value.as_ref())?))).collect()
@@ -75,14 +75,7 @@ impl Planner<'_> {
             arguments.extend(strings(["/showIncludes", &source, &format!("/Fo{}", step.output)]));
         } else {
             step.listing = Listing::Make;
-            arguments.extend(strings([
-                "-MD",
-                "-MF",
-                &step.listing_path(),
-                &source,
-                "-o",
-                &step.output,
-            ]));
+            arguments.extend(step.file_arguments(&source));
         }
 
         step.flags = Some(settings.cxx_flags.clone());

@@ -1,6 +1,6 @@
 //! The device link and the host link.
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_formats::host::REGISTER_PREFIX;
 use warplink_link::DropIn;
 use warplink_toolchain::HostCompiler;
@@ -73,7 +73,7 @@ impl Planner<'_> {
                 Command::new(unicode(&host.program)?, [start, inputs, binaries].concat())
             }
             (_, true) => {
-                let problem = Diagnostic::error(codes::USAGE, "MSVC cannot join objects into one");
+                let problem = error!(USAGE, "MSVC cannot join objects into one");
                 return Err(problem.help("build a DLL, or one source with no `--rdc`"));
             }
         };

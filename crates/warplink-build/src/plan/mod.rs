@@ -17,7 +17,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use warplink_cache::{Cache, Digest};
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 use warplink_session::Session;
 use warplink_toolchain::{HostCompiler, Kit, env};
 
@@ -109,7 +109,6 @@ fn compiler_of(request: &BuildRequest, settings: &Settings, unit: &Unit) -> Comp
 }
 
 fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<(), Diagnostic> {
-    let usage = |message: &str| Diagnostic::error(codes::USAGE, message);
     let product = request.product;
     let not_cuda = units.iter().find(|unit| unit.language != Language::Cuda);
     let avoids_nvcc = |unit: &Unit| {
@@ -123,23 +122,25 @@ fn check(request: &BuildRequest, settings: &Settings, units: &[Unit]) -> Result<
         _ => false,
     };
     if request.compiler == Compiler::Nvrtc && product.has_host_code() {
-        Err(usage("NVRTC compiles no host code, so it cannot make a library or an object")
+        Err(error!(USAGE, "NVRTC compiles no host code, so it cannot make a library or an object")
             .help("end the output's name in .cubin, .fatbin or .ptx, or use `--compiler clang`"))
     } else if request.compiler == Compiler::Clang && cfg!(windows) {
-        Err(usage("`--compiler clang` is not available on Windows").help("use nvcc or NVRTC"))
+        Err(error!(USAGE, "`--compiler clang` is not available on Windows")
+            .help("use nvcc or NVRTC"))
     } else if settings.lto && units.iter().any(avoids_nvcc) {
-        Err(usage("link-time optimization needs nvcc").help("leave out `-dlto` or `--compiler`"))
+        Err(error!(USAGE, "link-time optimization needs nvcc")
+            .help("leave out `-dlto` or `--compiler`"))
     } else if settings.lto && needs_linked_ptx {
-        Err(usage("link-time optimization makes machine code, and no PTX").help(
+        Err(error!(USAGE, "link-time optimization makes machine code, and no PTX").help(
             "leave out `-dlto`, build a library, or ask for machine code alone, as `--arch sm_90` does",
         ))
     } else if let Some(unit) = not_cuda
         && !product.has_host_code()
     {
-        Err(usage(&format!("device code is built from .cu sources alone, not `{}`", unit.name))
+        Err(error!(USAGE, "device code is built from .cu sources alone, not `{}`", unit.name)
             .at(Place::file(&unit.name)))
     } else if settings.targets.len() > 1 && matches!(product, Product::Ptx | Product::Cubin) {
-        Err(usage("only a fatbin or a library can hold several architectures")
+        Err(error!(USAGE, "only a fatbin or a library can hold several architectures")
             .note(format!("there are several because {}", settings.why_targets))
             .help("end the output's name in .fatbin, or give one `--arch`"))
     } else {
@@ -163,7 +164,7 @@ fn work_folder() -> Result<String, Diagnostic> {
     let own = std::env::temp_dir();
     let folder = [&own].into_iter().chain(&others).filter_map(|f| absolute(f).ok()).find(usable);
     let folder = folder.ok_or_else(|| {
-        Diagnostic::error(codes::IO, format!("cannot compile in `{}`", own.display())).help(
+        error!(IO, "cannot compile in `{}`", own.display()).help(
             "set TMPDIR, or TMP on Windows, to a folder with only letters and digits in its path",
         )
     })?;

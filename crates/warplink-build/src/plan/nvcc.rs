@@ -57,14 +57,7 @@ impl Planner<'_> {
         let environment = self.forward(&mut step, &mut arguments, host_flags, source_flags)?;
         arguments.extend(settings.cuda_flags.iter().cloned());
         let shared_flags = arguments[1..].to_vec();
-        arguments.extend(strings([
-            "-MD",
-            "-MF",
-            &step.listing_path(),
-            &source,
-            "-o",
-            &step.output,
-        ]));
+        arguments.extend(step.file_arguments(&source));
 
         step.listing = Listing::Nvcc;
         step.flags = Some([&settings.cuda_flags[..], &settings.host_flags].concat());

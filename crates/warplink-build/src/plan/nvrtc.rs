@@ -1,6 +1,6 @@
 //! NVRTC's command. It is a library, so a worker process loads it.
 
-use warplink_diagnostic::Diagnostic;
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_target::Arch;
 use warplink_toolchain::find_nvrtc;
 
@@ -19,7 +19,7 @@ impl Planner<'_> {
         let settings = self.settings;
         let search = find_nvrtc(self.kit.as_ref());
         let library = unicode(&search.found.ok_or_else(|| {
-            tools::missing(format!("NVRTC is needed, but {}", search.reason))
+            error!(MISSING_TOOL, "NVRTC is needed, but {}", search.reason)
                 .help("run `pip install 'cuda-toolkit[nvrtc]'`, or set WARPLINK_NVRTC")
         })?)?;
         let suffix = format!("{arch}.{}", kind.extension());

@@ -97,16 +97,19 @@ impl Planner<'_> {
         Ok(flags)
     }
 
-    /// The folder to give clang as the toolkit. CUDA 12's wheels have each part in another folder, so
-    /// the step then makes one of links.
+    /// The folder to give clang as the toolkit, which must hold `bin`, `include` and `nvvm`. NVIDIA's installer
+    /// keeps the headers further down, and links to them. CUDA 12's wheels have each part in another
+    /// folder, so the step then makes one of links.
     pub(super) fn toolkit_for_clang(
         &self,
         step: &mut Step,
         kit: &Kit,
         include: &Path,
     ) -> Result<String, Diagnostic> {
-        let home = include.parent().unwrap_or(include);
-        if self.settings.extension.is_none() || home.join("bin").is_dir() {
+        let is_whole = |home: &&Path| {
+            home.join("bin").is_dir() && home.join("include/cuda_runtime.h").is_file()
+        };
+        if let Some(home) = include.parent().into_iter().chain([&*kit.root]).find(is_whole) {
             return unicode(home);
         }
         let folder = self.in_work("cuda");
@@ -163,9 +166,8 @@ impl Planner<'_> {
         let (clang, flags) = self.clang_cxx_flags(&mut step)?;
         let (source, source_flags) = self.source_file(&mut step, unit);
         let headers = self.use_shared_headers(&mut step, unit, &source, Pass::Cxx)?;
-        let files =
-            strings(["-c", "-MD", "-MF", &step.listing_path(), &source, "-o", &step.output]);
-        let arguments = [source_flags, flags, headers, files].concat();
+        let files = step.file_arguments(&source);
+        let arguments = [source_flags, flags, headers, strings(["-c"]), files].concat();
         step.action = Action::Compile(self.launched(clang, arguments));
         Ok(self.add(step))
     }
@@ -300,14 +302,7 @@ impl Planner<'_> {
         for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
             arguments.extend(strings(["-Xclang", flag]));
         }
-        arguments.extend(strings([
-            "-MD",
-            "-MF",
-            &step.listing_path(),
-            &header,
-            "-o",
-            &step.output,
-        ]));
+        arguments.extend(step.file_arguments(&header));
         step.action = Action::Compile(Command::new(clang, arguments));
         Ok(self.add(step))
     }

@@ -229,6 +229,11 @@ impl Step {
         format!("{}.d", self.output)
     }
 
+    /// The arguments that name a compiler's source, its output and its listing.
+    pub(crate) fn file_arguments(&self, source: &str) -> Vec<String> {
+        super::strings(["-MD", "-MF", &self.listing_path(), source, "-o", &self.output])
+    }
+
     pub(crate) fn is_destination(&self, path: &str) -> bool {
         self.destination.as_deref().is_some_and(|destination| is_same_place(destination, path))
     }

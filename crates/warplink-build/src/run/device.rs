@@ -3,7 +3,7 @@
 use std::fs;
 
 use warplink_cache::output;
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes, error};
 use warplink_formats::fatbin::{self, Fatbin, Kind};
 use warplink_formats::host::CompiledObject;
 use warplink_link::{Emit, LinkRequest, Precision, Refusal};
@@ -19,9 +19,7 @@ fn read(path: &str) -> Result<Vec<u8>, Diagnostic> {
 }
 
 fn unreadable(step: &Step) -> impl Fn(warplink_formats::Error) -> Diagnostic {
-    |error| {
-        Diagnostic::error(codes::VERIFY_FAILED, format!("cannot {}: {}", step.name, error.message))
-    }
+    |error| error!(VERIFY_FAILED, "cannot {}: {}", step.name, error.message)
 }
 
 pub fn generate(

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes};
+use itertools::Itertools;
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes, error};
 use warplink_formats::depfile::include_note;
 use warplink_formats::text;
 use warplink_target::Gpu;
@@ -194,7 +195,7 @@ fn without_precompiled_includes(log: &str) -> String {
     let chains = lines.chunk_by(|one, next| is_include(one) && is_include(next));
     let is_generated = |line: &&str| is_include(line) && line.contains("<precompiled>");
     let kept = chains.filter(|chain| !chain.iter().any(is_generated));
-    kept.flatten().copied().collect::<Vec<_>>().join("\n")
+    kept.flatten().join("\n")
 }
 
 /// The log without what tools print even when all is well: on Windows, the source's name and its headers.
@@ -203,12 +204,7 @@ fn worth_showing(step: &Step, log: &str) -> String {
         |line: &str| cfg!(windows) && !line.contains(": ") && Path::new(line).extension().is_some();
     let log = without_precompiled_includes(&in_users_names(step, log));
     let is_listing = |line: &str| step.listing == Listing::Notes && include_note(line).is_some();
-    log.lines()
-        .filter(|line| !is_name(line) && !is_listing(line))
-        .collect::<Vec<_>>()
-        .join("\n")
-        .trim()
-        .to_owned()
+    log.lines().filter(|line| !is_name(line) && !is_listing(line)).join("\n").trim().to_owned()
 }
 
 pub fn failure(step: &Step, status: ExitStatus, log: &str) -> Diagnostic {
@@ -289,11 +285,8 @@ pub fn warning(step: &Step, log: &str) -> Option<Diagnostic> {
 }
 
 pub fn no_output(step: &Step, error: &std::io::Error) -> Diagnostic {
-    Diagnostic::error(
-        codes::COMPILE_FAILED,
-        format!("cannot {}: the tool left no output ({error})", step.name),
-    )
-    .help("a flag such as `-E`, `-o` or `--dryrun` keeps it from writing one")
+    error!(COMPILE_FAILED, "cannot {}: the tool left no output ({error})", step.name)
+        .help("a flag such as `-E`, `-o` or `--dryrun` keeps it from writing one")
 }
 
 /// One of each error, though every architecture and side of a source reports it.

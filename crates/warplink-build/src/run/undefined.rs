@@ -10,7 +10,7 @@ use std::path::Path;
 
 use memchr::memmem;
 use memmap2::Mmap;
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes, demangle};
+use warplink_diagnostic::{Diagnostic, Diagnostics, demangle, error};
 use warplink_formats::host::{Dynamic, Host};
 
 use super::cuda_libraries;
@@ -73,8 +73,8 @@ fn explain(module: &[u8], exported: &[&str], names: BTreeSet<&str>) -> Diagnosti
     let own = Host::parse(module).map(|host| host.symbols().defined).unwrap_or_default();
     let own: Vec<&str> = own.into_iter().filter_map(|name| str::from_utf8(name).ok()).collect();
     let describe = |name: &str| {
-        let message = format!("`{}` is used, but nothing defines it", demangle(name));
-        let problem = Diagnostic::error(codes::UNDEFINED_SYMBOL, message);
+        let problem =
+            error!(UNDEFINED_SYMBOL, "`{}` is used, but nothing defines it", demangle(name));
         let advice = cuda_libraries::advice([name].into_iter());
         match near_match(name, &own, true).or_else(|| near_match(name, exported, false)) {
             Some(near) => problem.help(format!("the nearest definition is {near}")),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error, warning};
 use warplink_formats::fatbin::Kind;
 use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
@@ -21,11 +21,11 @@ fn some_of(part: usize, total: usize) -> String {
 impl Subject<'_> {
     /// The finding for a file that works on no GPU at all with this driver.
     pub fn too_new_for(&self, driver: Driver, failure: Failure) -> Finding {
-        let message = format!("`{}` does not work with driver {driver}: {failure}", self.name);
-        let diagnostic = Diagnostic::error(codes::DRIVER_TOO_OLD, message)
-            .at(self.place.clone())
-            .note(format!("CUDA reports {}", failure.error()))
-            .help(self.cure(failure, None));
+        let diagnostic =
+            error!(DRIVER_TOO_OLD, "`{}` does not work with driver {driver}: {failure}", self.name)
+                .at(self.place.clone())
+                .note(format!("CUDA reports {}", failure.error()))
+                .help(self.cure(failure, None));
         Finding::new(diagnostic, &[self.name], 1).certain(!self.optional)
     }
 
@@ -34,19 +34,19 @@ impl Subject<'_> {
         let (names, absent) = (&self.inventory.names, &self.inventory.absent);
         absent.first()?;
         let kernels: Vec<&str> = absent.iter().map(|kernel| &*names[*kernel as usize]).collect();
-        let message = format!(
+        let diagnostic = error!(
+            MISSING_KERNEL,
             "`{}` registers {} that no image holds",
             self.name,
             match kernels.len() {
                 1 => "a kernel".into(),
                 several => count(several, "kernel"),
             }
-        );
-        let diagnostic = Diagnostic::error(codes::MISSING_KERNEL, message)
-            .at(self.place.clone())
-            .note(format!("a launch returns {}", Failure::InNoImage.error()))
-            .note(examples(&kernels, "--kernels"))
-            .help(self.cure(Failure::InNoImage, None));
+        )
+        .at(self.place.clone())
+        .note(format!("a launch returns {}", Failure::InNoImage.error()))
+        .note(examples(&kernels, "--kernels"))
+        .help(self.cure(Failure::InNoImage, None));
         let finding = Finding::new(diagnostic, &[self.name], kernels.len());
         Some(finding.certain(kernels.len() == names.len() && !self.optional))
     }
@@ -69,8 +69,7 @@ impl Subject<'_> {
         } else {
             "make sure that they are never launched on this GPU, or give them code for it".into()
         };
-        let message = format!("{some} of `{}` can only trap on {gpu}", self.name);
-        let diagnostic = Diagnostic::warning(codes::TRAPPING_KERNEL, message)
+        let diagnostic = warning!(TRAPPING_KERNEL, "{some} of `{}` can only trap on {gpu}", self.name)
             .at(self.place.clone())
             .note("the code for this GPU has no way to return, as when `__CUDA_ARCH__` leaves only a `__trap()`")
             .note(examples(kernels, "--kernels"))
@@ -96,21 +95,20 @@ impl Subject<'_> {
             let diagnostic = match *verdict {
                 Verdict::Loads | Verdict::Fails(Failure::InNoImage) => continue,
                 Verdict::NeedsJit | Verdict::Unknown(_) if !coverage.usable => continue,
-                Verdict::NeedsJit => {
-                    let message =
-                        format!("the driver has to compile or link {some} of `{name}` for {gpu}");
-                    Diagnostic::warning(codes::NEEDS_JIT, message)
-                        .note(format!(
-                            "the first launch waits for it, and it needs driver {}",
-                            coverage.oldest_driver.unwrap_or(Driver::FUTURE)
-                        ))
-                        .help(self.add_arch(gpu))
-                }
-                Verdict::Unknown(doubt) => {
-                    let message =
-                        format!("it is unknown whether {some} of `{name}` will load on {on}");
-                    Diagnostic::warning(codes::UNKNOWN_VERDICT, message).note(doubt.to_string())
-                }
+                Verdict::NeedsJit => warning!(
+                    NEEDS_JIT,
+                    "the driver has to compile or link {some} of `{name}` for {gpu}"
+                )
+                .note(format!(
+                    "the first launch waits for it, and it needs driver {}",
+                    coverage.oldest_driver.unwrap_or(Driver::FUTURE)
+                ))
+                .help(self.add_arch(gpu)),
+                Verdict::Unknown(doubt) => warning!(
+                    UNKNOWN_VERDICT,
+                    "it is unknown whether {some} of `{name}` will load on {on}"
+                )
+                .note(doubt.to_string()),
                 Verdict::Fails(failure) => {
                     let code = match failure {
                         _ if is_the_drivers(failure) => codes::DRIVER_TOO_OLD,
@@ -144,9 +142,8 @@ impl Subject<'_> {
         }
         let failing = parts.iter().flat_map(|part| &part.subjects).map(|(_, count)| count).sum();
         let (some, name) = (some_of(failing, coverage.kernels()), self.name);
-        let message = format!("{some} of `{name}` will fail on {on}");
-        let mut diagnostic =
-            Diagnostic::warning(codes::PARTIAL_COVERAGE, message).at(self.place.clone());
+        let mut diagnostic = warning!(PARTIAL_COVERAGE, "{some} of `{name}` will fail on {on}")
+            .at(self.place.clone());
         for Diagnostic { message, notes, help, .. } in parts.iter().map(|part| &part.diagnostic) {
             diagnostic.notes.push(format!("{message}\n{}", notes.join("\n")));
             diagnostic.help.extend(help.iter().cloned());

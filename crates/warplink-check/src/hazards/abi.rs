@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
+use warplink_diagnostic::{Diagnostic, Place, codes, demangle, warning};
 
 use super::Undefined;
 use crate::finding::{Finding, examples, readable};
@@ -117,11 +117,8 @@ pub fn mislabelled_wheels(world: &World<'_>) -> Vec<Finding> {
         let names: Vec<&[u8]> = foreign.map(|symbol| symbol.name).collect();
         names.first()?;
         let (promised, needed) = if promises_new { ("new", "old") } else { ("old", "new") };
-        let message = format!(
-            "the wheel's name promises the {promised} C++ ABI, but `{}` needs symbols of the {needed} one",
-            module.name
-        );
-        let diagnostic = Diagnostic::warning(codes::ABI_MISMATCH, message)
+        let diagnostic = warning!(ABI_MISMATCH, "the wheel's name promises the {promised} C++ ABI, but `{}` needs symbols of the {needed} one",
+            module.name)
             .at(module.place.clone())
             .note(format!(
                 "with libraries of the {promised} ABI, these are undefined:\n{}",

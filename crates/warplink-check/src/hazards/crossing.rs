@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error, warning};
 use warplink_formats::host::{Binding, Symbol, System};
 
 use crate::finding::{Finding, examples};
@@ -168,10 +168,7 @@ impl<'a, 'w> Pair<'a, 'w> {
                     }
                     _ => "cudaErrorInvalidDeviceFunction (98), \"invalid device function\"",
                 };
-                let message = format!(
-                    "the device code of `{own}` never registers, because `{theirs}` takes its registration"
-                );
-                Diagnostic::error(codes::CROSSING_REGISTRATION, message)
+                error!(CROSSING_REGISTRATION, "the device code of `{own}` never registers, because `{theirs}` takes its registration")
                     .note(format!("its launches return {error}"))
                     .note(format!("the device links of both took in {}", objects(symbols)))
             }
@@ -207,10 +204,7 @@ impl<'a, 'w> Pair<'a, 'w> {
                 symbols.retain(|symbol| {
                     archs(self.loser) != archs(self.winner) && !symbol.name.starts_with(b"_ZGV")
                 });
-                let message = format!(
-                    "`{own}` shares CUB's PTX version cache with `{theirs}`, which was built for other architectures"
-                );
-                Diagnostic::warning(codes::CROSSING_CACHE, message)
+                warning!(CROSSING_CACHE, "`{own}` shares CUB's PTX version cache with `{theirs}`, which was built for other architectures")
                     .note(format!("`{own}` has {}; `{theirs}` has {}", list(self.loser), list(self.winner)))
                     .note("Thrust and CUB may then give wrong results or an illegal address, in either")
             }
@@ -222,10 +216,7 @@ impl<'a, 'w> Pair<'a, 'w> {
                     .ok()?;
                 symbols.retain(|symbol| reach.launches(symbol));
                 let launch = if reach.is_guess { "may launch" } else { "launch" };
-                let message = format!(
-                    "functions of `{own}` that {launch} kernels bind to their namesakes in `{theirs}`"
-                );
-                let diagnostic = Diagnostic::warning(codes::CROSSING_LAUNCHER, message)
+                let diagnostic = warning!(CROSSING_LAUNCHER, "functions of `{own}` that {launch} kernels bind to their namesakes in `{theirs}`")
                     .note(format!("the code of `{theirs}` runs instead, which is harmless only if its kernels are the same"));
                 if shared {
                     diagnostic

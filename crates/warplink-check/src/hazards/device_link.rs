@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_formats::host::{REGISTER_PREFIX, WRAPPER_PREFIX};
 
 use super::Undefined;
@@ -36,16 +36,13 @@ pub(super) fn left_out(
 pub fn describe(name: &str, symbol: &[u8]) -> Diagnostic {
     let source = source_of(symbol);
     if symbol.starts_with(REGISTER_PREFIX) {
-        let message = format!(
+        error!(
+            MISSING_DEVICE_LINK,
             "`{name}` has relocatable device code, such as {source}, that is in no device link"
-        );
-        Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
-            .help("link with nvcc, or add the output of `nvcc -dlink` to the host link")
+        )
+        .help("link with nvcc, or add the output of `nvcc -dlink` to the host link")
     } else {
-        let message = format!(
-            "the device link of `{name}` took in objects, such as {source}, that its host link left out"
-        );
-        Diagnostic::error(codes::MISSING_DEVICE_LINK, message)
+        error!(MISSING_DEVICE_LINK, "the device link of `{name}` took in objects, such as {source}, that its host link left out")
             .help("give both links the same objects and libraries")
     }
 }
@@ -71,17 +68,17 @@ fn repeated_by(world: &World<'_>, process: &Process, id: Id) -> Vec<Finding> {
     }
     let finding = |(home, objects): (Id, Vec<&[u8]>)| {
         let home = &world.modules[home];
-        let message = format!(
+        let diagnostic = error!(
+            DUPLICATE_DEVICE_LINK,
             "`{}` device-links {} again, after `{}` did",
             module.name,
             source_of(objects[0]),
             home.name
-        );
-        let diagnostic = Diagnostic::error(codes::DUPLICATE_DEVICE_LINK, message)
-            .at(module.place.clone().label("links it"))
-            .at(home.place.clone().label("holds it, and links it too"))
-            .note("the object registers with one link only, so the other's kernels never load")
-            .help("leave the object out of one of the device links");
+        )
+        .at(module.place.clone().label("links it"))
+        .at(home.place.clone().label("holds it, and links it too"))
+        .note("the object registers with one link only, so the other's kernels never load")
+        .help("leave the object out of one of the device links");
         Finding::new(diagnostic, &[&module.name, &home.name], objects.len())
     };
     by_home.into_iter().map(finding).collect()

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, codes, error};
 use warplink_formats::archive;
 use warplink_formats::host::{self, Form, Host, Linkage, REGISTER_PREFIX, System, WRAPPER_PREFIX};
 
@@ -204,15 +204,15 @@ impl<'a> HostLink<'a> {
         if let Some((holder, place)) =
             objects.chain(libraries.map(|(_, one)| (&one.name, &one.place))).next()
         {
-            let message = format!(
+            let diagnostic = error!(
+                UNDEFINED_SYMBOL,
                 "`{}` needs the kernel `{}`, which `{holder}` keeps private",
                 user.name,
                 readable(name)
-            );
-            let diagnostic = Diagnostic::error(codes::UNDEFINED_SYMBOL, message)
-                .at(user.place.clone())
-                .at(place.clone().label("holds it"))
-                .note("the host link stops with \"undefined reference\"");
+            )
+            .at(user.place.clone())
+            .at(place.clone().label("holds it"))
+            .note("the host link stops with \"undefined reference\"");
             return Some(Finding::new(
                 undefined::private_kernel(diagnostic, holder, name),
                 &[&user.name],

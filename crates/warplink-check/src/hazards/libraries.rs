@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, warning};
 use warplink_formats::host::Symbol;
 
 use super::{Undefined, at_users};
@@ -226,12 +226,12 @@ fn older_runtime(world: &World<'_>, id: Id) -> Option<Finding> {
     let module = Some(&world.modules[id]).filter(|module| module.source.is_some())?;
     let runtime = runtime_major(&module.dynamic)?;
     let compiler = world.registered(id).cuda.filter(|compiler| *compiler > runtime)?;
-    let message = format!(
+    let diagnostic = warning!(
+        WRONG_LIBRARY_VERSION,
         "`{}` was compiled with CUDA {compiler} but linked against the CUDA {runtime} runtime",
         module.name
-    );
-    let diagnostic = Diagnostic::warning(codes::WRONG_LIBRARY_VERSION, message)
-        .at(module.place.clone())
-        .help("link against the runtime of the toolkit that compiles");
+    )
+    .at(module.place.clone())
+    .help("link against the runtime of the toolkit that compiles");
     Some(Finding::new(diagnostic, &[&module.name], 1))
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use serde::Serialize;
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 use warplink_formats::cubin::{self, Cubin};
 use warplink_formats::fatbin::{self, Entry, Kind};
 use warplink_formats::host::{self, Form, Host, Role, System};
@@ -216,8 +216,7 @@ pub fn shown(place: &Place) -> &str {
 }
 
 pub fn damaged(place: &Place, cause: &impl Display) -> Diagnostic {
-    Diagnostic::error(codes::DAMAGED_INPUT, format!("cannot read `{}`: {cause}", shown(place)))
-        .at(place.clone())
+    error!(DAMAGED_INPUT, "cannot read `{}`: {cause}", shown(place)).at(place.clone())
 }
 
 fn unsupported(place: &Place, bytes: &[u8]) -> Diagnostic {
@@ -230,6 +229,5 @@ fn unsupported(place: &Place, bytes: &[u8]) -> Diagnostic {
         [b'B', b'C', 0xc0, 0xde, ..] => "LLVM bitcode; `warplink link` compiles it",
         _ => "not PTX, a cubin, a fatbin, an ELF or PE/COFF file, an archive or a wheel",
     };
-    Diagnostic::error(codes::UNSUPPORTED_INPUT, format!("`{}` is {what}", shown(place)))
-        .at(place.clone())
+    error!(UNSUPPORTED_INPUT, "`{}` is {what}", shown(place)).at(place.clone())
 }

@@ -1,6 +1,6 @@
 //! How much a file may unpack to. Each limit is checked against the headers, before any work.
 
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 
 use super::contents::shown;
 
@@ -26,7 +26,7 @@ impl Limit {
         if total <= *most {
             return Ok(());
         }
-        let headline = format!("`{}` has {total} {what}, and the limit is {most}", shown(place));
-        Err(Diagnostic::error(codes::TOO_LARGE, headline).at(place.clone()))
+        Err(error!(TOO_LARGE, "`{}` has {total} {what}, and the limit is {most}", shown(place))
+            .at(place.clone()))
     }
 }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, error};
 use warplink_formats::archive;
 
 pub use contents::{Contents, Format, Group, damaged, ptx_text};
@@ -262,6 +262,6 @@ pub fn temporary_file() -> Result<File, Diagnostic> {
 
 pub fn no_room(error: &io::Error) -> Diagnostic {
     let folder = std::env::temp_dir();
-    let message = format!("cannot write a temporary file in `{}`: {error}", folder.display());
-    Diagnostic::error(codes::IO, message).help("set TMPDIR to a folder with room")
+    error!(IO, "cannot write a temporary file in `{}`: {error}", folder.display())
+        .help("set TMPDIR to a folder with room")
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use warplink_cache::output;
-use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
+use warplink_diagnostic::{Diagnostic, Place, demangle, error};
 use warplink_formats::host::{self, Binding, Form, Host, Symbol, System};
 
 use crate::input::{self, Contents, Scratches, damaged};
@@ -71,8 +71,7 @@ pub fn isolate(library: impl AsRef<Path>, output: Option<&Path>) -> Result<Isola
 
 fn plan(place: &Place, bytes: &[u8]) -> Result<Isolation, Diagnostic> {
     let refuse = |why: &str| {
-        let message = format!("cannot isolate `{}`: {why}", place.file);
-        Diagnostic::error(codes::UNSUPPORTED_INPUT, message).at(place.clone())
+        error!(UNSUPPORTED_INPUT, "cannot isolate `{}`: {why}", place.file).at(place.clone())
     };
     if !host::is_host(bytes) {
         return Err(refuse("it is not a 64-bit ELF shared library")

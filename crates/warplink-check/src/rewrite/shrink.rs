@@ -7,7 +7,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use rayon::prelude::*;
 use serde::Serialize;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, error, warning};
 use warplink_formats::fatbin::Kind;
 use warplink_formats::host::Role;
 use warplink_target::{Driver, Gpu};
@@ -93,7 +93,7 @@ fn machines(options: &ShrinkOptions) -> Result<Vec<Machine>, Diagnostic> {
     gpus.sort();
     gpus.dedup();
     if gpus.is_empty() {
-        return Err(Diagnostic::error(codes::USAGE, "name the GPUs to keep the code for"));
+        return Err(error!(USAGE, "name the GPUs to keep the code for"));
     }
     let machine = |gpu| Machine::new(gpu, options.driver, Jit::default());
     let machines: Vec<Machine> = gpus.into_iter().map(machine).collect();
@@ -101,10 +101,8 @@ fn machines(options: &ShrinkOptions) -> Result<Vec<Machine>, Diagnostic> {
     if options.compress
         && let Some(Machine { gpu, driver, .. }) = too_old
     {
-        let message = format!("{}, and {gpu} is to run on {driver}", Failure::Zstd);
-        return Err(
-            Diagnostic::error(codes::DRIVER_TOO_OLD, message).help("leave out `--compress`")
-        );
+        return Err(error!(DRIVER_TOO_OLD, "{}, and {gpu} is to run on {driver}", Failure::Zstd)
+            .help("leave out `--compress`"));
     }
     Ok(machines)
 }
@@ -125,8 +123,7 @@ fn find(path: &Path) -> Result<Inputs, Diagnostics> {
 }
 
 fn refuse(path: &Path, why: &str) -> Diagnostic {
-    let message = format!("cannot shrink `{}`: {why}", path.display());
-    Diagnostic::error(codes::UNSUPPORTED_INPUT, message).at(Place::file(path))
+    error!(UNSUPPORTED_INPUT, "cannot shrink `{}`: {why}", path.display()).at(Place::file(path))
 }
 
 struct Shrinker {
@@ -295,8 +292,8 @@ impl Shrinker {
         for Done { source, .. } in
             done.iter().filter(|one| one.has_nvidias && one.report.is_changed())
         {
-            let message = format!("`{}` has code of NVIDIA's libraries in it", source.name);
-            let warning = Diagnostic::warning(codes::NVIDIA_LIBRARY, message);
+            let warning =
+                warning!(NVIDIA_LIBRARY, "`{}` has code of NVIDIA's libraries in it", source.name);
             let note = "NVIDIA's licences do not allow its own libraries to be altered";
             problems.push(warning.at(source.place.clone()).note(note));
         }

@@ -3,6 +3,7 @@
 use super::instruction::{Instruction, Opcode};
 use super::lexer::{Lexer, split_commas};
 use super::types::{seek_type, skip_type};
+use crate::text::offset_in;
 
 /// From the weakest to the strongest.
 pub const ORDERINGS: [&str; 6] =
@@ -48,7 +49,7 @@ impl<'a> Instruction<'a> {
         };
         let mut parts = split_commas(self.operands);
         parts.retain(|part| !part.starts_with('!'));
-        let offset = |part: &str| part.as_ptr().addr() - self.text.as_ptr().addr();
+        let offset = |part: &str| offset_in(self.text, part);
         let whole = &self.text[offset(self.word)..offset(parts.last()?) + parts.last()?.len()];
         let mut atomic = Atomic {
             operands: Vec::new(),

@@ -2,6 +2,7 @@
 
 use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::types::{address_space, seek_type, skip_type};
+use crate::text::offset_in;
 use crate::types::Space;
 
 /// Linkage, preemption, visibility and DLL storage: the words that say how a symbol links.
@@ -148,7 +149,7 @@ impl<'a> Variable<'a> {
 
     /// The rest of `text`, from which this was parsed.
     pub fn after_link_words(&self, text: &'a str) -> &'a str {
-        &text[self.qualifiers.as_ptr().addr() - text.as_ptr().addr()..]
+        &text[offset_in(text, self.qualifiers)..]
     }
 
     pub fn is_alias(&self) -> bool {

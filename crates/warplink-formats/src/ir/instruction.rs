@@ -6,6 +6,7 @@ use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::module::Module;
 use super::types::{seek_type, skip_type};
 use crate::summary::Operation;
+use crate::text::offset_in;
 use crate::types::{Signature, Type};
 
 /// The instructions that a link tells apart.
@@ -122,7 +123,7 @@ impl<'a> Instruction<'a> {
 
     /// The text from the opcode to the end, which leaves out the name of the result.
     pub fn after_result(&self) -> &'a str {
-        &self.text[self.word.as_ptr().addr() - self.text.as_ptr().addr()..]
+        &self.text[offset_in(self.text, self.word)..]
     }
 
     /// Whether this only tells a debugger where a variable or label is.
@@ -164,7 +165,7 @@ impl<'a> Instruction<'a> {
         let mut values = split_commas(lexer.rest());
         values.retain(|value| !value.starts_with('!'));
         let last = *values.last()?;
-        let offset = |part: &str| part.as_ptr().addr() - self.text.as_ptr().addr();
+        let offset = |part: &str| offset_in(self.text, part);
         let whole = &self.text[offset(self.word)..offset(last) + last.len()];
         let mut lexer = Lexer::new(last);
         while !matches!(lexer.peek_text(), "to" | "") {

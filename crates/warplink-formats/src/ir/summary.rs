@@ -7,6 +7,7 @@ use crate::summary::{
     Binding, BuiltFor, DebugLevel, Frontend, Header, Kind, Line, Reference, Shape, Site, Summary,
     Symbol, Use,
 };
+use crate::text::offset_in;
 use crate::{Error, Result};
 
 pub struct TextSummary<'a> {
@@ -35,7 +36,7 @@ impl<'a> TextSummary<'a> {
             comdats.map(|item| (&*item.name, item.value())).collect();
         for (index, item) in summary.module.items.iter().enumerate() {
             if item.is_symbol() {
-                let offset = item.text.as_ptr().addr() - text.as_ptr().addr();
+                let offset = offset_in(text, item.text);
                 let malformed = || format!("`@{}` is incomplete or malformed", item.name);
                 let symbol = symbol(item, &comdats);
                 summary.symbol_of.insert(index, summary.symbols.len());

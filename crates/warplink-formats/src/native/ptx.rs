@@ -6,6 +6,7 @@ use super::{Code, Facts, Mention, Module};
 use crate::Result;
 use crate::ptx::{self, Item, Layout, Linkage, Role};
 use crate::summary::{Binding, DebugLevel, Kind, Shape, Symbol};
+use crate::text::offset_in;
 
 pub fn read<'a>(text: String) -> Result<Module<'a>> {
     let parsed = ptx::Module::parse(&text)?;
@@ -26,7 +27,7 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
             None => items.push(item),
         }
     }
-    let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+    let offset = |part: &str| offset_in(&text, part);
     (module.symbols, module.facts) =
         items.iter().map(|item| describe(item, offset(item.text))).unzip();
     for (number, item) in items.iter().enumerate() {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Item, Kind, Tokens, is_identifier};
+use crate::text::offset_in;
 
 /// A word that refers to something outside its own function or variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,7 +105,7 @@ impl<'a> Scanner<'a> {
     /// Reads up to an item's body or initializer.
     fn head(&mut self, item: &Item<'a>) {
         let end = item.body.unwrap_or(item.text.len());
-        let own = item.name.as_ptr().addr() - item.text.as_ptr().addr();
+        let own = offset_in(item.text, item.name);
         for range in Tokens::new(&item.text[..end]) {
             let word = &self.text[range.clone()];
             if range.start == own {

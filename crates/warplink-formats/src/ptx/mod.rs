@@ -93,6 +93,12 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// The number of a `.file`, and what follows that.
+    pub fn file(&self) -> Option<(u32, &'a str)> {
+        let number = if self.kind == Kind::File { Tokens::new(self.text).nth(1) } else { None }?;
+        Some((self.text[number.clone()].parse().ok()?, &self.text[number.end..]))
+    }
+
     /// The new name and the old one, if this is an `.alias`.
     pub fn alias(&self) -> Option<(&'a str, &'a str)> {
         let (alias, target) = self.text.strip_prefix(".alias")?.split_once(',')?;
@@ -277,6 +283,18 @@ impl<'a> Module<'a> {
             }
         }
         text + self.after
+    }
+
+    /// The index of each symbol's definition, or else of its first declaration.
+    pub fn by_name(&self) -> foldhash::HashMap<&'a str, usize> {
+        let mut by_name = foldhash::HashMap::default();
+        for (index, item) in self.items.iter().enumerate() {
+            let is_symbol = !item.name.is_empty() && item.kind != Kind::Section;
+            if is_symbol && (item.is_definition() || !by_name.contains_key(item.name)) {
+                by_name.insert(item.name, index);
+            }
+        }
+        by_name
     }
 
     /// The kernels that the module defines.

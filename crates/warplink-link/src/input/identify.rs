@@ -1,6 +1,6 @@
 //! Tells what a file or an archive member is, by its content.
 
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 use warplink_formats::host::{self, Host};
 use warplink_formats::text::Language;
 use warplink_formats::{Error, archive, bitcode, cubin, fatbin, ir, native, ptx, text};
@@ -56,7 +56,7 @@ pub fn contents<'a>(
     is_host_step: bool,
 ) -> Result<Vec<Content<'a>>, Diagnostic> {
     let unsupported = |what: &str| {
-        Diagnostic::error(codes::UNSUPPORTED_INPUT, format!("{} is {what}", title(place)))
+        error!(UNSUPPORTED_INPUT, "{} is {what}", title(place))
             .at(place.clone())
             .help("a link reads LLVM IR, PTX, cubins, fatbins, LTO-IR and host objects, and archives of them")
     };

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use memmap2::Mmap;
 use serde_bytes::ByteBuf;
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, error};
 use warplink_formats::archive;
 use warplink_session::Session;
 
@@ -88,10 +88,8 @@ pub struct File {
 impl File {
     pub fn open(input: &Input) -> Result<File, Diagnostic> {
         let path = input.path.clone();
-        let bytes = input
-            .bytes
-            .clone()
-            .map_or_else(|| Bytes::open(&path), |given| Ok(Bytes::Given(given)))?;
+        let given = input.bytes.clone().map(Bytes::Given);
+        let bytes = given.map_or_else(|| Bytes::open(&path), Ok)?;
         let mut outside = HashMap::new();
         if bytes.starts_with(b"!<thin>") {
             for member in archive::members(&bytes).unwrap_or_default() {
@@ -118,13 +116,8 @@ impl File {
         let members =
             archive::members(&self.bytes).map_err(|e| damaged(Place::file(&self.path), &e))?;
         let is_metadata = |name: &str| {
-            let old_rustc = name == "rust.metadata.bin"
-                || name.ends_with(".bc.z")
-                || name.ends_with(".bytecode.encoded");
-            name.ends_with(".rmeta")
-                || name.ends_with(".rmeta-link")
-                || name.ends_with(".dwo")
-                || old_rustc
+            let ends = [".rmeta", ".rmeta-link", ".dwo", ".bc.z", ".bytecode.encoded"];
+            name == "rust.metadata.bin" || ends.iter().any(|end| name.ends_with(end))
         };
         let code = members.into_iter().filter(|member| !is_metadata(&member.name));
         let with_bytes = code.filter_map(|member| {
@@ -152,16 +145,9 @@ impl File {
             let origin = Origin::of(&name, place.member.as_deref());
             let lazy = origin != Origin::User || (place.member.is_some() && !self.whole_archive);
             for content in identify::contents(bytes, &place, is_host_step)? {
-                let (place, indexed) = (place.clone(), std::mem::take(&mut indexed));
-                sources.push(Source {
-                    content,
-                    place,
-                    origin,
-                    lazy,
-                    indexed,
-                    position,
-                    file: &self.bytes,
-                });
+                let (place, indexed, file) =
+                    (place.clone(), std::mem::take(&mut indexed), &*self.bytes);
+                sources.push(Source { content, place, origin, lazy, indexed, position, file });
             }
             Ok::<_, Diagnostic>(())
         };
@@ -319,16 +305,8 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     /// A module that Warplink made.
     pub fn generated(name: &str, content: Content<'a>, origin: Origin) -> Self {
-        let (place, lazy) = (Place::file(name), origin != Origin::User);
-        Source {
-            place,
-            content,
-            origin,
-            lazy,
-            indexed: Vec::new(),
-            position: usize::MAX,
-            file: &[],
-        }
+        let (place, lazy, position) = (Place::file(name), origin != Origin::User, usize::MAX);
+        Source { place, content, origin, lazy, indexed: Vec::new(), position, file: &[] }
     }
 
     pub fn of_ptx(ptx: &'a [u8]) -> Result<Self, Diagnostic> {
@@ -345,10 +323,8 @@ impl<'a> Source<'a> {
 pub fn sources(files: &[File], is_host_step: bool) -> Result<Vec<Source<'_>>, Diagnostics> {
     let (mut sources, mut problems) = (Vec::new(), Diagnostics::default());
     for (position, file) in files.iter().enumerate() {
-        match file.sources(position, is_host_step) {
-            Ok(more) => sources.extend(more),
-            Err(problem) => problems.push(problem),
-        }
+        problems
+            .extend(file.sources(position, is_host_step).map(|more| sources.extend(more)).err());
     }
     let key = |source: &Source<'_>| {
         let file = Path::new(&source.place.file).file_name().map(ToOwned::to_owned);
@@ -362,12 +338,9 @@ pub fn sources(files: &[File], is_host_step: bool) -> Result<Vec<Source<'_>>, Di
 }
 
 pub fn wrong_target(place: &Place, what: &str) -> Diagnostic {
-    Diagnostic::error(
-        codes::WRONG_TARGET,
-        format!("{} is {what}, not code for a 64-bit CUDA device", title(place)),
-    )
-    .at(place.clone())
-    .help("compile it for nvptx64-nvidia-cuda, or leave it out of the device link")
+    error!(WRONG_TARGET, "{} is {what}, not code for a 64-bit CUDA device", title(place))
+        .at(place.clone())
+        .help("compile it for nvptx64-nvidia-cuda, or leave it out of the device link")
 }
 
 /// IR with no triple is taken to be for the GPU.

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 
 use warplink_codegen::llvm::{Context, ModuleSummary, Release};
-use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes};
+use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes, error};
 use warplink_formats::bitcode::{self, Library};
+use warplink_formats::host::Host;
 use warplink_formats::ir::{TextSummary, upgrade};
 use warplink_formats::summary::{Site, Summary};
 use warplink_formats::{fatbin, native};
@@ -61,13 +62,14 @@ impl<'a> Objects<'a> {
         self.all[object].source.native()
     }
 
+    pub fn host(&self, object: usize) -> Option<&'a Host<'a>> {
+        self.native(object)?.host.as_ref()
+    }
+
     /// What was read of a native object.
     pub fn module(&self, object: usize) -> Option<&native::Module<'a>> {
-        if let Some(Reader::Native(module)) = &self.all[object].reader {
-            Some(module)
-        } else {
-            None
-        }
+        let Reader::Native(module) = self.all[object].reader.as_ref()? else { return None };
+        Some(module)
     }
 
     pub fn is_opaque(&self, object: usize) -> bool {
@@ -153,10 +155,8 @@ impl<'a> Objects<'a> {
             return None;
         };
         let start = assembly.split(['\n', '\t', '"', '\\']).max_by_key(|part| part.len())?;
-        let (number, _) = (1..)
-            .zip(text.lines())
-            .find(|(_, line)| line.contains("asm") && line.contains(start))?;
-        Some(SourceLine::new(&place.file, number))
+        let index = text.lines().position(|line| line.contains("asm") && line.contains(start))?;
+        Some(SourceLine::new(&place.file, index as u32 + 1))
     }
 
     /// Where a definition is, or one of its references.
@@ -195,7 +195,7 @@ fn invalid(place: &Place, text: &str, log: &str, llvm: &LoadedLlvm) -> Diagnosti
     let (position, message) = first.split_once(" error: ").unwrap_or(("", first));
     let line = position.split(':').find_map(|number| number.parse().ok());
     let detail: Vec<&str> = detail.lines().filter(|line| line.len() < 200).take(6).collect();
-    Diagnostic::error(codes::INVALID_IR, format!("{} is not valid IR: {message}", title(place)))
+    error!(INVALID_IR, "{} is not valid IR: {message}", title(place))
         .at(place.clone().source(line.map(|line| SourceLine::new(&place.file, line))))
         .note(detail.join("\n"))
         .help(format!(

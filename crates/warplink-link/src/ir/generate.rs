@@ -148,23 +148,15 @@ impl<'c> Compiler<'c> {
         let (&Self { options, program, .. }, (Target { arch, .. }, ptx)) =
             (self, self.targets[target]);
         let late = late.get(&self.label(unit)).into_iter().flatten();
-        let late: Vec<String> = late
-            .filter_map(|operation| Some(program.replacements.get(operation)?.shim.clone()))
-            .collect();
+        let late = late.filter_map(|operation| program.replacements.get(operation));
+        let late: Vec<String> = late.map(|with| with.shim.clone()).collect();
         let label = if self.split.is_whole {
             "program".into()
         } else {
             format!("{:.100}", self.label(unit))
         };
-        Task {
-            options,
-            program,
-            arch,
-            ptx,
-            label,
-            text: self.split.text(unit, &late, &self.dialect),
-            late,
-        }
+        let text = self.split.text(unit, &late, &self.dialect);
+        Task { options, program, arch, ptx, label, text, late }
     }
 
     fn unit(&self, target: usize, unit: &Unit, late: &Late) -> Result<Outcome, Diagnostic> {
@@ -199,12 +191,8 @@ impl<'c> Compiler<'c> {
         self.memo.get_or(&key.finish(), || {
             let _share = memory::reserve(task.text.len() as u64 * MEMORY_FOR_A_BYTE);
             let number = self.started.fetch_add(1, Ordering::Relaxed);
-            Event::Compiling {
-                task: number,
-                ptx: task.ptx,
-                definitions: self.split.definition_names(unit),
-            }
-            .send();
+            let definitions = self.split.definition_names(unit);
+            Event::Compiling { task: number, ptx: task.ptx, definitions }.send();
             let generated = self.backend.generate(task).map_err(|failure| match failure {
                 Failure::Explained(problem) => problem,
                 Failure::Backend(log) => give_up(&log),

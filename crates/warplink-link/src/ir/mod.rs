@@ -10,7 +10,7 @@ mod split;
 
 use std::collections::HashMap;
 
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostics, Place, error};
 use warplink_formats::summary::{DebugLevel, Kind, Shape};
 use warplink_formats::types::Space;
 use warplink_session::Stopwatch;
@@ -52,13 +52,13 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         positions = definitions.iter().map(|definition| definition.id).zip(0..).collect();
         all_symbols = live_symbols(&objects, &definitions);
     } else if let Some(source) = sources.iter().find(|source| source.native().is_some()) {
-        let headline = format!(
+        return Err(error!(
+            UNSUPPORTED_INPUT,
             "{} is not IR, so every input must be a file, not a pipe",
             title(&source.place)
-        );
-        return Err(Diagnostic::error(codes::UNSUPPORTED_INPUT, headline)
-            .at(source.place.clone())
-            .into());
+        )
+        .at(source.place.clone())
+        .into());
     }
     options.request.relocatable |= boundary.is_open;
 
@@ -125,14 +125,8 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         }
         let symbols = if job.has_native_code { all_symbols } else { symbols };
         let is_generated = !program.has_assembly && !job.has_native_code;
-        return Ok(Compiled {
-            images,
-            symbols,
-            assembly,
-            is_generated,
-            warnings,
-            timings: stopwatch.laps,
-        });
+        let timings = stopwatch.laps;
+        return Ok(Compiled { images, symbols, assembly, is_generated, warnings, timings });
     }
 }
 
@@ -152,18 +146,16 @@ fn open_files(job: &Job) -> Result<Vec<File>, Diagnostics> {
 fn originals(objects: &Objects<'_>, program: &Program, symbols: &[LiveSymbol]) -> Originals {
     let renamed =
         symbols.iter().filter(|symbol| symbol.name != symbol.original && !symbol.is_anonymous());
+    let is_in_constant_memory = |definition: &Definition| {
+        definition.kind == Kind::Variable
+            && matches!(
+                objects.shape(definition.id),
+                Shape::Variable { space: Space::Constant, .. }
+            )
+    };
     Originals {
-        has_aliases: program
-            .definitions
-            .iter()
-            .any(|definition| objects.symbol(definition.id).alias),
-        has_constant_memory: program.definitions.iter().any(|Definition { id, kind, .. }| {
-            *kind == Kind::Variable
-                && matches!(
-                    objects.summary(id.object).shape(id.symbol),
-                    Shape::Variable { space: Space::Constant, .. }
-                )
-        }),
+        has_aliases: program.definitions.iter().any(|own| objects.symbol(own.id).alias),
+        has_constant_memory: program.definitions.iter().any(is_in_constant_memory),
         renamed: renamed.map(|symbol| symbol.name.clone()).collect(),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use warplink_cache::{Cache, Key};
 use warplink_codegen::llvm::{Linkage, Llvm, ModuleSummary, NEWEST_KNOWN};
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error};
 use warplink_formats::ir::TextSummary;
 use warplink_formats::summary::Summary;
 use warplink_session::{Memo, jobs};
@@ -55,8 +55,7 @@ pub fn load_llvm(options: &[String], cache: Option<&Cache>) -> Result<LoadedLlvm
     let key = Key::builder("self-test").part(fingerprint(&loaded.path)).part(own_fingerprint());
     Memo::new(cache).get_or(&key.finish(), || {
         for (subject, check) in CHECKS {
-            let headline = format!("LLVM {} fails Warplink's self-test at {subject}", loaded.version);
-            let refusal = Diagnostic::error(codes::UNSUPPORTED_LLVM, headline)
+            let refusal = error!(UNSUPPORTED_LLVM, "LLVM {} fails Warplink's self-test at {subject}", loaded.version)
                 .note(loaded.in_use())
                 .help(format!("set WARPLINK_LLVM to a build of LLVM {OLDEST_LLVM} to {NEWEST_KNOWN}, or upgrade Warplink"));
             // LLVM may abort in a check, and then the parent gives this report.

@@ -8,6 +8,7 @@ mod shim;
 mod warp;
 mod wide;
 
+use itertools::Itertools;
 use warplink_codegen::llvm::Release;
 use warplink_formats::ir::Opcode;
 use warplink_formats::summary::Operation;
@@ -119,15 +120,10 @@ fn retyped(
         other => change(other),
     };
     let parts = operation.detail.split('.');
-    let parts: Vec<String> =
-        parts.map(|part| if is_type_suffix(part) { suffix(part) } else { part.into() }).collect();
+    let detail =
+        parts.map(|part| if is_type_suffix(part) { suffix(part) } else { part.into() }).join(".");
     let parameters = operation.signature.parameters.iter().map(each).collect();
-    Operation::new(
-        operation.opcode,
-        &parts.join("."),
-        each(&operation.signature.result),
-        parameters,
-    )
+    Operation::new(operation.opcode, &detail, each(&operation.signature.result), parameters)
 }
 
 /// What no GPU can do.
@@ -247,7 +243,7 @@ fn by_lanes(case: &mut Case<'_>) -> Outcome {
         _ => {}
     }
     let shim = &mut case.shim;
-    let whole = &case.operation.signature.result;
+    let (vectors, whole) = (shim.arguments.clone(), &case.operation.signature.result);
     let mut parts: Vec<Value> =
         shim::fields(whole).iter().map(|ty| Value::new(ty.clone(), "undef")).collect();
     for lane in 0..lanes {
@@ -259,9 +255,7 @@ fn by_lanes(case: &mut Case<'_>) -> Outcome {
             Type::Int(1) => Value::new(Type::Int(1), "false"),
             _ => argument.clone(),
         };
-        let arguments: Vec<Value> =
-            case.operation.signature.parameters.iter().enumerate().map(Value::argument).collect();
-        let arguments: Vec<Value> = arguments.iter().map(pick).collect();
+        let arguments: Vec<Value> = vectors.iter().map(pick).collect();
         let result = shim.apply(&scalar, &arguments);
         for (part, field) in parts.iter_mut().zip(shim.unpack(&result)) {
             *part =

@@ -5,7 +5,7 @@
 use warplink_formats::types::{Float, Type};
 
 use super::shim::{Shim, Value};
-use super::{Case, Outcome, RUNTIME_PREFIX};
+use super::{Case, Outcome, RUNTIME_PREFIX, among};
 
 const QUAD: Type = Type::Float(Float::Quad);
 const SIGN: i128 = i128::MIN;
@@ -84,30 +84,21 @@ pub fn remainder(shim: &mut Shim, float: Float) -> Value {
 pub fn lower(case: &mut Case<'_>) -> Outcome {
     let signature = &case.operation.signature;
     let has_quad = signature.types().any(|ty| *ty == QUAD);
-    let is_conversion = matches!(
-        case.base,
-        "fptosi" | "fptoui" | "sitofp" | "uitofp" | "fptosi.sat" | "fptoui.sat"
-    );
-    let widest = signature
-        .types()
-        .filter_map(|ty| if let Type::Int(bits) = ty { Some(*bits) } else { None })
-        .max();
+    let is_conversion = among("fptosi fptoui sitofp uitofp fptosi.sat fptoui.sat", case.base);
+    let width = |ty: &Type| if let Type::Int(bits) = ty { Some(*bits) } else { None };
+    let widest = signature.types().filter_map(width).max();
     // LLVM does these on the bits by itself, and atomics are not arithmetic.
-    let is_native = matches!(
-        case.base,
-        "fabs" | "copysign" | "is.fpclass" | "arithmetic.fence" | "ssa.copy" | "is.constant"
-    ) || signature.parameters.is_empty()
-        || signature.types().any(|ty| matches!(ty, Type::Vector(..)));
+    let is_native =
+        among("fabs copysign is.fpclass arithmetic.fence ssa.copy is.constant", case.base)
+            || signature.parameters.is_empty()
+            || signature.types().any(|ty| matches!(ty, Type::Vector(..)));
     if is_native || !(has_quad || (is_conversion && widest > Some(64))) {
         return None;
     }
     if case.options.abilities.has_own_wide_numbers {
-        return has_quad.then(|| {
-            Err(format!(
-                "{} has no 128-bit floats: use `--backend llvm`",
-                case.options.abilities.name
-            ))
-        });
+        let name = case.options.abilities.name;
+        return has_quad
+            .then(|| Err(format!("{name} has no 128-bit floats: use `--backend llvm`")));
     }
     if widest > Some(128) {
         return Some(Err("floats convert to and from integers of at most 128 bits".into()));
@@ -147,13 +138,8 @@ fn convert(case: &mut Case<'_>) -> Option<Value> {
             Type::Float(from),
             Type::Int(width),
         ) => {
-            let value = bits(shim, value);
-            soft(
-                shim,
-                "to_integer",
-                result,
-                &[&[value], &format(*from), &signed, &[Value::int(32, width)]],
-            )
+            let (value, width) = ([bits(shim, value)], [Value::int(32, width)]);
+            soft(shim, "to_integer", result, &[&value, &format(*from), &signed, &width])
         }
         _ => return None,
     })
@@ -194,12 +180,8 @@ fn arithmetic(case: &mut Case<'_>) -> Option<Value> {
             let result @ Type::Int(width) = &case.operation.signature.result else { return None };
             let mode = Value::int(32, if case.base.ends_with("round") { 3 } else { 4 });
             let whole = soft(shim, "round", &Type::Int(128), &[&operands, &[mode]]);
-            soft(
-                shim,
-                "to_integer",
-                result,
-                &[&[whole], &format(Float::Quad), &[Value::int(1, true), Value::int(32, width)]],
-            )
+            let target = [Value::int(1, true), Value::int(32, width)];
+            soft(shim, "to_integer", result, &[&[whole], &format(Float::Quad), &target])
         }
         (name, [_]) => {
             let name = if matches!(name, "rint" | "nearbyint") { "roundeven" } else { name };

@@ -46,19 +46,14 @@ impl Assembler<'_> {
         let work = |&(index, (plan, image)): &(usize, (&Plan<'_>, &Image))| {
             let text = as_text(image.code.as_deref().unwrap_or_default());
             if !self.options.wants_cubin(image.target) {
-                return Ok((
-                    index,
-                    Assembled { cubin: None, warnings: self.check(&text)?, note: None },
-                ));
+                let warnings = self.check(&text)?;
+                return Ok((index, Assembled { cubin: None, warnings, note: None }));
             }
             match (self.whole_program(&text, image.target.arch, &meter), &plan.linked[..]) {
                 (Err(Stop::Failed(problems)), &[only]) => {
                     let blame = |problem: Diagnostic| {
-                        if problem.places.is_empty() {
-                            problem.at(plan.place(only))
-                        } else {
-                            problem
-                        }
+                        let place = problem.places.is_empty().then(|| plan.place(only));
+                        problem.at_each(place)
                     };
                     Err(Stop::Failed(problems.into_iter().map(blame).collect()))
                 }
@@ -108,10 +103,8 @@ impl Assembler<'_> {
         arch: Arch,
         input: &Place,
     ) -> Result<ToolOutput, Stop> {
-        let (text, run) = (
-            protect_recursion(text),
-            ptxas::Run { arch, is_relocatable: true, lists_frames: false },
-        );
+        let text = protect_recursion(text);
+        let run = ptxas::Run { arch, is_relocatable: true, lists_frames: false };
         run.assemble(&self.tools, &text, false)
             .map_err(|refusal| self.explain(refusal, arch, &text, Some(input)))
     }

@@ -160,7 +160,7 @@ fn check_release(
 ) -> Result<(), Diagnostic> {
     let path = nvlink::path(tools)?;
     let Some((needed, object)) = plan.toolkit else { return Ok(()) };
-    let Some(own) = nvlink::release(tools).filter(|own| *own < needed) else { return Ok(()) };
+    let Some(own) = tools.release(path).filter(|own| *own < needed) else { return Ok(()) };
     let place = plan.place(object);
     let headline =
         format!("{} is from CUDA {needed}, newer than the linker's CUDA {own}", title(&place));

@@ -1,6 +1,6 @@
 //! Says why ptxas or nvlink failed, with what the resolver knows of callers, places and sizes.
 
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, error};
 use warplink_formats::ptx;
 use warplink_formats::summary::Binding;
 use warplink_target::Arch;
@@ -30,8 +30,8 @@ pub fn of_ptxas(
     if let Some(problem) = exceeded() {
         return problem;
     }
-    let headline = format!("ptxas rejected the code for {arch}");
-    let mut problem = Diagnostic::error(codes::ASSEMBLER_FAILED, headline).note(log.readable());
+    let mut problem =
+        error!(ASSEMBLER_FAILED, "ptxas rejected the code for {arch}").note(log.readable());
     let number = log.messages().find_map(|message| message.line);
     if let Some(line) = number.and_then(|number| source.lines().nth(number.checked_sub(1)?)) {
         let items = ptx::Module::parse(source).map(|module| module.items).unwrap_or_default();
@@ -78,9 +78,9 @@ pub fn of_nvlink(log: &Log, plan: &Plan<'_>) -> Diagnostics {
                 Some(unusable.explain(name, unreached(&objects, plan, name, &message.readable())))
             }
             Some(Complaint::NeedsDeviceRuntime) => Some(
-                Diagnostic::error(
-                    codes::MISSING_LINK_LIBRARY,
-                    "nvlink needs libcudadevrt for link-time optimization, and the link has none",
+                error!(
+                    MISSING_LINK_LIBRARY,
+                    "nvlink needs libcudadevrt for link-time optimization, and the link has none"
                 )
                 .help("leave out `-cudadevrt none`; with nvlink's arguments, add `-lcudadevrt`"),
             ),
@@ -97,10 +97,7 @@ pub fn of_nvlink(log: &Log, plan: &Plan<'_>) -> Diagnostics {
 
 /// An undefined name whose user is hidden in LTO-IR, or is reached by no kernel.
 fn unreached(objects: &Objects<'_>, plan: &Plan<'_>, name: &str, text: &str) -> Diagnostic {
-    let problem = Diagnostic::error(
-        codes::UNDEFINED_SYMBOL,
-        format!("{} is used but never defined", shown(name)),
-    );
+    let problem = error!(UNDEFINED_SYMBOL, "{} is used but never defined", shown(name));
     let uses = |object: &&usize| {
         let mut symbols = objects.summary(**object).symbols().iter();
         symbols.any(|symbol| symbol.name == name && symbol.binding == Binding::Undefined)
@@ -109,7 +106,7 @@ fn unreached(objects: &Objects<'_>, plan: &Plan<'_>, name: &str, text: &str) -> 
     let place = |object: &usize| objects.all[*object].source.place.clone();
     let hidden = plan.linked.iter().filter(|object| objects.is_opaque(**object)).take(3);
     let hidden = hidden.map(|object| place(object).label("LTO-IR, which may use it"));
-    let problem = users.map(place).chain(hidden).fold(problem, Diagnostic::at);
+    let problem = problem.at_each(users.map(place).chain(hidden));
     match (problem.places.is_empty(), plan.has_opaque_code) {
         (true, _) | (_, true) => problem.note(format!("nvlink says: {text}")),
         _ => problem.note("no kernel reaches the use, but a link with `-G` keeps every function"),

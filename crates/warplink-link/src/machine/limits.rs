@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, codes, error};
 use warplink_formats::summary::{Kind, Shape};
 use warplink_formats::types::Space;
 
@@ -35,17 +35,16 @@ impl Limits<'_, '_> {
                     "kernel {} has {used} bytes of static shared memory, and the limit is {limit}",
                     shown(kernel)
                 );
-                let problem = self.find(kernel).map(|index| self.place(index)).into_iter();
-                let problem = problem
-                    .fold(Diagnostic::error(codes::MEMORY_OVERFLOW, headline), Diagnostic::at);
+                let problem = Diagnostic::error(codes::MEMORY_OVERFLOW, headline)
+                    .at_each(self.find(kernel).map(|index| self.place(index)));
                 let problem = self.contributors(problem, Space::Shared, reached.into_keys());
                 Some(problem.help("make the arrays smaller, or take the memory dynamically with `extern __shared__`"))
             }
             Complaint::ConstantMemory { used, limit } => {
-                let headline = format!(
+                let problem = error!(
+                    MEMORY_OVERFLOW,
                     "the program has {used} bytes of constant memory, and the limit is {limit}"
                 );
-                let problem = Diagnostic::error(codes::MEMORY_OVERFLOW, headline);
                 let problem =
                     self.contributors(problem, Space::Constant, 0..self.walk.definitions.len());
                 Some(problem.help("move a large table from `__constant__` to `__device__` memory"))
@@ -56,6 +55,10 @@ impl Limits<'_, '_> {
 
     fn find(&self, name: &str) -> Option<usize> {
         self.walk.definitions.iter().position(|definition| definition.name == name)
+    }
+
+    fn name(&self, definition: usize) -> String {
+        shown(&self.walk.definitions[definition].name)
     }
 
     fn place(&self, definition: usize) -> Place {
@@ -86,26 +89,19 @@ impl Limits<'_, '_> {
         wanted: Space,
         among: impl Iterator<Item = usize>,
     ) -> Diagnostic {
-        let sized = |index: usize| {
-            let id = self.walk.definitions[index].id;
-            match self.objects.summary(id.object).shape(id.symbol) {
-                Shape::Variable { size, space } if space == wanted => Some((Reverse(size?), index)),
-                _ => None,
-            }
+        let sized = |index: usize| match self.objects.shape(self.walk.definitions[index].id) {
+            Shape::Variable { size, space } if space == wanted => Some((Reverse(size?), index)),
+            _ => None,
         };
         let mut variables: Vec<_> = among.filter_map(sized).collect();
         variables.sort_unstable();
         let rest = variables.split_off(variables.len().min(MOST_CONTRIBUTORS));
         let places = variables.iter().map(|(size, index)| {
-            self.place(*index).label(format!(
-                "{} bytes: {}",
-                size.0,
-                shown(&self.walk.definitions[*index].name)
-            ))
+            self.place(*index).label(format!("{} bytes: {}", size.0, self.name(*index)))
         });
         let total = rest.iter().fold(0u64, |sum, (size, _)| sum.saturating_add(size.0));
         let note = format!("{} smaller variables take {total} bytes", rest.len());
-        places.fold(problem, Diagnostic::at).note(if rest.is_empty() { "" } else { &note })
+        problem.at_each(places).note(if rest.is_empty() { "" } else { &note })
     }
 
     /// A kernel shares one bank with the functions that it reaches, for the literals in their code.
@@ -129,7 +125,7 @@ impl Limits<'_, '_> {
         let size = |function: &(Reverse<(Option<u64>, usize)>, usize)| function.0.0.0;
         let total = functions.iter().filter_map(size).fold(0, u64::saturating_add);
         let places = functions.iter().take(MOST_CONTRIBUTORS).map(|function| {
-            let name = shown(&self.walk.definitions[function.1].name);
+            let name = self.name(function.1);
             let label = size(function).map_or(name.clone(), |size| format!("{size} bytes: {name}"));
             self.place(function.1).label(label)
         });
@@ -137,8 +133,7 @@ impl Limits<'_, '_> {
             "kernel {} and the functions that it calls have too many compiler-made constants",
             shown(kernel)
         );
-        let mut problem =
-            places.fold(Diagnostic::error(codes::MEMORY_OVERFLOW, headline), Diagnostic::at);
+        let mut problem = Diagnostic::error(codes::MEMORY_OVERFLOW, headline).at_each(places);
         if total > 0 {
             problem = problem.note(format!(
                 "the literals of {} functions take {total} bytes, and their bank holds {CONSTANT_BANK}",
@@ -149,22 +144,19 @@ impl Limits<'_, '_> {
     }
 
     fn registers(&self, kernel: &str, callee: &str, limit: u64, needed: u64) -> Diagnostic {
-        let headline = format!(
+        let mut problem = error!(
+            REGISTER_LIMIT,
             "{} needs {needed} registers, but kernel {} may have only {limit}",
             shown(callee),
             shown(kernel)
         );
-        let mut problem = Diagnostic::error(codes::REGISTER_LIMIT, headline);
-        for (name, label) in
-            [(kernel, format!("limited to {limit}")), (callee, format!("needs {needed}"))]
-        {
-            problem.places.extend(self.find(name).map(|index| self.place(index).label(label)));
-        }
+        let labelled = |name, label| self.find(name).map(|index| self.place(index).label(label));
+        problem.places.extend(labelled(kernel, format!("limited to {limit}")));
+        problem.places.extend(labelled(callee, format!("needs {needed}")));
         let reached = self.reached(kernel);
         let end = self.find(callee).filter(|index| reached.contains_key(index));
         let chain = std::iter::successors(end, |index| reached[index]);
-        let mut chain: Vec<String> =
-            chain.map(|index| shown(&self.walk.definitions[index].name)).collect();
+        let mut chain: Vec<String> = chain.map(|index| self.name(index)).collect();
         chain.reverse();
         problem
             .note(match end {

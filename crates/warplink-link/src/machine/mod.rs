@@ -28,10 +28,8 @@ pub fn verify(plans: &[Plan<'_>], images: &[Image]) -> Result<Vec<String>, Diagn
                 Cubin::parse(cubin).and_then(|cubin| cubin.kernel_names()).map_err(malformed)?;
             let present: HashSet<&str> = own.iter().copied().collect();
             let missing = plan.kernels.iter().filter(|(name, _)| !present.contains(&**name));
-            missing
-                .map(|(name, place)| lost("kernel", name, "cubin", place))
-                .collect::<Diagnostics>()
-                .checkpoint()?;
+            let problems = missing.map(|(name, place)| lost("kernel", name, "cubin", place));
+            Diagnostics::from_iter(problems).checkpoint()?;
             names.extend(own);
         }
         kernels.extend(names.into_iter().filter(|name| seen.insert(*name)).map(String::from));

@@ -52,7 +52,7 @@ fn in_parts(
     let Some(partition) = partition(module, parts == Parts::Finest, limit)? else {
         return Ok(None);
     };
-    match ptxas::release(tools) {
+    match ptxas::path(tools).ok().and_then(|path| tools.release(path)) {
         Some(release) if warplink_cubin::knows_release(release) => {}
         Some(release) => {
             return Err(format!("the merge does not know the ptxas of CUDA {release}"));
@@ -91,10 +91,8 @@ fn in_parts(
 
 /// Does for a compiler's PTX what ptxas would, in parts. The log is ptxas's, which calls the PTX `0.ptx`.
 pub fn assemble_ptx(session: &Session, text: &str, arch: Arch) -> Result<ToolOutput, Refusal> {
-    let (tools, module) = (
-        Tools { session, memo: Memo::new(session.cache()) },
-        Module::parse(text).map_err(malformed)?,
-    );
+    let tools = Tools { session, memo: Memo::new(session.cache()) };
+    let module = Module::parse(text).map_err(malformed)?;
     let run = ptxas::Run { arch, is_relocatable: false, lists_frames: false };
     let (ToolOutput { bytes, log }, _) =
         assemble(&tools, (text, &module), run, Parts::ByCost, &Meter::default())?;

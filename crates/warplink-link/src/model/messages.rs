@@ -1,6 +1,6 @@
 //! The words that several passes' diagnostics share.
 
-use warplink_diagnostic::{Diagnostic, Place, SourceLine, codes, demangle};
+use warplink_diagnostic::{Diagnostic, Place, SourceLine, demangle, error};
 
 /// A name as a diagnostic shows it.
 pub fn shown(name: &str) -> String {
@@ -17,12 +17,9 @@ pub fn title(place: &Place) -> String {
 
 pub fn damaged(place: Place, error: &warplink_formats::Error) -> Diagnostic {
     let line = error.line.map(|line| SourceLine::new(&place.file, line));
-    Diagnostic::error(
-        codes::DAMAGED_INPUT,
-        format!("cannot read {}: {}", title(&place), error.message),
-    )
-    .at(place.source(line))
-    .help("build the file again; whatever wrote or copied it may have been interrupted")
+    error!(DAMAGED_INPUT, "cannot read {}: {}", title(&place), error.message)
+        .at(place.source(line))
+        .help("build the file again; whatever wrote or copied it may have been interrupted")
 }
 
 /// Marks a problem as one that the user's input should not have been able to cause.
@@ -32,20 +29,17 @@ pub fn internal(problem: Diagnostic) -> Diagnostic {
 
 /// Something that Warplink or a back end wrote cannot be read or written.
 pub fn malformed(error: warplink_formats::Error) -> Diagnostic {
-    internal(Diagnostic::error(
-        codes::VERIFY_FAILED,
-        format!("the link's own code is malformed: {error}"),
-    ))
+    internal(error!(VERIFY_FAILED, "the link's own code is malformed: {error}"))
 }
 
 /// `what` is missing from the `output`, though nothing should have removed it.
 pub fn lost(what: &str, name: &str, output: &str, place: &Place) -> Diagnostic {
-    let headline = format!("the {what} {} is missing from the {output}", shown(name));
-    internal(Diagnostic::error(codes::VERIFY_FAILED, headline)).at(place.clone())
+    internal(error!(VERIFY_FAILED, "the {what} {} is missing from the {output}", shown(name)))
+        .at(place.clone())
 }
 
 pub fn unreadable_by_nvvm(why: &str) -> Diagnostic {
-    Diagnostic::error(codes::NVVM_UNREADABLE, format!("libNVVM cannot take this IR: {why}"))
+    error!(NVVM_UNREADABLE, "libNVVM cannot take this IR: {why}")
         .note("below sm_100 it reads only the textual IR of LLVM 7, with typed pointers")
         .help("use `--backend llvm`, which reads the IR of every LLVM up to its own")
 }

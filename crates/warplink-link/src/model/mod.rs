@@ -2,6 +2,7 @@
 
 mod events;
 mod exports;
+mod graph;
 mod groups;
 mod messages;
 mod options;
@@ -17,6 +18,7 @@ use warplink_target::{Arch, Target, Version};
 
 pub use events::{Described, Event, Job, give_up};
 pub use exports::{ExportPattern, is_exported};
+pub use graph::reach;
 pub use groups::{Member, group};
 pub use messages::{damaged, internal, lost, malformed, shown, title, unreadable_by_nvvm};
 pub use options::{Abilities, Options, Prefer, Want};

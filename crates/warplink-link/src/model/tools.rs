@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use warplink_codegen::llvm::Llvm;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_target::Version;
 use warplink_toolchain::{Cuda, Search, fingerprint};
 
@@ -41,9 +41,5 @@ pub fn cuda_part<'a>(
         Some(cuda) => format!("the toolkit in `{}` has none", cuda.root.display()),
         None => search.reason.clone(),
     };
-    Err(Diagnostic::error(
-        codes::MISSING_TOOL,
-        format!("the CUDA toolkit's {name} is needed, but {why}"),
-    )
-    .help(CUDA_HELP))
+    Err(error!(MISSING_TOOL, "the CUDA toolkit's {name} is needed, but {why}").help(CUDA_HELP))
 }

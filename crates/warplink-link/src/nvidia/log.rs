@@ -1,6 +1,7 @@
 //! The one place that reads the logs of ptxas, nvlink, nvJitLink and libNVVM.
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use warplink_diagnostic::{Code, Diagnostic, codes, demangle};
 use warplink_target::{Arch, ArchSuffix, Version};
@@ -52,13 +53,8 @@ type Reader = for<'l> fn(&'l str) -> Option<Complaint<'l>>;
 /// The words that mark each complaint, and how to read the rest. The first that fits is taken.
 const COMPLAINTS: &[(&str, Reader)] = &[
     ("is not defined for option", |_| Some(Complaint::UnknownArch)),
-    ("unsupported option", |text| {
-        Some(if text.contains("-arch=") {
-            Complaint::UnknownArch
-        } else {
-            Complaint::UnknownOption
-        })
-    }),
+    ("unsupported option", |text| text.contains("-arch=").then_some(Complaint::UnknownArch)),
+    ("unsupported option", |_| Some(Complaint::UnknownOption)),
     ("Unknown option", |_| Some(Complaint::UnknownOption)),
     ("Unsupported .version", |_| Some(Complaint::NewerPtx)),
     ("requires PTX ISA", |text| {
@@ -80,19 +76,12 @@ const COMPLAINTS: &[(&str, Reader)] = &[
     ("expected libcudadevrt object", |_| Some(Complaint::NeedsDeviceRuntime)),
     ("regcount", |text| {
         let (kernel, callee) = (name(text, 0)?, name(text, 1)?);
-        Some(Complaint::Registers {
-            kernel,
-            callee,
-            limit: number(text, 0)?,
-            needed: number(text, 1)?,
-        })
+        let (limit, needed) = (number(text, 0)?, number(text, 1)?);
+        Some(Complaint::Registers { kernel, callee, limit, needed })
     }),
     ("too much shared", |text| {
-        Some(Complaint::SharedMemory {
-            kernel: name(text, 0)?,
-            used: number(text, 0)?,
-            limit: number(text, 1)?,
-        })
+        let (used, limit) = (number(text, 0)?, number(text, 1)?);
+        Some(Complaint::SharedMemory { kernel: name(text, 0)?, used, limit })
     }),
     ("compiler-generated constants", |text| Some(Complaint::Literals { kernel: name(text, 0)? })),
     ("constant data", |text| {
@@ -159,16 +148,9 @@ impl<'l> Message<'l> {
             Some("warning") => (Level::Warning, rest.trim()),
             _ => (Level::Other, whole),
         };
-        let complaint = COMPLAINTS
-            .iter()
-            .filter(|(sign, _)| text.contains(sign))
-            .find_map(|(_, read)| read(text));
-        Message {
-            level,
-            text,
-            line: word_after(head, ", line ").and_then(|line| line.parse().ok()),
-            complaint,
-        }
+        let mut readers = COMPLAINTS.iter().filter(|(sign, _)| text.contains(sign));
+        let line = word_after(head, ", line ").and_then(|line| line.parse().ok());
+        Message { level, text, line, complaint: readers.find_map(|(_, read)| read(text)) }
     }
 
     /// The text, with the quoted names demangled.
@@ -201,22 +183,17 @@ impl Log {
 
     /// The lines that are warnings, each once.
     pub fn only_warnings(&self) -> Log {
-        let mut seen = foldhash::HashSet::default();
-        let is_new_warning = |line: &&str| {
-            let message = Message::read(line);
-            message.level == Level::Warning && seen.insert(message.text.to_owned())
-        };
-        Log(self.0.split_inclusive('\n').filter(is_new_warning).collect())
+        let lines =
+            self.0.split_inclusive('\n').filter(|l| Message::read(l).level == Level::Warning);
+        Log(lines.unique_by(|line| Message::read(line).text).collect())
     }
 
     /// The first lines that are more than information, with the quoted names demangled.
     pub fn readable(&self) -> String {
-        let lines = self
-            .0
-            .lines()
-            .filter(|line| !line.contains(" info ") && !line.contains("bytes stack frame"));
-        let line = |line: &str| line.split('\'').map(demangle).collect::<Vec<_>>().join("'");
-        lines.take(12).map(line).collect::<Vec<_>>().join("\n")
+        let is_wanted =
+            |line: &&str| !line.contains(" info ") && !line.contains("bytes stack frame");
+        let demangled = |line: &str| line.split('\'').map(demangle).join("'");
+        self.0.lines().filter(is_wanted).take(12).map(demangled).join("\n")
     }
 
     /// Which target would take the instruction that ptxas complains of.

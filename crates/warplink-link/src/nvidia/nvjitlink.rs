@@ -1,7 +1,7 @@
 //! nvJitLink, with which Numba makes a cubin of a kernel and of what the user links to it.
 
 use warplink_codegen::nvjitlink::{Failure, Input, JitLink, Kind, Output};
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error};
 
 use super::{Complaint, Log};
 use crate::model::shown;
@@ -28,18 +28,14 @@ pub fn link(
 
 fn explain(log: &Log) -> Diagnostic {
     let undefined = log.complaints().find_map(|complaint| match complaint {
-        Complaint::Undefined(name) => Some(
-            Diagnostic::error(
-                codes::UNDEFINED_SYMBOL,
-                format!("{} is used but never defined", shown(name)),
-            )
-            .help(
+        Complaint::Undefined(name) => {
+            Some(error!(UNDEFINED_SYMBOL, "{} is used but never defined", shown(name)).help(
                 "name the file that defines it in `link=` of `cuda.declare_device` or `cuda.jit`",
-            ),
-        ),
+            ))
+        }
         _ => None,
     });
-    let other = || Diagnostic::error(codes::ASSEMBLER_FAILED, "nvJitLink could not make a cubin");
+    let other = || error!(ASSEMBLER_FAILED, "nvJitLink could not make a cubin");
     undefined.unwrap_or_else(other).note(log.0.trim())
 }
 

@@ -2,11 +2,8 @@
 
 use std::path::Path;
 
-use warplink_cache::Key;
 use warplink_diagnostic::Diagnostic;
-use warplink_session::Memo;
-use warplink_target::{Arch, Version};
-use warplink_toolchain::{fingerprint, ptxas_version};
+use warplink_target::Arch;
 
 use super::tool::{FOLDER, Invocation, REPORT};
 use super::{Complaint, Refusal, ToolInput, ToolOutput, Tools};
@@ -31,13 +28,6 @@ pub struct Run<'a> {
 
 pub fn path<'s>(tools: &Tools<'s>) -> Result<&'s Path, Diagnostic> {
     cuda_part(tools.session.cuda(), "nvlink", |cuda| &cuda.nvlink)
-}
-
-/// The CUDA release that nvlink is from.
-pub fn release(tools: &Tools<'_>) -> Option<Version> {
-    let nvlink = path(tools).ok()?;
-    let key = Key::builder("release").part(fingerprint(nvlink)).finish();
-    Memo::new(tools.session.cache()).get_or(&key, || ptxas_version(nvlink).ok_or(())).ok()
 }
 
 impl<'a> Run<'a> {

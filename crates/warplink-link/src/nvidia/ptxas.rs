@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use warplink_cache::Key;
-use warplink_diagnostic::{Diagnostic, codes};
-use warplink_session::Memo;
-use warplink_target::{Arch, Gpu, Version};
-use warplink_toolchain::{fingerprint, ptxas_version};
+use warplink_diagnostic::{Diagnostic, error};
+use warplink_target::{Arch, Gpu};
+use warplink_toolchain::ptxas_version;
 
 use super::tool::Invocation;
 use super::{Complaint, Refusal, ToolInput, ToolOutput, Tools};
@@ -30,12 +28,6 @@ pub struct Run {
 
 pub fn path<'s>(tools: &Tools<'s>) -> Result<&'s Path, Diagnostic> {
     cuda_part(tools.session.cuda(), "ptxas", |cuda| &cuda.ptxas)
-}
-
-pub fn release(tools: &Tools<'_>) -> Option<Version> {
-    let path = path(tools).ok()?;
-    let key = Key::builder("release").part(fingerprint(path)).finish();
-    Memo::new(tools.session.cache()).get_or(&key, || ptxas_version(path).ok_or(())).ok()
 }
 
 impl Run {
@@ -65,23 +57,16 @@ impl Run {
         may_use_threads: bool,
     ) -> Result<ToolOutput, Refusal> {
         let mut flags = Vec::new();
-        if ptx
-            .lines()
-            .find(|line| line.starts_with(".target"))
-            .is_some_and(|line| line.contains("debug"))
-        {
+        let target = ptx.lines().find(|line| line.starts_with(".target"));
+        if target.is_some_and(|line| line.contains("debug")) {
             flags.push("-g");
         } else if ptx.contains(".file") {
             flags.push("-lineinfo");
         }
         flags.extend(self.lists_frames.then_some("-v"));
         if may_use_threads && ptx.len() > WORTH_THREADS {
-            match self.start(
-                tools,
-                ptx,
-                self.arch.to_string(),
-                &[&flags[..], &["--split-compile", THREADS]].concat(),
-            ) {
+            let flags = [&flags[..], &["--split-compile", THREADS]].concat();
+            match self.start(tools, ptx, self.arch.to_string(), &flags) {
                 // Early releases of CUDA 12 lack the option.
                 Err(Refusal::Log(log)) if log.has(Complaint::UnknownOption) => {}
                 outcome => return outcome,
@@ -100,7 +85,7 @@ pub fn lacks_arch(ptxas: &Path, arch: Arch) -> Diagnostic {
         Some(advice) if arch.number() > 30 => advice,
         _ => "choose a target: `--arch sm_80` for `warplink link`, or `-C target-cpu=sm_80` in RUSTFLAGS for rustc".into(),
     };
-    Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("{toolkit} cannot assemble code for {arch}"))
+    error!(UNSUPPORTED_ARCH, "{toolkit} cannot assemble code for {arch}")
         .note(format!("using {}", ptxas.display()))
         .help(help)
 }

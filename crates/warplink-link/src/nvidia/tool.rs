@@ -9,7 +9,8 @@ use warplink_cache::Key;
 use warplink_cache::temporary::Temporary;
 use warplink_diagnostic::Diagnostic;
 use warplink_session::{Memo, Session, memory};
-use warplink_toolchain::fingerprint;
+use warplink_target::Version;
+use warplink_toolchain::{fingerprint, ptxas_version};
 
 use super::Log;
 
@@ -64,6 +65,14 @@ impl From<Diagnostic> for Refusal {
 pub struct Tools<'s> {
     pub session: &'s Session,
     pub memo: Memo<'s>,
+}
+
+impl Tools<'_> {
+    /// The CUDA release that ptxas or nvlink is from.
+    pub fn release(&self, tool: &Path) -> Option<Version> {
+        let key = Key::builder("release").part(fingerprint(tool)).finish();
+        Memo::new(self.session.cache()).get_or(&key, || ptxas_version(tool).ok_or(())).ok()
+    }
 }
 
 #[derive(Default)]

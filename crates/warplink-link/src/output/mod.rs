@@ -5,7 +5,7 @@ mod repackage;
 mod repro;
 mod unchanged;
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, warning};
 use warplink_formats::host::{Machine, System};
 use warplink_formats::{emit, fatbin};
 
@@ -39,7 +39,7 @@ pub fn package(
     let wants_more = options.exports.iter().flatten().count() + options.export_patterns.len() > 0;
     if linked.kernels.is_empty() && !(wants_more || options.relocatable || options.is_host_step) {
         linked.warnings.push(
-            Diagnostic::warning(codes::NO_KERNELS, "the output has no kernels")
+            warning!(NO_KERNELS, "the output has no kernels")
                 .help("an archive gives its kernels when they are named with `--export`, or it is given with `--whole-archive`")
                 .help("for a library of device functions, use `--relocatable`"),
         );

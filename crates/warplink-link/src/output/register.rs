@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warplink_diagnostic::{Diagnostic, codes, printable};
+use warplink_diagnostic::{Diagnostic, codes, error, printable};
 use warplink_formats::emit::{self, Registration};
 use warplink_formats::host::{Machine, System};
 
@@ -32,8 +32,7 @@ pub fn modules(plan: &Plan<'_>, has_runtime: bool) -> Result<Modules, Diagnostic
         let own = native.host.as_ref().map(|host| (host.system, host.machine));
         let (first, expected) = *host.get_or_insert((object, own));
         if own != expected {
-            let headline = "the objects are for different host systems";
-            return Err(Diagnostic::error(codes::WRONG_TARGET, headline)
+            return Err(error!(WRONG_TARGET, "the objects are for different host systems")
                 .at(plan.place(first))
                 .at(plan.place(object)));
         }

@@ -1,5 +1,6 @@
 //! Inputs that are linked already, and only go into another container.
 
+use itertools::Itertools;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::{self, Entry, Kind};
@@ -12,16 +13,11 @@ use crate::request::Emit;
 /// `None` unless there is finished code, and nothing to link with it.
 pub fn repackage(options: &Options, sources: &[Source<'_>]) -> Result<Option<Linked>, Diagnostics> {
     let own = || sources.iter().filter(|source| source.origin == Origin::User);
-    let images: Vec<(&Source<'_>, &Entry<'_>)> = own()
-        .flat_map(|source| {
-            source
-                .native()
-                .into_iter()
-                .flat_map(|native| &native.finished)
-                .map(move |image| (source, image))
-        })
-        .filter(|(_, image)| matches!(image.kind, Kind::Cubin | Kind::Ptx))
-        .collect();
+    let natives = own().filter_map(|source| Some((source, source.native()?)));
+    let images =
+        natives.flat_map(|(source, native)| std::iter::repeat(source).zip(&native.finished));
+    let images: Vec<_> =
+        images.filter(|(_, image)| matches!(image.kind, Kind::Cubin | Kind::Ptx)).collect();
     let is_all_finished =
         own().all(|source| source.native().is_some_and(|native| native.images.is_empty()));
     if options.is_host_step || images.is_empty() || !is_all_finished || options.emit.is_ir() {
@@ -40,12 +36,8 @@ pub fn repackage(options: &Options, sources: &[Source<'_>]) -> Result<Option<Lin
         }
     }
     let refusal = |code, headline: String, places: &[&(&Source<'_>, &Entry<'_>)]| {
-        let mut problem = places
-            .iter()
-            .map(|image| image.0.place.clone())
-            .fold(Diagnostic::error(code, headline), Diagnostic::at);
-        problem.places.dedup();
-        problem
+        Diagnostic::error(code, headline)
+            .at_each(places.iter().map(|one| one.0.place.clone()).dedup())
     };
     if targets.len() != 1 && !options.emit.is_fatbin() {
         let headline = format!(
@@ -57,41 +49,28 @@ pub fn repackage(options: &Options, sources: &[Source<'_>]) -> Result<Option<Lin
             .into());
     }
     let mut only = |kind: Kind, target: Target| {
-        let found: Vec<_> = images
-            .iter()
-            .filter(|(_, image)| image.kind == kind && image.arch == target.arch)
-            .collect();
-        let [(source, image)] = found[..] else {
-            return Err(if found.is_empty() {
-                refusal(
-                    codes::WRONG_ARCH,
-                    format!("{} has no {kind} for {}", title(&images[0].0.place), target.arch),
-                    &[&images[0]],
-                )
-            } else {
-                refusal(
-                    codes::NOT_RELOCATABLE,
-                    format!("{} finished images for {} cannot be joined", found.len(), target.arch),
-                    &found,
-                )
-                .help("compile them with `-dc`, or `ptxas -c`")
-            });
+        let arch = target.arch;
+        let found = images.iter().filter(|(_, image)| image.kind == kind && image.arch == arch);
+        let (source, image) = match &found.collect::<Vec<_>>()[..] {
+            [only] => **only,
+            [] => {
+                let headline = format!("{} has no {kind} for {arch}", title(&images[0].0.place));
+                return Err(refusal(codes::WRONG_ARCH, headline, &[&images[0]]));
+            }
+            found => {
+                let headline =
+                    format!("{} finished images for {arch} cannot be joined", found.len());
+                let problem = refusal(codes::NOT_RELOCATABLE, headline, found);
+                return Err(problem.help("compile them with `-dc`, or `ptxas -c`"));
+            }
         };
         let cut = |error| damaged(source.place.clone(), &error);
         let bytes = image.contents().map_err(cut)?;
         if kind == Kind::Ptx {
-            return Ok(warplink_formats::ptx::decode(&bytes)
-                .map_err(cut)?
-                .into_owned()
-                .into_bytes());
+            return Ok(warplink_formats::ptx::decode(&bytes).map_err(cut)?.as_bytes().into());
         }
-        kernels.extend(
-            Cubin::parse(&bytes)
-                .and_then(|cubin| cubin.kernel_names())
-                .map_err(cut)?
-                .into_iter()
-                .map(String::from),
-        );
+        let names = Cubin::parse(&bytes).and_then(|cubin| cubin.kernel_names()).map_err(cut)?;
+        kernels.extend(names.into_iter().map(String::from));
         Ok(bytes.into_owned())
     };
     let mut finished = Vec::new();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warplink_cache::output;
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 use warplink_formats::archive;
 
 use crate::input::{self, File, REPRO_MANIFEST as MANIFEST};
@@ -111,13 +111,13 @@ pub fn read_repro(path: &Path) -> Result<LinkRequest, Diagnostic> {
         .ok()
         .and_then(|json| json["format"].as_u64());
     if let Some(newer) = format.filter(|format| *format > u64::from(FORMAT)) {
-        let headline = format!(
+        return Err(error!(
+            UNSUPPORTED_INPUT,
             "`{}` is a repro archive of format {newer}, and this Warplink reads up to {FORMAT}",
             path.display()
-        );
-        return Err(Diagnostic::error(codes::UNSUPPORTED_INPUT, headline)
-            .at(Place::file(path))
-            .help("update Warplink"));
+        )
+        .at(Place::file(path))
+        .help("update Warplink"));
     }
     let manifest: Manifest = serde_json::from_slice(&manifest)
         .map_err(|error| bad(format!("it has no valid {MANIFEST} ({error})")))?;

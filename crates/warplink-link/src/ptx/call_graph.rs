@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use warplink_formats::ptx::{self, Item, Kind, Mention, Role};
 
 /// A call of the function at this index.
@@ -37,13 +38,9 @@ impl<'m, 'a> CallGraph<'m, 'a> {
         }
         let mentions: Vec<_> = items.iter().map(|item| item.mentions()).collect();
         let addresses = mentions.iter().flatten().filter(|mention| mention.role == Role::Address);
-        let mut pointees: Vec<usize> =
-            addresses.filter_map(|m| by_name.get(m.word).copied()).collect();
-        pointees.retain(|index| items[*index].kind == Kind::Function);
-        pointees.sort_unstable();
-        pointees.dedup();
-        let pointees: Vec<_> =
-            pointees.into_iter().map(|index| (index, sizes(items[index].head()))).collect();
+        let named = addresses.filter_map(|mention| by_name.get(mention.word).copied());
+        let pointees = named.filter(|index| items[*index].kind == Kind::Function).sorted().dedup();
+        let pointees: Vec<_> = pointees.map(|index| (index, sizes(items[index].head()))).collect();
 
         let calls_of = |mentions: &Vec<Mention<'a>>| {
             let (mut calls, mut prototypes) = (Vec::new(), HashSet::default());

@@ -6,10 +6,11 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use warplink_cache::Key;
-use warplink_formats::ptx::{self, Kind, Linkage, Role, Tokens};
+use warplink_formats::ptx::{self, Kind, Linkage, Role};
 use warplink_target::{Arch, Version};
 
 use super::BANNER;
+use crate::model::reach;
 use crate::resolve::Program;
 
 /// What a word in an item's text refers to.
@@ -46,37 +47,19 @@ pub struct Piece {
 impl Piece {
     pub fn read(text: &str) -> warplink_formats::Result<Piece> {
         let module = ptx::Module::parse(text)?;
-        let mut by_name: HashMap<&str, usize> = HashMap::new();
-        for (index, item) in
-            module.items.iter().enumerate().filter(|(_, item)| !item.name.is_empty())
-        {
-            if item.is_definition() || !by_name.contains_key(item.name) {
-                by_name.insert(item.name, index);
-            }
-        }
-        let file = |item: &ptx::Item<'_>| {
-            let number = Tokens::new(item.text).nth(1)?;
-            Some((
-                item.text[number.clone()].parse().ok()?,
-                item.text[number.end..].trim().to_owned(),
-            ))
-        };
+        let by_name = module.by_name();
+        let files = module.items.iter().filter_map(ptx::Item::file);
         Ok(Piece {
             version: module.version,
             arch: module.arch,
-            files: module
-                .items
-                .iter()
-                .filter(|item| item.kind == Kind::File)
-                .filter_map(file)
-                .collect(),
+            files: files.map(|(number, rest)| (number, rest.trim().into())).collect(),
             items: module.items.iter().map(|item| Item::read(item, &by_name)).collect(),
         })
     }
 }
 
 impl Item {
-    fn read(item: &ptx::Item<'_>, by_name: &HashMap<&str, usize>) -> Item {
+    fn read(item: &ptx::Item<'_>, by_name: &foldhash::HashMap<&str, usize>) -> Item {
         let mention = |mention: ptx::Mention<'_>| {
             let target = match mention.role {
                 Role::File(number) => Mention::File(number),
@@ -137,17 +120,11 @@ impl<'p> Reached<'p> {
             }
         }
         let roots = program.definitions.iter().filter(|definition| definition.root.is_some());
-        let mut pending: Vec<At> =
-            roots.filter_map(|root| shared.get(root.name.as_str()).copied()).collect();
-        let mut reached = Reached { pieces, program, shared, live: BTreeSet::new() };
-        while let Some(at) = pending.pop() {
-            if reached.live.insert(at) {
-                pending.extend(
-                    reached.item(at).items_mentioned().map(|other| reached.target((at.0, other))),
-                );
-            }
-        }
-        reached
+        let roots: Vec<At> = roots.filter_map(|root| shared.get(&*root.name).copied()).collect();
+        let all = Reached { pieces, program, shared, live: BTreeSet::new() };
+        let targets = |at: At| all.item(at).items_mentioned().map(move |other| (at.0, other));
+        let live = reach(roots, |at| targets(at).map(|other| all.target(other)));
+        Reached { live: live.into_iter().collect(), ..all }
     }
 
     fn item(&self, at: At) -> &'p Item {
@@ -164,11 +141,8 @@ impl<'p> Reached<'p> {
 
     /// The names that are needed, and that no piece defines.
     pub fn undefined(&self) -> impl Iterator<Item = &'p str> {
-        self.live
-            .iter()
-            .map(|at| self.item(*at))
-            .filter(|item| !item.is_definition)
-            .map(|item| item.name.as_str())
+        let items = self.live.iter().map(|at| self.item(*at));
+        items.filter(|item| !item.is_definition).map(|item| item.name.as_str())
     }
 
     /// Equal for two private copies only if they, and all the private items under them, are alike.

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, warning};
 use warplink_formats::ptx::{self, Kind, Layout, Role};
 
 use super::call_graph::{Call, CallGraph};
@@ -104,14 +104,8 @@ pub fn warnings(module: &ptx::Module<'_>, log: &Log, symbols: &[LiveSymbol]) -> 
     let title =
         |index: usize| shown(named(index).map_or_else(|name| name, |symbol| &symbol.original));
     let steps = |chain: &[Call]| {
-        let step = |call: &Call| {
-            format!(
-                " -> {}{}",
-                if call.is_indirect { "(by pointer) " } else { "" },
-                title(call.callee)
-            )
-        };
-        chain.iter().map(step).collect::<String>()
+        let way = |call: &Call| if call.is_indirect { " -> (by pointer) " } else { " -> " };
+        chain.iter().map(|call| format!("{}{}", way(call), title(call.callee))).collect::<String>()
     };
     let about = if measured.is_empty() { "about " } else { "" };
     let warning = |kernels: Vec<usize>| {
@@ -121,11 +115,11 @@ pub fn warnings(module: &ptx::Module<'_>, log: &Log, symbols: &[LiveSymbol]) -> 
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        let headline = format!("the stack of kernel {}{others} may overflow", title(kernel));
-        let mut problem = Diagnostic::warning(codes::UNBOUNDED_STACK, headline);
-        problem.places.extend(named(cause).map(|symbol| symbol.place.clone()));
         let way = graph.chain(kernel, cause).unwrap_or_default();
-        problem = problem.note(format!("reached from: kernel {}{}", title(kernel), steps(&way)));
+        let mut problem =
+            warning!(UNBOUNDED_STACK, "the stack of kernel {}{others} may overflow", title(kernel))
+                .at_each(named(cause).map(|symbol| symbol.place.clone()))
+                .note(format!("reached from: kernel {}{}", title(kernel), steps(&way)));
         let limit = match graph.chain(cause, cause) {
             Some(cycle) => {
                 let round = total(&mut cycle.iter().map(|call| call.callee));

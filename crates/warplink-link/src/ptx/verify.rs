@@ -29,12 +29,8 @@ pub fn verify(
     for symbol in symbols.iter().filter(|symbol| symbol.visible) {
         let is_kernel = symbol.kind == Kind::Kernel;
         if !defined.contains(&(&symbol.name, is_kernel)) {
-            problems.push(lost(
-                if is_kernel { "kernel" } else { "symbol" },
-                &symbol.original,
-                "PTX",
-                &symbol.place,
-            ));
+            let what = if is_kernel { "kernel" } else { "symbol" };
+            problems.push(lost(what, &symbol.original, "PTX", &symbol.place));
         }
     }
     let imports: HashSet<&str> = program.imports.iter().map(String::as_str).collect();

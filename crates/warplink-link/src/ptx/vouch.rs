@@ -5,6 +5,7 @@
 
 use foldhash::HashSet;
 use warplink_formats::ptx::{self, Item, Kind, Layout, Role};
+use warplink_formats::text::positions;
 use warplink_formats::types::Space;
 
 use super::call_graph::CallGraph;
@@ -68,10 +69,8 @@ pub fn doubt(text: &str, module: &ptx::Module<'_>, is_generated: bool) -> Doubt 
 /// A back end writes one instruction a line, after a tab, and indents the rest of a call further.
 fn is_unusual(line: &str, ordinary: &HashSet<&str>) -> bool {
     let line = line.trim_ascii_start();
-    let instruction = line
-        .strip_prefix('@')
-        .and_then(|guarded| guarded.split_once(' '))
-        .map_or(line, |split| split.1);
+    let guarded = line.strip_prefix('@').and_then(|guarded| guarded.split_once(' '));
+    let instruction = guarded.map_or(line, |split| split.1);
     let opcode = instruction.split([' ', '\t', ';']).next().unwrap_or_default();
     let Some((name, qualifiers)) = opcode.split_once('.').filter(|(name, _)| !name.is_empty())
     else {
@@ -87,14 +86,10 @@ fn is_unusual(line: &str, ordinary: &HashSet<&str>) -> bool {
 }
 
 fn has_many_parameters(item: &Item<'_>) -> bool {
-    let sizes = || Some(ptx::signature(item.head())?.passed_sizes().into_iter().flatten());
+    let sizes = || ptx::signature(item.head()).into_iter().flat_map(|own| own.passed_sizes());
     // Each may be padded to its alignment.
-    let total = || {
-        sizes()
-            .into_iter()
-            .flatten()
-            .fold(0u64, |sum, size| sum.saturating_add(size).saturating_add(16))
-    };
+    let total =
+        || sizes().flatten().map(|size| size.saturating_add(16)).fold(0, u64::saturating_add);
     item.kind == Kind::Kernel && total() > PARAMETER_LIMIT
 }
 
@@ -116,8 +111,7 @@ fn may_overflow(text: &str, module: &ptx::Module<'_>) -> bool {
     if constants.fold(0, u64::saturating_add) > CONSTANT_LIMIT {
         return true;
     }
-    let declared =
-        text.match_indices(".shared ").filter_map(|(at, _)| text[at..].split(';').next());
+    let declared = positions(text, ".shared ").filter_map(|at| text[at..].split(';').next());
     if declared.map(room).fold(0, u64::saturating_add) <= SHARED_LIMIT {
         return false;
     }

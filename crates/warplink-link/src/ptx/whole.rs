@@ -15,20 +15,12 @@ pub fn finish_whole(text: &str, program: &Program) -> warplink_formats::Result<S
     let is_hidden =
         |name: &str| program.definition(name).is_some_and(|definition| !definition.is_visible());
     // The back end declares a function ahead of its uses in IR, but not of those in assembly.
-    let named = program
-        .named_in_assembly
-        .iter()
-        .filter_map(|index| defined.get(&*program.definitions[*index].name));
-    let mut prototypes: String = named
-        .filter(|item| item.kind == Kind::Function)
-        .map(|item| {
-            format!(
-                "{}{};\n",
-                if is_hidden(item.name) { "" } else { item.directive },
-                item.prototype()
-            )
-        })
-        .collect();
+    let named = program.named_in_assembly.iter().map(|index| &*program.definitions[*index].name);
+    let mut prototypes = String::new();
+    for item in named.filter_map(|name| defined.get(name)).filter(|i| i.kind == Kind::Function) {
+        let directive = if is_hidden(item.name) { "" } else { item.directive };
+        prototypes.extend([directive, item.prototype(), ";\n"]);
+    }
     let mut declared = HashSet::new();
     let text = module.write(|item| {
         let definition = defined.get(item.name);
@@ -38,11 +30,8 @@ pub fn finish_whole(text: &str, program: &Program) -> warplink_formats::Result<S
             // A variable in a cycle is declared ahead of its definition, which has to stay visible.
             // ptxas wants the very same type in both, and libNVVM declares it as bytes.
             Linkage::Extern if is_ahead && declared.insert(item.name) => {
-                format!(
-                    "{}{}",
-                    item.directive,
-                    definition.map_or(item.text.into(), |own| format!("{};", own.prototype()))
-                )
+                let own = definition.map(|own| format!("{};", own.prototype()));
+                [item.directive, own.as_deref().unwrap_or(item.text)].concat()
             }
             // Module-level assembly defines or declares what the IR could only declare.
             Linkage::Extern if definition.is_some() || item.kind == Kind::Variable => String::new(),

@@ -1,6 +1,6 @@
 //! What must hold of the live program.
 
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes, error};
 use warplink_formats::ir::Opcode;
 use warplink_formats::summary::{Binding, Kind, Operation, Shape};
 use warplink_formats::types::{Signature, Space, Type};
@@ -37,25 +37,21 @@ pub fn agreement(
         Target::Null | Target::Undefined => return None,
     };
     let winner = &trail.definitions[definition];
-    let shape_of = |id: SymbolId| trail.objects.summary(id.object).shape(id.symbol);
-    let problem = |code, headline: &str, used: String, defined: String| {
+
+    let problem = |code, headline: &str, used: &str, defined: &str| {
         Diagnostic::error(code, format!("{} {headline}", shown(&symbol.name)))
             .at(trail.use_place(user).label(used))
             .at(trail.place(definition).label(defined))
             .note(trail.reached_from(user.definition, Some(&symbol.name)))
     };
-    let mismatch = |code, headline: &str, used: String, defined: String| {
+    let mismatch = |code, headline: &str, [used, defined]: [String; 2]| {
         let problem =
-            problem(code, headline, format!("used as {used}"), format!("defined as {defined}"));
+            problem(code, headline, &format!("used as {used}"), &format!("defined as {defined}"));
         Some(problem.help("make the declaration agree with the definition"))
     };
     let kinds = |used: &str, defined: &str| {
-        mismatch(
-            codes::SIGNATURE_MISMATCH,
-            &format!("is used as {used} but is {defined}"),
-            used.into(),
-            defined.into(),
-        )
+        let headline = format!("is used as {used} but is {defined}");
+        mismatch(codes::SIGNATURE_MISMATCH, &headline, [used.into(), defined.into()])
     };
     let is_native = [id, winner.id].iter().any(|id| trail.objects.native(id.object).is_some());
     // Anything under 32 bits takes as much room as that.
@@ -65,31 +61,20 @@ pub fn agreement(
     };
     let differ =
         |used, defined| if is_native { sizes(used) != sizes(defined) } else { used != defined };
-    match (call, shape_of(id), &shape_of(winner.id)) {
-        (Some(_), ..) if winner.kind == Kind::Kernel => Some(
-            problem(
-                codes::KERNEL_CALLED,
-                "is a kernel, but is called as a device function",
-                "called here".into(),
-                "the kernel".into(),
-            )
-            .help(
-                "move the kernel's body into a device function and call that, or rename the kernel",
-            ),
-        ),
-        (Some(used), _, Shape::Function(defined)) if differ(used, defined) => mismatch(
-            codes::SIGNATURE_MISMATCH,
-            "is called with another signature than its definition has",
-            used.to_string(),
-            defined.to_string(),
-        )
-        .map(|problem| {
-            problem.note(if is_native {
-                "PTX and cubins keep only the size of each type"
-            } else {
-                ""
-            })
-        }),
+    match (call, trail.objects.shape(id), &trail.objects.shape(winner.id)) {
+        (Some(_), ..) if winner.kind == Kind::Kernel => {
+            let headline = "is a kernel, but is called as a device function";
+            let help =
+                "move the kernel's body into a device function and call that, or rename the kernel";
+            Some(problem(codes::KERNEL_CALLED, headline, "called here", "the kernel").help(help))
+        }
+        (Some(used), _, Shape::Function(defined)) if differ(used, defined) => {
+            let headline = "is called with another signature than its definition has";
+            let note =
+                if is_native { "PTX and cubins keep only the size of each type" } else { "" };
+            let both = [used, defined].map(Signature::to_string);
+            Some(mismatch(codes::SIGNATURE_MISMATCH, headline, both)?.note(note))
+        }
         (Some(_), _, Shape::Variable { .. }) | (_, Shape::Function(_), Shape::Variable { .. }) => {
             kinds("a function", "a variable")
         }
@@ -102,14 +87,10 @@ pub fn agreement(
             // Rust can declare a variable only with no address space, and LLVM's linker then casts.
             if space_name(space) != space_name(real_space) && (space != Space::Generic || is_native)
             {
-                let [used, defined] =
+                let both =
                     [space, real_space].map(|space| format!("a variable in {}", space_name(space)));
-                return mismatch(
-                    codes::VARIABLE_MISMATCH,
-                    "is declared in another address space than it is defined in",
-                    used,
-                    defined,
-                );
+                let headline = "is declared in another address space than it is defined in";
+                return mismatch(codes::VARIABLE_MISMATCH, headline, both);
             }
             let alignment = |id: SymbolId| trail.objects.summary(id.object).alignment(id.symbol);
             // Merging IR raises a definition's alignment to that of its declarations.
@@ -118,23 +99,18 @@ pub fn agreement(
                 && let Some((used, defined)) = alignment(id).zip(alignment(winner.id))
                 && used > defined
             {
-                let [used, defined] =
-                    [used, defined].map(|bytes| format!("aligned to {bytes} bytes"));
+                let both = [used, defined].map(|bytes| format!("aligned to {bytes} bytes"));
                 let headline = "is declared with more alignment than its definition has";
-                return mismatch(codes::VARIABLE_MISMATCH, headline, used, defined);
+                return mismatch(codes::VARIABLE_MISMATCH, headline, both);
             }
             // A size of zero is C's `extern T name[]`.
             let (size, real_size) = (size.filter(|size| *size > 0)?, real_size?);
             if size == real_size || (symbol.binding == Binding::Common && size < real_size) {
                 return None;
             }
-            let [used, defined] = [size, real_size].map(|size| format!("{size} bytes"));
-            mismatch(
-                codes::VARIABLE_MISMATCH,
-                "is declared with another size than its definition has",
-                used,
-                defined,
-            )
+            let headline = "is declared with another size than its definition has";
+            let both = [size, real_size].map(|size| format!("{size} bytes"));
+            mismatch(codes::VARIABLE_MISMATCH, headline, both)
         }
         _ => None,
     }
@@ -171,18 +147,12 @@ pub fn export<'a>(
     let name =
         Some(objects.symbol(id)).filter(|symbol| symbol.kind == Kind::Function)?.name.clone();
     let others = table.definitions(objects, &name);
-    let shape = |id: SymbolId| objects.summary(id.object).shape(id.symbol);
-    let problem = Diagnostic::error(
-        codes::NOT_A_KERNEL,
-        format!("the export {} has stopped being a kernel", shown(&name)),
-    )
-    .at(objects.place(id.object, id.symbol, None).label("a device function here"));
+    let shape = |id: SymbolId| objects.shape(id);
+    let problem = error!(NOT_A_KERNEL, "the export {} has stopped being a kernel", shown(&name))
+        .at(objects.defined_at(id).label("a device function here"));
     if table.kernel_names.contains(&name) {
-        return Some(
-            problem
-                .note("another module declares it as a kernel")
-                .help("give every declaration the same ABI"),
-        );
+        let problem = problem.note("another module declares it as a kernel");
+        return Some(problem.help("give every declaration the same ABI"));
     }
     // When rustc calls `memcmp` by itself, it gives a kernel of that name the C calling convention.
     let returns_nothing =

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use warplink_diagnostic::{Diagnostic, Place, codes, demangle};
+use itertools::Itertools;
+use warplink_diagnostic::{Diagnostic, Place, codes, demangle, error};
 use warplink_formats::summary::{Kind, Operation, Use};
 
 use super::table::Table;
@@ -30,8 +31,7 @@ impl<'t, 'a> Trail<'t, 'a> {
     }
 
     pub fn place(&self, definition: usize) -> Place {
-        let id = self.definitions[definition].id;
-        self.objects.place(id.object, id.symbol, None)
+        self.objects.defined_at(self.definitions[definition].id)
     }
 
     /// For a use inside a shim, the place of the operation that the shim stands for.
@@ -72,13 +72,8 @@ impl<'t, 'a> Trail<'t, 'a> {
 
 pub fn duplicate(objects: &Objects<'_>, definitions: &[SymbolId]) -> Diagnostic {
     let name = shown(&objects.symbol(definitions[0]).name);
-    let problem = Diagnostic::error(
-        codes::DUPLICATE_SYMBOL,
-        format!("{name} is defined {} times", definitions.len()),
-    );
-    let places = definitions.iter().map(|id| objects.place(id.object, id.symbol, None));
-    places
-        .fold(problem, Diagnostic::at)
+    error!(DUPLICATE_SYMBOL, "{name} is defined {} times", definitions.len())
+        .at_each(definitions.iter().map(|id| objects.defined_at(*id)))
         .help("keep one definition: rename the others, or make them private or weak")
 }
 
@@ -92,17 +87,11 @@ pub fn undefined(
     const MOST: usize = 3;
     let (first, is_call) = users[0];
     let verb = if is_call { "called" } else { "used" };
-    let mut problem = Diagnostic::error(
-        codes::UNDEFINED_SYMBOL,
-        format!("{} is {verb} but never defined", shown(name)),
-    );
-    let mut users: Vec<User> = users.iter().map(|user| user.0).collect();
-    users.dedup_by_key(|user| user.definition);
-    for user in users.iter().take(MOST) {
-        problem = problem.at(trail.use_place(*user));
-    }
-    problem.places.dedup();
-    problem = problem.note(trail.reached_from(first.definition, Some(name)));
+    let users = users.iter().map(|user| user.0).dedup_by(|a, b| a.definition == b.definition);
+    let users: Vec<User> = users.collect();
+    let mut problem = error!(UNDEFINED_SYMBOL, "{} is {verb} but never defined", shown(name))
+        .at_each(users.iter().take(MOST).map(|user| trail.use_place(*user)).dedup())
+        .note(trail.reached_from(first.definition, Some(name)));
     if users.len() > MOST {
         problem =
             problem.note(format!("{} more functions and variables use it", users.len() - MOST));
@@ -133,10 +122,8 @@ pub fn undefined(
 }
 
 pub fn missing_export(objects: &Objects<'_>, table: &Table<'_>, name: &str) -> Diagnostic {
-    let mut problem = Diagnostic::error(
-        codes::MISSING_EXPORT,
-        format!("{} is to be exported, but no input defines it", shown(name)),
-    );
+    let mut problem =
+        error!(MISSING_EXPORT, "{} is to be exported, but no input defines it", shown(name));
     problem.help = near_matches(objects, table, name);
     problem.help("add the input that defines it, or take it off the export list")
 }
@@ -155,13 +142,8 @@ fn near_matches(objects: &Objects<'_>, table: &Table<'_>, name: &str) -> Vec<Str
     for object in (0..objects.all.len()).filter(|object| objects.all[*object].reader.is_some()) {
         let mut symbols = objects.summary(object).symbols().iter();
         if symbols.any(|symbol| symbol.name == name && symbol.binding.is_local()) {
-            found.insert(
-                (0, String::new()),
-                format!(
-                    "{} defines it, but keeps it private (`static` or `internal`)",
-                    input(object)
-                ),
-            );
+            let why = "defines it, but keeps it private (`static` or `internal`)";
+            found.insert((0, String::new()), format!("{} {why}", input(object)));
         }
     }
     for (other, object) in table.names() {
@@ -183,14 +165,10 @@ fn near_matches(objects: &Objects<'_>, table: &Table<'_>, name: &str) -> Vec<Str
 }
 
 pub fn kernel_replaced(objects: &Objects<'_>, kernel: SymbolId, winner: SymbolId) -> Diagnostic {
-    let place = |id: SymbolId| objects.place(id.object, id.symbol, None);
-    Diagnostic::error(
-        codes::NOT_A_KERNEL,
-        format!("{} has stopped being a kernel", shown(&objects.symbol(kernel).name)),
-    )
-    .at(place(kernel).label("a kernel here"))
-    .at(place(winner).label("but this definition is used, which is no kernel"))
-    .help("rename one of them, or make both kernels")
+    error!(NOT_A_KERNEL, "{} has stopped being a kernel", shown(&objects.symbol(kernel).name))
+        .at(objects.defined_at(kernel).label("a kernel here"))
+        .at(objects.defined_at(winner).label("but this definition is used, which is no kernel"))
+        .help("rename one of them, or make both kernels")
 }
 
 /// An error for each function in the list of constructors `id`.
@@ -205,7 +183,7 @@ pub fn constructors(objects: &Objects<'_>, id: SymbolId) -> Vec<Diagnostic> {
         });
     let problem = |symbol: usize| {
         let name = shown(&summary.symbols()[symbol].name);
-        Diagnostic::error(codes::CONSTRUCTOR, format!("{name} is a constructor or destructor, which nothing on a GPU would run"))
+        error!(CONSTRUCTOR, "{name} is a constructor or destructor, which nothing on a GPU would run")
             .at(objects.place(id.object, symbol, None))
             .note(format!("it is listed in {}", shown(&objects.symbol(id).name)))
             .help("give the variable a constant initializer, or call the function from a kernel that runs first")
@@ -223,9 +201,7 @@ pub fn thread_local(trail: &Trail<'_, '_>, definition: usize) -> Diagnostic {
 }
 
 pub fn optional_in_relocatable(trail: &Trail<'_, '_>, name: &str, user: User) -> Diagnostic {
-    let headline =
-        format!("{} is weak and undefined, which relocatable PTX cannot express", shown(name));
-    Diagnostic::error(codes::UNSUPPORTED_OPERATION, headline)
+    error!(UNSUPPORTED_OPERATION, "{} is weak and undefined, which relocatable PTX cannot express", shown(name))
         .at(trail.use_place(user).label("its address is used here"))
         .note(trail.reached_from(user.definition, Some(name)))
         .note("the later link could not make it null, so a test for it would always say that it is present")
@@ -235,14 +211,8 @@ pub fn optional_in_relocatable(trail: &Trail<'_, '_>, name: &str, user: User) ->
 pub fn cycle(trail: &Trail<'_, '_>, cycle: &[usize]) -> Diagnostic {
     let names: Vec<String> =
         cycle.iter().chain(&cycle[..1]).map(|index| shown(trail.name(*index))).collect();
-    let problem = Diagnostic::error(
-        codes::CYCLIC_INITIALIZER,
-        format!("the initializer of {} refers back to itself", names[0]),
-    );
-    let mut problem =
-        cycle.iter().take(5).map(|index| trail.place(*index)).fold(problem, Diagnostic::at);
-    problem.places.dedup();
-    problem
+    error!(CYCLIC_INITIALIZER, "the initializer of {} refers back to itself", names[0])
+        .at_each(cycle.iter().take(5).map(|index| trail.place(*index)).dedup())
         .note(format!("the cycle: {}", names.join(" -> ")))
         .note(trail.reached_from(cycle[0], None))
         .help("store indices in place of the pointers, or set one pointer from a kernel")
@@ -259,10 +229,7 @@ pub fn impossible(
     if let Some(ty) = widest.filter(|ty| ty.size().is_some() && !operation.is_intrinsic()) {
         what = format!("{what} on {ty}");
     }
-    let mut problem = Diagnostic::error(
-        codes::UNSUPPORTED_OPERATION,
-        format!("{what} cannot be compiled for the GPU"),
-    );
+    let mut problem = error!(UNSUPPORTED_OPERATION, "{what} cannot be compiled for the GPU");
     if let Some(user) = user {
         problem = problem.at(trail.use_place(user)).note(trail.reached_from(user.definition, None));
     }

@@ -36,8 +36,7 @@ pub fn may_be_launched(native: &Native<'_>) -> bool {
 }
 
 fn symbols<'a>(objects: &Objects<'a>, object: usize) -> HostSymbols<'a> {
-    let host = objects.native(object).and_then(|native| native.host.as_ref());
-    host.map(Host::symbols).unwrap_or_default()
+    objects.host(object).map(Host::symbols).unwrap_or_default()
 }
 
 impl<'a> HostLink<'a> {
@@ -66,8 +65,8 @@ impl<'a> HostLink<'a> {
             let is_shared = native.host.as_ref().is_some_and(|host| host.form != Form::Object);
             for name in defined {
                 let known = link.definers.entry(name).or_insert(object);
-                let known_host = objects.native(*known).and_then(|native| native.host.as_ref());
-                if !is_shared && known_host.is_some_and(|host| host.form != Form::Object) {
+                if !is_shared && objects.host(*known).is_some_and(|host| host.form != Form::Object)
+                {
                     *known = object;
                 }
             }

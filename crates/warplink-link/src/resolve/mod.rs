@@ -17,8 +17,10 @@ mod weak;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use warplink_diagnostic::Diagnostics;
-use warplink_formats::summary::{Binding, DebugLevel, Frontend, Kind, Operation, Site, Symbol};
+use warplink_diagnostic::{Diagnostics, Place};
+use warplink_formats::summary::{
+    Binding, DebugLevel, Frontend, Kind, Operation, Shape, Site, Symbol,
+};
 use warplink_formats::types::Space;
 use warplink_target::{Arch, Target, Version};
 
@@ -47,6 +49,14 @@ pub struct SymbolId {
 impl Objects<'_> {
     pub fn symbol(&self, id: SymbolId) -> &Symbol {
         &self.summary(id.object).symbols()[id.symbol]
+    }
+
+    pub fn shape(&self, id: SymbolId) -> Shape {
+        self.summary(id.object).shape(id.symbol)
+    }
+
+    pub fn defined_at(&self, id: SymbolId) -> Place {
+        self.place(id.object, id.symbol, None)
     }
 }
 
@@ -247,6 +257,7 @@ pub fn live_symbols(objects: &Objects<'_>, definitions: &[Definition]) -> Vec<Li
     let each = definitions.iter().enumerate();
     each.map(|(index, definition)| {
         let symbol = objects.symbol(definition.id);
+        let user = if definition.root.is_none() { definition.user } else { None };
         LiveSymbol {
             name: definition.name.clone(),
             original: symbol.name.clone(),
@@ -255,11 +266,7 @@ pub fn live_symbols(objects: &Objects<'_>, definitions: &[Definition]) -> Vec<Li
                 && !(symbol.alias && definition.kind == Kind::Variable),
             place: trail.place(index),
             root: definition.root,
-            used_by: if definition.root.is_none() {
-                definition.user.map(|user| user.definition)
-            } else {
-                None
-            },
+            used_by: user.map(|user| user.definition),
         }
     })
     .collect()

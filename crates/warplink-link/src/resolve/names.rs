@@ -12,7 +12,7 @@ use warplink_formats::types::Space;
 use super::walk::{Target, Walk};
 use super::{Action, Definition, Edit, Program, Replacement, Trail};
 use crate::input::Objects;
-use crate::model::{ANONYMOUS, Root, shown};
+use crate::model::{ANONYMOUS, Root, reach, shown};
 
 /// Identifiers that ptxas takes for keywords.
 fn is_keyword(name: &str) -> bool {
@@ -93,11 +93,8 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
     let functions = walk.definitions.iter().filter(|definition| definition.kind != Kind::Variable);
     let functions: HashSet<&str> =
         functions.map(|definition| objects.symbol(definition.id).name.as_str()).collect();
-    let wishes: Vec<String> = walk
-        .definitions
-        .iter()
-        .map(|d| wanted(objects, d, &|name| functions.contains(name)))
-        .collect();
+    let wish = |definition| wanted(objects, definition, &|name| functions.contains(name));
+    let wishes: Vec<String> = walk.definitions.iter().map(wish).collect();
     let imported = walk.bound.iter().filter(|(_, target)| **target == Target::Import);
     let mut imports: BTreeMap<&str, String> =
         imported.map(|((id, _), _)| (objects.symbol(*id).name.as_str(), String::new())).collect();
@@ -117,7 +114,7 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
             definition.id,
         )
     });
-    let mut names: Vec<Option<String>> = vec![None; wishes.len()];
+    let mut is_named = vec![false; wishes.len()];
     for is_first_round in [true, false] {
         for (original, name) in imports.iter_mut().filter(|(_, name)| name.is_empty()) {
             if !is_first_round || legal_spelling(original) == *original {
@@ -127,35 +124,22 @@ pub fn assign(objects: &Objects<'_>, mut walk: Walk<'_>, problems: &mut Diagnost
         for index in &order {
             let keeps_name = wishes[*index] == walk.definitions[*index].name
                 && !namer.taken.contains(&wishes[*index]);
-            if names[*index].is_none() && (keeps_name || !is_first_round) {
-                names[*index] = Some(namer.claim(wishes[*index].clone()));
+            if (keeps_name || !is_first_round) && !std::mem::replace(&mut is_named[*index], true) {
+                walk.definitions[*index].name = namer.claim(wishes[*index].clone());
             }
         }
     }
-    walk.definitions
-        .iter_mut()
-        .zip(names)
-        .for_each(|(definition, name)| definition.name = name.unwrap_or_default());
+
     problems.extend(notices(objects, &walk));
 
+    let replacements = walk.shims.iter().map(|(of, shim)| (of.clone(), replacement(&walk, *shim)));
+    let mut headers = walk.included.iter().map(|object| objects.summary(*object).header());
     Program {
         edits: edits(objects, &walk, &imports),
-        replacements: walk
-            .shims
-            .iter()
-            .map(|(operation, shim)| (operation.clone(), replacement(&walk, *shim)))
-            .collect(),
+        replacements: replacements.collect(),
         imports: imports.into_values().collect(),
-        by_name: walk
-            .definitions
-            .iter()
-            .map(|definition| definition.name.clone())
-            .zip(0..)
-            .collect(),
-        has_assembly: walk
-            .included
-            .iter()
-            .any(|object| !objects.summary(*object).header().assembly.is_empty()),
+        by_name: walk.definitions.iter().map(|own| own.name.clone()).zip(0..).collect(),
+        has_assembly: headers.any(|header| !header.assembly.is_empty()),
         assembly: walk.assembly,
         named_in_assembly: walk.named_in_assembly,
         definitions: walk.definitions,
@@ -185,11 +169,8 @@ fn notices(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic> {
         if symbol.alias && definition.kind == Kind::Variable {
             let target =
                 walk.edges[index].first().map_or("", |target| &walk.definitions[*target].name);
-            let report = if definition.root == Some(Root::Export) {
-                Diagnostic::error
-            } else {
-                Diagnostic::warning
-            };
+            let is_error = definition.root == Some(Root::Export);
+            let report = if is_error { Diagnostic::error } else { Diagnostic::warning };
             let headline = format!("{name} is an alias of a variable, and PTX has no such thing");
             found.push(report(codes::RENAMED_SYMBOL, headline).at(trail.place(index)).help(format!(
                 "device code is not affected; the host must look up `{target}`, which has to be exported"
@@ -233,10 +214,7 @@ fn edits(
         let edit = edits.entry(id.object).or_default().entry(id.symbol).or_default();
         let symbol = objects.symbol(*id);
         if *target == Target::Import
-            && matches!(
-                objects.summary(id.object).shape(id.symbol),
-                Shape::Variable { space: Space::Generic, .. }
-            )
+            && matches!(objects.shape(*id), Shape::Variable { space: Space::Generic, .. })
         {
             edit.space = walk.table.spaces.get(&symbol.name).copied();
         }
@@ -252,10 +230,7 @@ fn edits(
 }
 
 fn replacement(walk: &Walk<'_>, shim: usize) -> Replacement {
-    let (mut reached, mut pending) = (HashSet::from_iter([shim]), vec![shim]);
-    while let Some(index) = pending.pop() {
-        pending.extend(walk.edges[index].iter().filter(|next| reached.insert(**next)));
-    }
+    let reached = reach([shim], |index| walk.edges[index].iter().copied());
     let name = |index: usize| walk.definitions[index].name.clone();
     Replacement { shim: name(shim), except_in: reached.into_iter().map(name).collect() }
 }

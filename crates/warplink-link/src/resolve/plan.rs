@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, Severity, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, Severity, codes, warning};
 use warplink_formats::fatbin;
 use warplink_formats::host::{Form, Host, KernelReferences};
 use warplink_formats::summary::{Binding, DebugLevel, Kind, Shape};
@@ -245,7 +245,7 @@ impl<'a> Plan<'a> {
         }
         let may_drop =
             self.trusts_host_code || self.options.nvlink.host_info == Some(HostInfo::Use);
-        let hosts = self.linked.iter().filter_map(|object| objects.native(*object)?.host.as_ref());
+        let hosts = self.linked.iter().filter_map(|object| objects.host(*object));
         let lists = hosts.filter_map(|host| if may_drop { host.device_references() } else { None });
         let named = KernelReferences::new(lists.flat_map(|[kernels, _]| kernels));
         let kernels = walk.definitions.iter().filter(|definition| definition.kind == Kind::Kernel);
@@ -253,8 +253,11 @@ impl<'a> Plan<'a> {
         let kernels = kernels.map(|kernel| (kernel.name.clone(), kernel.id.object));
         let opaque = self.linked.iter().copied().filter(|object| objects.is_opaque(*object));
         let hidden = opaque.flat_map(|object| {
-            let host = objects.native(object).and_then(|native| native.host.as_ref());
-            host.into_iter().flat_map(launchable_kernels).map(move |name| (name, object))
+            objects
+                .host(object)
+                .into_iter()
+                .flat_map(launchable_kernels)
+                .map(move |name| (name, object))
         });
         let kept = kernels.chain(hidden).filter(|(name, _)| !may_drop || named.has(name));
         kept.map(|(name, object)| (name, self.place(object))).collect()
@@ -322,10 +325,9 @@ impl<'a> Plan<'a> {
             [only] => format!("{} has", title(&self.place(only))),
             _ => format!("{} inputs have", opaque.len()),
         };
-        let headline = format!("{subject} only LTO-IR, which hides its symbols");
-        let problem = Diagnostic::warning(codes::UNCHECKED_LTO_IR, headline);
+        let problem = warning!(UNCHECKED_LTO_IR, "{subject} only LTO-IR, which hides its symbols");
         Some(
-            opaque.iter().take(3).map(|object| self.place(*object)).fold(problem, Diagnostic::at)
+            problem.at_each(opaque.iter().take(3).map(|object| self.place(*object)))
                 .note("not checked there: signatures, sizes, alignments, weak definitions, and that each template, `static` or `extern \"C\"` kernel survives")
                 .note("no archive member could be left out")
                 .help("let the objects carry PTX too, as `-dlto -arch=sm_90` does"),

@@ -51,10 +51,9 @@ impl<'a> Table<'a> {
             } else if source.origin == Origin::Libdevice {
                 table.by_prefix.push(("__nv_", object));
             } else if source.lazy && !source.indexed.is_empty() && source.native().is_none() {
-                source
-                    .indexed
-                    .iter()
-                    .for_each(|name| table.indexed.entry(name).or_default().push(object));
+                for name in &source.indexed {
+                    table.indexed.entry(name).or_default().push(object);
+                }
             } else {
                 table.read(objects, object);
             }
@@ -92,10 +91,8 @@ impl<'a> Table<'a> {
                 self.dynamic_shared.insert(symbol.name.clone());
             }
             if symbol.binding.is_definition() && symbol.binding != Binding::Copy {
-                self.defined
-                    .entry(symbol.name.clone())
-                    .or_default()
-                    .push(SymbolId { object, symbol: index });
+                let id = SymbolId { object, symbol: index };
+                self.defined.entry(symbol.name.clone()).or_default().push(id);
             }
         }
         for item in ptx::items(&summary.header().assembly).unwrap_or_default() {
@@ -114,12 +111,8 @@ impl<'a> Table<'a> {
     /// Every definition of `name`, in members that nothing has extracted too.
     pub fn definitions(&mut self, objects: &mut Objects<'a>, name: &str) -> Vec<SymbolId> {
         let mut unread = self.indexed.get(name.as_bytes()).cloned().unwrap_or_default();
-        unread.extend(
-            self.by_prefix
-                .iter()
-                .filter(|(prefix, _)| name.starts_with(prefix))
-                .map(|entry| entry.1),
-        );
+        let libraries = self.by_prefix.iter().filter(|(prefix, _)| name.starts_with(prefix));
+        unread.extend(libraries.map(|(_, object)| object));
         if unread.is_empty() && !self.defined.contains_key(name) && !known::is_from_driver(name) {
             unread = std::mem::take(&mut self.last_resort);
         }
@@ -157,12 +150,10 @@ impl<'a> Table<'a> {
     fn best(&mut self, objects: &Objects<'a>, mut candidates: Vec<SymbolId>) -> Option<SymbolId> {
         let is_runtime = |id: &SymbolId| objects.origin(id.object).is_runtime();
         let is_strong = |id: &SymbolId| objects.symbol(*id).binding == Binding::Strong;
-        let common_size = |id: &SymbolId| match objects.symbol(*id).binding {
-            Binding::Common => match objects.summary(id.object).shape(id.symbol) {
-                Shape::Variable { size, .. } => size,
-                _ => None,
-            },
-            _ => None,
+        let common_size = |id: &SymbolId| {
+            let shape =
+                (objects.symbol(*id).binding == Binding::Common).then(|| objects.shape(*id));
+            if let Shape::Variable { size, .. } = shape? { size } else { None }
         };
         // Objects are in canonical order, so the last criterion keeps a COMDAT group together.
         candidates.sort_by_key(|id| {
@@ -181,7 +172,7 @@ impl<'a> Table<'a> {
         let indexed = self
             .indexed
             .iter()
-            .filter_map(|(name, objects)| Some((str::from_utf8(name).ok()?, objects[0])));
+            .filter_map(|(name, all)| Some((str::from_utf8(name).ok()?, all[0])));
         self.defined.iter().map(|(name, ids)| (name.as_str(), ids[0].object)).chain(indexed)
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use foldhash::HashMap;
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, codes, error};
 use warplink_formats::fatbin::{self, Entry};
 use warplink_formats::native::Module;
 use warplink_formats::summary::{Summary, Symbol};
@@ -85,16 +85,12 @@ impl<'u, 'a> Unusable<'u, 'a> {
                 .help("compile it with `-dc`, and leave its device link to this one")
         } else {
             let arch = want.arch_name();
-            let headline =
-                format!("{name} is defined only in {input}, which has no code for {arch}");
-            Diagnostic::error(codes::WRONG_ARCH, headline)
+            error!(WRONG_ARCH, "{name} is defined only in {input}, which has no code for {arch}")
                 .help(format!("compile it for {arch} too"))
         };
-        let mut problem =
-            problem.at(place(object).label(format!("has {}", native.describe_images())));
-        problem.places.extend(undefined.places.into_iter().map(|place| place.label("needs it")));
-        problem.notes = undefined.notes;
-        problem
+        let users = undefined.places.into_iter().map(|place| place.label("needs it"));
+        let definer = place(object).label(format!("has {}", native.describe_images()));
+        undefined.notes.into_iter().fold(problem.at(definer).at_each(users), Diagnostic::note)
     }
 }
 

@@ -202,7 +202,7 @@ impl<'a> Walker<'_, 'a> {
         let is_public = !symbol.binding.is_local() && symbol.binding != Binding::Copy;
         let is_shared = || {
             matches!(
-                self.objects.summary(id.object).shape(id.symbol),
+                self.objects.shape(id),
                 Shape::Variable { space: Space::Shared | Space::Local, .. }
             )
         };
@@ -235,7 +235,7 @@ impl<'a> Walker<'_, 'a> {
         }
         let has_rust =
             || self.walk.definitions.iter().any(|other| other.frontend == Frontend::Rust);
-        match self.objects.summary(id.object).shape(id.symbol) {
+        match self.objects.shape(id) {
             Shape::Variable { space: Space::Constant, .. } => !(symbol.hidden && symbol.constant),
             Shape::Variable { space: Space::Generic | Space::Global, .. } => {
                 !symbol.constant && self.frontend(id.object) != Frontend::Rust && has_rust()
@@ -248,9 +248,7 @@ impl<'a> Walker<'_, 'a> {
         let choice = self.choose(name);
         match choice.kernel.or(choice.other) {
             Some(id) => {
-                if let Some(problem) = check::export(self.objects, &mut self.walk.table, id) {
-                    self.walk.problems.push(problem);
-                }
+                self.walk.problems.extend(check::export(self.objects, &mut self.walk.table, id));
                 self.root(id, Root::Export);
             }
             None if self.walk.table.in_assembly.contains(name) => {}

@@ -20,8 +20,7 @@ pub fn weak_mismatches(objects: &Objects<'_>, walk: &Walk<'_>) -> Vec<Diagnostic
         let mut others = others.filter(|id| **id != kept.id && included.contains(&id.object));
         if let Some(other) = others.find(|other| differ(objects, walk, kept.id, **other)) {
             let headline = format!("{} has weak definitions that differ", shown(&kept.name));
-            let [one, other] =
-                [kept.id, *other].map(|id| objects.place(id.object, id.symbol, None));
+            let [one, other] = [kept.id, *other].map(|id| objects.defined_at(id));
             found.push(
                 Diagnostic::warning(codes::WEAK_MISMATCH, headline)
                     .at(one)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, codes, error};
 use warplink_session::{Meter, Session, ending_signal};
 use warplink_target::Version;
 
@@ -38,10 +38,7 @@ pub fn compile(session: &Session, job: &Job) -> Result<Compiled, Diagnostics> {
     }
     // Killed from outside, it would only be killed again.
     if let Some(signal @ (1 | 2 | 9 | 15)) = ending_signal(first.status) {
-        let problem = Diagnostic::error(
-            codes::BACKEND_FAILED,
-            format!("the worker process was killed by signal {signal}"),
-        );
+        let problem = error!(BACKEND_FAILED, "the worker process was killed by signal {signal}");
         return Err(problem.help("if memory ran out, a lower `-j` needs less").into());
     }
     Err(explain(job, first, &again)?.into())
@@ -84,14 +81,11 @@ fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagno
     let abilities = backend::of(&job.request).abilities;
     let tool = abilities.name;
     if let Some(place) = &first.reading {
-        return Ok(Diagnostic::error(
-            codes::DAMAGED_INPUT,
-            format!("LLVM gave up reading {}", title(place)),
-        )
-        .at(place.clone())
-        .note(last_words(&first))
-        .help("build the file again; it is damaged, or it changed during the link")
-        .help(REPRO_HELP));
+        return Ok(error!(DAMAGED_INPUT, "LLVM gave up reading {}", title(place))
+            .at(place.clone())
+            .note(last_words(&first))
+            .help("build the file again; it is damaged, or it changed during the link")
+            .help(REPRO_HELP));
     }
     let suspects: BTreeSet<&String> = first.compiling.values().flatten().collect();
     let suspects: Vec<String> = suspects.into_iter().cloned().collect();
@@ -117,8 +111,8 @@ fn explain(job: &Job, first: Run, again: Again<'_>) -> Result<Diagnostic, Diagno
             (headline, Vec::new(), last_words(&first))
         }
     };
-    let mut problem = Diagnostic::error(codes::BACKEND_FAILED, headline);
-    problem.places.extend(chain.last().map(|symbol| symbol.place.clone()));
+    let place = chain.last().map(|symbol| symbol.place.clone());
+    let mut problem = Diagnostic::error(codes::BACKEND_FAILED, headline).at_each(place);
     if chain.len() > 1 {
         let names: Vec<String> = chain.iter().map(|symbol| shown(&symbol.original)).collect();
         problem = problem.note(format!("reached from: {}", names.join(" -> ")));

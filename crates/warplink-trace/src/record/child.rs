@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::c_int;
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, error};
 
 use super::witness::Witness;
 use crate::Exit;
@@ -87,10 +87,7 @@ pub fn run(command: &mut Command) -> Result<Ended, Diagnostic> {
         while libc::sigtimedwait(&awaited, null_mut(), &zeroed()) > 0 {}
         libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
     }
-    ended.map_err(|error| {
-        Diagnostic::error(codes::IO, format!("cannot run `{program}`: {error}"))
-            .at(Place::file(&program))
-    })
+    ended.map_err(|error| error!(IO, "cannot run `{program}`: {error}").at(Place::file(&program)))
 }
 
 /// A child that has ended, with its status; 0 if none has, and -1 if there is none.

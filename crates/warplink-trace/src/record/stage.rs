@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use tempfile::TempDir;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error};
 use warplink_toolchain::env;
 
 use super::{child, wire};
@@ -36,10 +36,7 @@ impl Stage {
     pub fn new(use_cupti: bool) -> Result<Stage, Diagnostic> {
         // The outer probe would stand between the program and the inner one.
         if env::LD_AUDIT.paths().iter().any(|auditor| auditor.ends_with(PROBE_NAME)) {
-            return Err(Diagnostic::error(
-                codes::CANNOT_TRACE,
-                "this process is already being traced",
-            ));
+            return Err(error!(CANNOT_TRACE, "this process is already being traced"));
         }
         let without_cupti = match env::CUDA_INJECTION64_PATH.get() {
             _ if !use_cupti => Some(WithoutCupti::Asked),
@@ -52,8 +49,8 @@ impl Stage {
         let attempt = |parent: &Path| Stage::within(parent, without_cupti, &cuptis);
         attempt(&first).or_else(|error| {
             others.iter().flatten().find_map(|parent| attempt(parent).ok()).ok_or_else(|| {
-                let message = format!("cannot put the probe in `{}`: {error}", first.display());
-                Diagnostic::error(codes::CANNOT_TRACE, message).help("set TMPDIR to another folder")
+                error!(CANNOT_TRACE, "cannot put the probe in `{}`: {error}", first.display())
+                    .help("set TMPDIR to another folder")
             })
         })
     }

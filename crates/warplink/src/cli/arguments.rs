@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use warplink::{Diagnostic, Place};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_formats::text;
 use warplink_formats::words::unescape;
 
@@ -48,8 +48,8 @@ impl Nesting {
     /// The text of one more such file, and the nesting of its own words.
     pub fn read(&self, path: &Path) -> Result<(String, Nesting), Diagnostic> {
         let bad = |why: &str| {
-            let headline = format!("cannot read the response file `{}`: {why}", path.display());
-            Diagnostic::error(codes::DAMAGED_INPUT, headline).at(Place::file(path))
+            error!(DAMAGED_INPUT, "cannot read the response file `{}`: {why}", path.display())
+                .at(Place::file(path))
         };
         let identity = path.canonicalize().unwrap_or_else(|_| path.into());
         if self.0.contains(&identity) {
@@ -78,8 +78,8 @@ pub fn refuse_no_break_space(word: &OsStr) -> Result<(), Diagnostic> {
     let Some(space) = word.chars().find(|c| c.is_whitespace() && !c.is_ascii()) else {
         return Ok(());
     };
-    let headline = format!("the argument `{word}` holds {}", text::describe(space));
-    Err(Diagnostic::error(codes::USAGE, headline).help("type it again, with a plain space"))
+    Err(error!(USAGE, "the argument `{word}` holds {}", text::describe(space))
+        .help("type it again, with a plain space"))
 }
 
 /// Turns `--ftz true` into `--ftz=true`. These flags may also stand alone, before an input.

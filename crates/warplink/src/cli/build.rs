@@ -9,9 +9,9 @@ use warplink::build::{self, BuildRequest, Built, Compiler, CrateRequest, Cudart,
 use warplink::{Diagnostic, Diagnostics, Progress, Session};
 use warplink_build::Extension;
 use warplink_cache::output;
-use warplink_diagnostic::printable;
+use warplink_diagnostic::{codes, error, printable};
 
-use super::link::{one_of, targets, usage};
+use super::link::{one_of, targets};
 use super::report::MessageFormat;
 use super::{Report, link_report};
 
@@ -167,7 +167,7 @@ impl Args {
     fn request(&self) -> Result<BuildRequest, Diagnostic> {
         let mut request = BuildRequest::new(&self.sources);
         request.product = self.emit.or(Product::from_extension(&self.output)).ok_or_else(|| {
-            usage(format!("the name `{}` does not say what to write", self.output.display()))
+            error!(USAGE, "the name `{}` does not say what to write", self.output.display())
                 .help("end it in .so, .dll, .o, .ptx, .cubin or .fatbin, or add `--emit`")
         })?;
         for (source, name) in request.sources.iter_mut().zip(&self.sources) {
@@ -190,7 +190,7 @@ impl Args {
         self.flags.add_to(&mut request);
         if let Some(text) = &self.extension {
             let mut extension: Extension = serde_json::from_str(text)
-                .map_err(|error| usage(format!("`--extension` is not valid: {error}")))?;
+                .map_err(|error| error!(USAGE, "`--extension` is not valid: {error}"))?;
             extension.on_rejection = Some(|problems| {
                 let record = json!({ "rendered": problems.to_string() });
                 Report::new(MessageFormat::Json).record("rejection", &record);
@@ -219,7 +219,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         return run_crate(args, &request, &session, report);
     }
     if args.profile.is_some() || !args.cargo_flag.is_empty() {
-        return Err(usage("`--profile` and `--cargo-flag` are for a Rust crate").into());
+        return Err(error!(USAGE, "`--profile` and `--cargo-flag` are for a Rust crate").into());
     }
     if args.dry_run || args.compile_commands.is_some() {
         let plan = build::plan(&session, &request)?;
@@ -242,7 +242,7 @@ fn run_crate(
     report: &Report,
 ) -> Result<(), Diagnostics> {
     let [source] = &args.sources[..] else {
-        return Err(usage("a Rust crate is built by itself, with no other source").into());
+        return Err(error!(USAGE, "a Rust crate is built by itself, with no other source").into());
     };
     let flags = &args.flags;
     let for_cxx = [
@@ -265,7 +265,7 @@ fn run_crate(
         (args.compile_commands.is_some() || args.explain, "`--compile-commands` or `--explain`"),
     ];
     if let Some((_, what)) = for_cxx.iter().find(|option| option.0) {
-        return Err(usage(format!("a Rust crate does not take {what}")).into());
+        return Err(error!(USAGE, "a Rust crate does not take {what}").into());
     }
     let mut request = CrateRequest::new(if source.is_dir() {
         source.clone()
@@ -310,7 +310,7 @@ fn embed(request: &CrateRequest, wanted: &str) -> Result<(), Diagnostics> {
     let own = env!("CARGO_PKG_VERSION");
     if wanted != own {
         let headline = format!("the build script is for Warplink {wanted}, but {own} is on PATH");
-        return Err(usage(headline)
+        return Err(Diagnostic::error(codes::USAGE, headline)
             .help("install that version, or change the one in Cargo.toml")
             .into());
     }

@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use serde_json::json;
 use warplink::{Diagnostic, Diagnostics};
-use warplink_diagnostic::{codes, printable};
+use warplink_diagnostic::{error, printable};
 
 use super::Report;
 
@@ -17,7 +17,7 @@ pub enum Action {
 
 pub fn run(action: Action, report: &Report) -> Result<(), Diagnostics> {
     let no_home = || {
-        Diagnostic::error(codes::IO, "there is no cache, since there is no home folder")
+        error!(IO, "there is no cache, since there is no home folder")
             .help("set WARPLINK_CACHE_DIR")
     };
     let cache = warplink_session::default_cache().ok_or_else(no_home)?;

@@ -1,8 +1,8 @@
 //! `warplink explain`
 
 use serde_json::json;
-use warplink::{Code, Diagnostic, Diagnostics};
-use warplink_diagnostic::codes;
+use warplink::{Code, Diagnostics};
+use warplink_diagnostic::error;
 
 use super::Report;
 
@@ -24,8 +24,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         return Ok(());
     };
     let code = Code::from_name(name).ok_or_else(|| {
-        Diagnostic::error(codes::USAGE, format!("there is no code `{name}`"))
-            .help("`warplink explain` lists them all")
+        error!(USAGE, "there is no code `{name}`").help("`warplink explain` lists them all")
     })?;
     report.result("explanation", &record(code), || code.explanation());
     Ok(())

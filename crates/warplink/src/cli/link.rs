@@ -10,7 +10,7 @@ use warplink::{
     Linked, OptLevel, Precision, Session, Severity, Target, Version,
 };
 use warplink_cache::output;
-use warplink_diagnostic::codes;
+use warplink_diagnostic::{codes, error};
 use warplink_formats::summary::BuiltFor;
 use warplink_link::ExportPattern;
 
@@ -206,25 +206,19 @@ pub struct Replay {
     run: RunArgs,
 }
 
-pub fn usage(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error(codes::USAGE, message)
-}
-
 pub fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
     let mut targets = Vec::new();
     for list in lists {
         if list == "native" {
-            let no_gpu = |why| {
-                Diagnostic::error(
-                    codes::MISSING_TOOL,
-                    format!("`--arch native` needs a GPU, but {why}"),
-                )
-            };
+            let no_gpu = |why| error!(MISSING_TOOL, "`--arch native` needs a GPU, but {why}");
             let gpus = warplink_toolchain::installed_gpus()
                 .map_err(|why| no_gpu(why).help("name an architecture, such as sm_80"))?;
             targets.extend(gpus.into_iter().map(Target::from));
         } else {
-            targets.extend(Target::parse_list(list).map_err(|error| usage(error.to_string()))?);
+            targets.extend(
+                Target::parse_list(list)
+                    .map_err(|error| Diagnostic::error(codes::USAGE, error.to_string()))?,
+            );
         }
     }
     Ok(Target::merged(targets))
@@ -267,7 +261,7 @@ impl Args {
             .or(Emit::from_extension(&self.output))
             .or(is_ptx_anyway.then_some(Emit::Ptx))
             .ok_or_else(|| {
-                usage(format!("the name `{}` does not say what to write", self.output.display()))
+                error!(USAGE, "the name `{}` does not say what to write", self.output.display())
                     .help("end it in .ptx, .cubin, .fatbin, .o, .ll or .ltoir, or add `--emit`")
             })?;
         if request.emit == Emit::Object {
@@ -352,7 +346,7 @@ pub fn refuse_to_overwrite(
     };
     let input = request.inputs.iter().find(is_overwritten);
     input.map_or(Ok(()), |input| {
-        Err(usage(format!("`{}` is both an input and an output", input.path.display())))
+        Err(error!(USAGE, "`{}` is both an input and an output", input.path.display()))
     })
 }
 
@@ -383,8 +377,9 @@ fn link(
 ) -> Result<(), Diagnostics> {
     let to_stdout = path == Path::new("-");
     if to_stdout && (report.is_json() || !args.why_live.is_empty()) {
-        return Err(usage(
-            "`-o -` cannot share stdout with `--message-format json` or `--why-live`",
+        return Err(error!(
+            USAGE,
+            "`-o -` cannot share stdout with `--message-format json` or `--why-live`"
         )
         .into());
     }

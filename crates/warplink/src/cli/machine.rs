@@ -5,7 +5,7 @@ use std::str::FromStr;
 use warplink::Diagnostic;
 use warplink::check::{Driver, Gpu};
 use warplink_check::observed::driver_library;
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_toolchain::{installed_driver, installed_gpus};
 
 fn is_native(word: &str) -> bool {
@@ -16,7 +16,7 @@ fn is_native(word: &str) -> bool {
 fn no_answer(option: &str, example: &str, why: &str) -> Diagnostic {
     let fault = driver_library().and_then(|(_, fault)| fault).filter(Diagnostic::is_error);
     fault.unwrap_or_else(|| {
-        Diagnostic::error(codes::NO_GPU, format!("cannot use `{option} native`: {why}"))
+        error!(NO_GPU, "cannot use `{option} native`: {why}")
             .help(format!("name the one to check for, as in `{option} {example}`"))
     })
 }

@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use warplink::{Diagnostic, Diagnostics};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::{codes, error};
 
 pub use drop_in::parse_as_both_tools;
 use report::{MessageFormat, Report};
@@ -175,8 +175,7 @@ fn run(command: Command, report: &Report) -> Result<(), Diagnostics> {
         Command::Build(args) => build::run(&args, report),
         // `main` takes these before clap, unless the command itself is in a response file.
         Command::Dlink { .. } | Command::Nvlink { .. } => {
-            Err(Diagnostic::error(codes::USAGE, "give this command on the command line itself")
-                .into())
+            Err(error!(USAGE, "give this command on the command line itself").into())
         }
         Command::Cmake => {
             let module = include_str!("../../cmake/Warplink.cmake");

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use warplink::{Diagnostic, Diagnostics, Place};
-use warplink_diagnostic::{codes, printable};
+use warplink_diagnostic::{codes, error, printable};
 
 use super::Report;
-use super::link::usage;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -89,7 +88,7 @@ fn package_name(args: &Args, folder: &Path) -> Result<String, Diagnostic> {
     } else {
         return Ok(name.into());
     };
-    Err(usage(format!("the program cannot be called `{name}`: {why}"))
+    Err(error!(USAGE, "the program cannot be called `{name}`: {why}")
         .help("choose one with `--name`"))
 }
 
@@ -103,9 +102,9 @@ fn checkout(args: &Args) -> Result<Option<String>, Diagnostic> {
     match folder.as_deref().map(Path::to_str) {
         Some(Some(text)) => Ok(Some(text.into())),
         Some(None) => {
-            Err(usage(format!("cargo cannot name `{}`: it is not Unicode", given.display())))
+            Err(error!(USAGE, "cargo cannot name `{}`: it is not Unicode", given.display()))
         }
-        None => Err(usage(format!("`{}` is not a checkout of Warplink", given.display()))
+        None => Err(error!(USAGE, "`{}` is not a checkout of Warplink", given.display())
             .note("it has no crates/warplink-kernel/Cargo.toml")),
     }
 }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use warplink::{Diagnostic, Diagnostics};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::{codes, error};
 
 /// Raised only when a field changes its meaning or goes away; see `docs/json.md`.
 const SCHEMA_VERSION: u32 = 1;
@@ -100,7 +100,7 @@ impl Report {
         super::signals::wait_if_ending();
         let mut diagnostics = outcome.err().unwrap_or_default();
         if let Some(error) = self.lost_output.get() {
-            let lost = Diagnostic::error(codes::IO, format!("cannot write to stdout: {error}"));
+            let lost = error!(IO, "cannot write to stdout: {error}");
             Report::new(MessageFormat::Human).diagnostic(&lost);
             diagnostics.iter().for_each(|diagnostic| self.diagnostic(diagnostic));
             return ExitCode::FAILURE;

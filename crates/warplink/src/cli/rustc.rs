@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use warplink::{Diagnostic, Place};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_formats::words::split_words;
 use warplink_toolchain::env;
 
@@ -51,7 +51,7 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
             }
             _ => (text.as_str(), None),
         };
-        let missing = || Diagnostic::error(codes::USAGE, format!("`{flag}` needs a value"));
+        let missing = || error!(USAGE, "`{flag}` needs a value");
         let mut value =
             || attached.map(OsString::from).or_else(|| words.next()).ok_or_else(missing);
         match flag {
@@ -108,17 +108,14 @@ fn check_target(triple: &str) -> Result<(), Diagnostic> {
     if triple.starts_with("nvptx64") {
         return Ok(());
     }
-    Err(Diagnostic::error(
-        codes::WRONG_TARGET,
-        format!("rustc is linking for {triple}, and Warplink links for nvptx64 alone"),
-    )
-    .help("set `linker = \"warplink\"` under `[target.nvptx64-nvidia-cuda]` only"))
+    Err(error!(WRONG_TARGET, "rustc is linking for {triple}, and Warplink links for nvptx64 alone")
+        .help("set `linker = \"warplink\"` under `[target.nvptx64-nvidia-cuda]` only"))
 }
 
 fn find_library(name: &str, folders: &[PathBuf]) -> Result<PathBuf, Diagnostic> {
     let file = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), String::from);
     folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()).ok_or_else(|| {
-        let problem = Diagnostic::error(codes::IO, format!("cannot find `{file}` for `-l{name}`"));
+        let problem = error!(IO, "cannot find `{file}` for `-l{name}`");
         folders
             .iter()
             .fold(problem, |problem, folder| problem.at(Place::file(folder).label("searched")))

@@ -6,7 +6,7 @@ use serde_json::json;
 use warplink::check::{Breakdown, Growth, Part, Sizes};
 use warplink::{Diagnostic, Diagnostics};
 use warplink_cache::output;
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 
 use super::Report;
 use super::link_report::ProgressBar;
@@ -142,15 +142,13 @@ fn refuse_to_replace_an_input(page: &std::path::Path, args: &Args) -> Result<(),
     let mut inputs =
         args.paths.iter().chain(&args.diff).filter_map(|path| path.canonicalize().ok());
     if page.canonicalize().is_ok_and(|page| inputs.any(|input| input == page)) {
-        let message = format!("`--html` would replace the input `{}`", page.display());
-        return Err(Diagnostic::error(codes::USAGE, message));
+        return Err(error!(USAGE, "`--html` would replace the input `{}`", page.display()));
     }
     Ok(())
 }
 
 fn too_large(total: u64, max: u64) -> Diagnostic {
-    let message = format!("the size is {}, and `--max` allows {}", size(total), size(max));
-    Diagnostic::error(codes::SIZE_LIMIT, message)
+    error!(SIZE_LIMIT, "the size is {}, and `--max` allows {}", size(total), size(max))
         .note(format!("{total} bytes is {} more than {max}", total - max))
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
 use warplink::{Diagnostic, Diagnostics};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_trace::{Filter, Request, Trace};
 
 use super::report::MessageFormat;
@@ -127,7 +127,7 @@ fn write(mut trace: Trace, args: &Args, report: &Report) -> Result<(), Diagnosti
     };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Diagnostic::error(codes::IO, format!("cannot write the report: {error}")))
+            Err(error!(IO, "cannot write the report: {error}"))
         }
         _ => Ok(()),
     }

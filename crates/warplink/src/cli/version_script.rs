@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use warplink::{Diagnostic, Place, SourceLine};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_formats::{Error, text};
 use warplink_link::ExportPattern;
 
@@ -12,11 +12,8 @@ pub fn read(path: &Path) -> Result<Vec<ExportPattern>, Diagnostic> {
     text::decode(&bytes).and_then(|script| parse(&script)).map_err(|error| {
         let (name, cause) = (path.display(), error.message);
         let line = error.line.map(|line| SourceLine::new(name.to_string(), line));
-        Diagnostic::error(
-            codes::DAMAGED_INPUT,
-            format!("cannot read the version script `{name}`: {cause}"),
-        )
-        .at(Place::file(path).source(line))
+        error!(DAMAGED_INPUT, "cannot read the version script `{name}`: {cause}")
+            .at(Place::file(path).source(line))
     })
 }
 

@@ -188,7 +188,7 @@ impl LoadedLlvm {
     ) -> Result<Module<'c>, Failure> {
         let (mut for_the_stack, mut flattened) = (String::new(), Ok(()));
         let text = legalize::edit(optimized.print(), |module, patch| {
-            operations::replace_late(module, patch, program, late);
+            operations::replace(module, patch, program, Some(late));
             flattened = initializers::flatten(module, patch, false);
             if widens_copies {
                 copies::widen(module, patch, program);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use warplink_cache::KeyBuilder;
 use warplink_codegen::nvvm::Nvvm;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, codes, error, warning};
 use warplink_formats::summary::DebugLevel;
 use warplink_target::{Arch, Gpu, Version};
 use warplink_toolchain::{Cuda, Search, fingerprint};
@@ -114,8 +114,7 @@ impl Generator for Loaded<'_> {
             }
             code = without_lines_inside_calls(ptx.trim_end_matches('\0')).into();
         }
-        let warning =
-            Diagnostic::warning(codes::BACKEND_WARNING, "libNVVM warns about this program");
+        let warning = warning!(BACKEND_WARNING, "libNVVM warns about this program");
         Ok(Generated::Code(code, (!log.is_empty()).then(|| warning.note(log))))
     }
 }
@@ -149,17 +148,18 @@ fn explain(log: Log, task: &Task<'_>) -> Failure {
             )
         }
         Complaint::UnknownArch => Some(
-            Diagnostic::error(
-                codes::UNSUPPORTED_ARCH,
-                format!("this libNVVM cannot compile for {}", task.arch.compute_name()),
+            error!(
+                UNSUPPORTED_ARCH,
+                "this libNVVM cannot compile for {}",
+                task.arch.compute_name()
             )
             .help(Gpu::from(task.arch).older_toolkit_advice().unwrap_or_else(|| {
                 "choose another `--arch`, or set CUDA_HOME to a toolkit that has this one".into()
             })),
         ),
-        Complaint::UnknownOption => Some(
-            Diagnostic::error(codes::USAGE, "this libNVVM does not take an option").note(&log.0),
-        ),
+        Complaint::UnknownOption => {
+            Some(error!(USAGE, "this libNVVM does not take an option").note(&log.0))
+        }
         _ => None,
     });
     explained.map_or(Failure::Backend(log.0), Failure::Explained)

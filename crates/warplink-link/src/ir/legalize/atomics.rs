@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use warplink_codegen::llvm::Release;
 use warplink_formats::ir::{Atomic, Instruction, ItemKind, Module, Opcode, Patch};
 use warplink_formats::summary::Frontend;
+use warplink_formats::text::positions;
 
 use super::body;
 use crate::resolve::Program;
@@ -14,8 +15,7 @@ const COMPILER_FENCE: &str = "call void asm sideeffect \"\", \"~{memory}\"()";
 
 /// Whether the IR has an atomic with the scope of the whole system, which is to have no `syncscope`.
 pub fn has_system_scope(text: &str) -> bool {
-    let lines_with =
-        |word| text.match_indices(word).filter_map(|(at, _)| text[at..].lines().next());
+    let lines_with = |word| positions(text, word).filter_map(|at| text[at..].lines().next());
     lines_with(" atomicrmw ")
         .chain(lines_with(" cmpxchg "))
         .any(|line| !line.contains("syncscope("))

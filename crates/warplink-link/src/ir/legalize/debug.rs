@@ -3,12 +3,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use warplink_formats::ir::{
     Function, Item, ItemKind, Lexer, Module, Node, Opcode, Patch, Variable, instructions, quote,
 };
 use warplink_formats::summary::DebugLevel;
+use warplink_formats::text::offset_in;
 
-use crate::model::Abilities;
+use crate::model::{Abilities, reach};
 use crate::resolve::legal_spelling;
 
 /// The lists that a compile unit holds.
@@ -52,7 +54,7 @@ fn strip_variables<'a>(module: &Module<'a>, patch: &mut Patch<'a>) {
         if let Some(clause) =
             Variable::parse(item.text).and_then(|variable| variable.clause("!dbg"))
         {
-            let before = &item.text[..clause.as_ptr().addr() - item.text.as_ptr().addr()];
+            let before = &item.text[..offset_in(item.text, clause)];
             patch.replace(&item.text[before.rfind(',').unwrap_or(before.len())..], "");
         }
     }
@@ -113,6 +115,11 @@ pub fn unify<'a>(
     locate_calls(module, &mut new, level, backend, &unit, &no_type);
 }
 
+fn fields_among(node: &Node<'_>, keys: &[&str]) -> Vec<String> {
+    let fields = node.fields().filter(|(key, _)| keys.contains(key));
+    fields.map(|(key, value)| format!("{key}: {value}")).collect()
+}
+
 fn one_unit<'a>(
     module: &Module<'a>,
     new: &mut Nodes<'_, 'a>,
@@ -123,25 +130,16 @@ fn one_unit<'a>(
 ) -> String {
     let kept =
         ["language", "sourceLanguageName", "file", "producer", "isOptimized", "runtimeVersion"];
-    let mut fields: Vec<String> = model
-        .fields()
-        .filter(|(key, _)| kept.contains(key))
-        .map(|(key, value)| format!("{key}: {value}"))
-        .collect();
+    let mut fields = fields_among(model, &kept);
     if level == DebugLevel::Full {
         fields.push("emissionKind: FullDebug".into());
         // LLVM's name tables would need PTX 7.5, and no CUDA tool reads them.
         fields.extend(backend.is_llvm.then(|| "nameTableKind: None".into()));
         for list in LISTS {
             let lists = units.iter().filter_map(|(_, unit)| module.node(unit.field(list)?));
-            let mut seen = HashSet::new();
-            let elements: Vec<&str> = lists
-                .flat_map(|list| list.elements)
-                .filter(|element| seen.insert(*element))
-                .collect();
+            let elements = lists.flat_map(|list| list.elements).unique().join(", ");
             if !elements.is_empty() {
-                fields
-                    .push(format!("{list}: {}", new.add(&format!("!{{{}}}", elements.join(", ")))));
+                fields.push(format!("{list}: {}", new.add(&format!("!{{{elements}}}"))));
             }
         }
     } else {
@@ -185,11 +183,7 @@ fn subprogram_for_lines(
 ) -> String {
     let kept =
         ["name", "file", "line", "scopeLine", "isLocal", "isDefinition", "isOptimized", "spFlags"];
-    let mut fields: Vec<String> = node
-        .fields()
-        .filter(|(key, _)| kept.contains(key))
-        .map(|(key, value)| format!("{key}: {value}"))
-        .collect();
+    let mut fields = fields_among(node, &kept);
     fields.extend(
         node.field("linkageName").map(|_| format!("linkageName: {}", linkage_name(node, symbol))),
     );
@@ -222,17 +216,9 @@ fn locate_calls<'a>(
         }
     }
     let described = all.iter().filter(|(.., function)| function.subprogram().is_some());
-    let mut pending: Vec<&str> = described.map(|(item, ..)| &*item.name).collect();
-    let mut reaches_lines = HashSet::new();
-    while let Some(name) = pending.pop() {
-        pending.extend(
-            callers
-                .remove(name)
-                .into_iter()
-                .flatten()
-                .filter(|caller| reaches_lines.insert(*caller)),
-        );
-    }
+    let callers_of = |name: &str| callers.get(name).into_iter().flatten().copied();
+    let reaches_lines = reach(described.map(|(item, ..)| &*item.name), callers_of);
+    let reaches_lines: HashSet<&str> = reaches_lines.into_iter().collect();
     let mut no_file = None;
     for (item, body, function) in &all {
         let scope = match function.subprogram() {

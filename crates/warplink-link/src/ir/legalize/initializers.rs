@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use warplink_formats::ir::{
     ItemKind, Lexer, Module, Node, Patch, TokenKind, Variable, split_commas, split_type,
 };
@@ -45,10 +46,8 @@ pub fn flatten<'a>(
         patch.replace(variable.ty, &new_type);
         variable.value.into_iter().for_each(|old| patch.replace(old, &new_value));
         if variable.clause("align").is_none() {
-            patch.insert_after(
-                variable.value.unwrap_or(variable.ty),
-                format!(", align {alignment}"),
-            );
+            let last = variable.value.unwrap_or(variable.ty);
+            patch.insert_after(last, format!(", align {alignment}"));
         }
         let pointers = [&*new_type, variable.ty].map(|ty| format!("{ty} {}*", variable.space));
         retyped.insert(&*item.name, pointers);
@@ -170,9 +169,9 @@ impl Writer {
             end = offset + self.size(ty)?;
         }
         parts.extend(padding(self.size(whole)? - end));
-        let types: Vec<&str> = parts.iter().map(|(ty, _)| ty.as_str()).collect();
-        let values: Vec<String> = parts.iter().map(|(ty, value)| format!("{ty} {value}")).collect();
-        Some((format!("<{{ {} }}>", types.join(", ")), format!("<{{ {} }}>", values.join(", "))))
+        let types = parts.iter().map(|(ty, _)| ty).join(", ");
+        let values = parts.iter().map(|(ty, value)| format!("{ty} {value}")).join(", ");
+        Some((format!("<{{ {types} }}>"), format!("<{{ {values} }}>")))
     }
 
     /// Integers of `bits` each with no gap between them, the first in the lowest bits.

@@ -15,7 +15,7 @@ mod variables;
 use std::borrow::Cow;
 
 use warplink_codegen::llvm::Release;
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_formats::ir::{Function, Instruction, Item, Module, Opcode, Patch, instructions};
 use warplink_formats::summary::DebugLevel;
 
@@ -44,7 +44,7 @@ pub fn legalize(
     }
     if !program.replacements.is_empty() || reflection::is_used(program) {
         text = edit(text, |module, patch| {
-            operations::replace(module, patch, program);
+            operations::replace(module, patch, program, None);
             if reflection::is_used(program) {
                 reflection::answer_precision(module, patch, options.precision);
             }
@@ -53,11 +53,7 @@ pub fn legalize(
     if program.operations.keys().any(|operation| operation.detail.starts_with(tables::INTRINSIC)) {
         text = edit(text, tables::widen)?;
     }
-    if program
-        .operations
-        .keys()
-        .any(|operation| operation.is_atomic() || operation.opcode == Opcode::Fence)
-    {
+    if program.operations.keys().any(|one| one.is_atomic() || one.opcode == Opcode::Fence) {
         text = edit(text, |module, patch| atomics::order(module, patch, program, llvm))?;
     }
     if originals.has_constant_memory || !program.cycles.is_empty() {
@@ -87,9 +83,8 @@ pub fn flatten_variables(
     initializers::flatten(module, &mut patch, options.abilities.has_typed_pointers).map_err(|refusal| {
         let symbol = symbols.iter().find(|symbol| symbol.name == refusal.variable);
         let name = shown(symbol.map_or(&refusal.variable, |symbol| &symbol.original));
-        let mut problem = Diagnostic::error(codes::UNSUPPORTED_OPERATION, format!("PTX cannot express the initializer of {name}"));
-        problem.places.extend(symbol.map(|symbol| symbol.place.clone()));
-        problem
+        error!(UNSUPPORTED_OPERATION, "PTX cannot express the initializer of {name}")
+            .at_each(symbol.map(|symbol| symbol.place.clone()))
             .note(format!("it has `{}`", refusal.part))
             .help("an initializer can hold a whole address plus a `getelementptr` offset; compute anything else in a kernel")
     })?;

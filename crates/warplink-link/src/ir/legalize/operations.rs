@@ -1,37 +1,27 @@
 //! Replaces operations with calls of their shims.
 
+use itertools::Itertools;
 use warplink_formats::ir::{
     Instruction, ItemKind, Lexer, Module, Opcode, Patch, TokenKind, split_commas,
 };
 use warplink_formats::summary::Operation;
+use warplink_formats::text::offset_in;
 
 use super::body;
 use crate::resolve::{Program, Replacement};
 
-pub fn replace<'a>(module: &Module<'a>, patch: &mut Patch<'a>, program: &Program) {
-    for item in module.of_kind(ItemKind::Define) {
-        for instruction in body(item) {
-            let Some(operation) = instruction.operation(module) else { continue };
-            if let Some(replacement) = program.replacements.get(&operation) {
-                call_shim(patch, &instruction, &operation, replacement, &item.name);
-            }
-        }
-    }
-}
-
-/// The same for optimized code, which holds only the shims `late`.
-pub fn replace_late<'a>(
+/// `held` has the shims of optimized code, which lacks the others.
+pub fn replace<'a>(
     module: &Module<'a>,
     patch: &mut Patch<'a>,
     program: &Program,
-    late: &[String],
+    held: Option<&[String]>,
 ) {
+    let is_held = |with: &&Replacement| held.is_none_or(|held| held.contains(&with.shim));
     for item in module.of_kind(ItemKind::Define) {
         for instruction in body(item) {
             let Some(operation) = instruction.operation(module) else { continue };
-            if let Some(replacement) =
-                program.replacements.get(&operation).filter(|with| late.contains(&with.shim))
-            {
+            if let Some(replacement) = program.replacements.get(&operation).filter(is_held) {
                 call_shim(patch, &instruction, &operation, replacement, &item.name);
             }
         }
@@ -63,14 +53,10 @@ fn call_shim<'a>(
         (instruction.opcode, &split_commas(instruction.operands)[..])
     {
         patch.replace(instruction.word, format!("call {ty} {shim}("));
-        let after = &instruction.operands
-            [list.as_ptr().addr() + list.len() - instruction.operands.as_ptr().addr()..];
-        patch.replace(&after[..ty.as_ptr().addr() + ty.len() - after.as_ptr().addr()], ")");
+        let [list, ty] = [list, ty].map(|part| offset_in(instruction.operands, part) + part.len());
+        patch.replace(&instruction.operands[list..ty], ")");
     } else if let Some((ty, values, _, whole)) = instruction.arithmetic() {
-        let arguments: Vec<String> = values.iter().map(|value| format!("{ty} {value}")).collect();
-        patch.replace(
-            whole,
-            format!("call {} {shim}({})", operation.signature.result, arguments.join(", ")),
-        );
+        let arguments = values.iter().map(|value| format!("{ty} {value}")).join(", ");
+        patch.replace(whole, format!("call {} {shim}({arguments})", operation.signature.result));
     }
 }

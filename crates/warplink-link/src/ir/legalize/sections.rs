@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
 use warplink_formats::ir::{Function, ItemKind, Lexer, Module, Patch, TokenKind, Variable};
 use warplink_formats::summary::Symbol;
+use warplink_formats::text::offset_in;
 use warplink_formats::types::Space;
 
 use crate::model::{LiveSymbol, Options, shown};
@@ -43,7 +44,7 @@ fn move_variables<'a>(
             continue;
         };
         // libNVVM refuses a variable that names a section.
-        let start = clause.as_ptr().addr() - item.text.as_ptr().addr();
+        let start = offset_in(item.text, clause);
         let comma = item.text[..start].rfind(',').unwrap_or(start);
         patch.replace(&item.text[comma..start + clause.len()], "");
         if variable.space != Space::Generic {
@@ -96,7 +97,7 @@ fn lost_initializer(name: &str, value: &str, symbol: Option<&LiveSymbol>) -> Opt
         }
     }
     let name = shown(symbol.map_or(name, |symbol| &symbol.original));
-    let mut problem = if has_others {
+    let problem = if has_others {
         let headline = format!("{name} is in the section `.shared`, which cannot be initialized");
         Diagnostic::error(codes::SHARED_INITIALIZER, headline)
     } else if has_zeros {
@@ -105,11 +106,8 @@ fn lost_initializer(name: &str, value: &str, symbol: Option<&LiveSymbol>) -> Opt
     } else {
         return None;
     };
-    problem.places.extend(symbol.map(|symbol| symbol.place.clone()));
-    Some(
-        problem
-            .help("declare it as `MaybeUninit::uninit()`, and have the block's threads write it"),
-    )
+    let help = "declare it as `MaybeUninit::uninit()`, and have the block's threads write it";
+    Some(problem.at_each(symbol.map(|symbol| symbol.place.clone())).help(help))
 }
 
 /// Turns a section such as `.warplink.kernel,maxntidx=256` into annotations, which every LLVM reads.

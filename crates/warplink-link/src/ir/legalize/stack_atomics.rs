@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use warplink_codegen::llvm::{self, Opcode, Value, ValueKind};
 use warplink_formats::ir::{Atomic, Instruction, ItemKind, Module, Opcode as Ir, Patch};
+use warplink_formats::text::offset_in;
 use warplink_formats::types::{Space, Type};
 
 use super::body;
@@ -63,7 +64,7 @@ pub fn guard<'a>(module: &Module<'a>, patch: &mut Patch<'a>) -> String {
             (result_type(&instruction, &atomic), String::new(), atomic.whole);
         let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
         for (index, (ty, value)) in atomic.operands.iter().enumerate() {
-            let (before, from_value) = rest.split_at(value.as_ptr().addr() - rest.as_ptr().addr());
+            let (before, from_value) = rest.split_at(offset_in(rest, value));
             operation += &format!("{before}%a{index}");
             rest = &from_value[value.len()..];
             parameters.push(format!("{ty} %a{index}"));

@@ -7,21 +7,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use warplink_codegen::llvm::{Module, Value};
-use warplink_diagnostic::{Diagnostic, SourceLine, codes};
+use warplink_diagnostic::{Diagnostic, SourceLine, warning};
 use warplink_formats::summary::Frontend;
 
 use crate::lower::kernel_crate;
-use crate::model::{LiveSymbol, shown};
+use crate::model::{LiveSymbol, reach, shown};
 use crate::resolve::Program;
 
 pub fn warnings(module: &Module<'_>, program: &Program, symbols: &[LiveSymbol]) -> Vec<Diagnostic> {
     let is_before_volta = program.targets.iter().any(|target| target.arch.number() < 70);
-    let functions: Vec<Value<'_>> =
-        module.functions().filter(|f| f.has_attribute("convergent")).collect();
-    let calls =
-        |function: &Value<'_>| function.instructions().filter_map(Value::callee).count() > 0;
-    let functions: Vec<Value<'_>> = functions.into_iter().filter(calls).collect();
+    let functions: Vec<_> = module.functions().filter(|f| f.has_attribute("convergent")).collect();
 
     // Each callee that is, or reaches, an operation whose copies cannot meet, with that operation.
     let mut fragile: HashMap<Value<'_>, &str> = HashMap::new();
@@ -31,11 +28,8 @@ pub fn warnings(module: &Module<'_>, program: &Program, symbols: &[LiveSymbol]) 
             callers.entry(callee).or_default().insert(*function);
         }
     }
-    let mut pending: Vec<_> = callers
-        .keys()
-        .filter_map(|callee| Some((*callee, operation(*callee, is_before_volta)?)))
-        .collect();
-    pending.sort_by_key(|(_, operation)| *operation);
+    let own = callers.keys().filter_map(|f| Some((*f, operation(*f, is_before_volta)?)));
+    let mut pending: Vec<_> = own.sorted_by_key(|(_, operation)| *operation).collect();
     while let Some((callee, operation)) = pending.pop() {
         if let std::collections::hash_map::Entry::Vacant(e) = fragile.entry(callee) {
             e.insert(operation);
@@ -54,9 +48,7 @@ pub fn warnings(module: &Module<'_>, program: &Program, symbols: &[LiveSymbol]) 
         let call = copied_call(*function, &|callee| fragile.contains_key(&callee))?;
         let (symbol, operation) = (&symbols[index], fragile[&call.callee()?]);
         let line = call.source_line().map(|at| SourceLine::new(at.file, at.line));
-        let headline =
-            format!("{} has {operation} in two arms of a branch", shown(&symbol.original));
-        let mut problem = Diagnostic::warning(codes::COPIED_BARRIER, headline)
+        let mut problem = warning!(COPIED_BARRIER, "{} has {operation} in two arms of a branch", shown(&symbol.original))
             .at(symbol.place.clone().source(line.or(symbol.place.source.clone())))
             .note("if rustc copied one call there, threads that take different arms get wrong values or hang")
             .help("build with `warplink build` or `embed_crate`, or add `-Zmir-enable-passes=-JumpThreading -Cno-prepopulate-passes` to RUSTFLAGS");
@@ -98,13 +90,8 @@ fn copied_call<'m>(
     let blocks = in_forward_order(function);
     let positions: HashMap<Value<'m>, usize> = blocks.iter().copied().zip(0..).collect();
     let leads_to = |from: usize, to: usize| {
-        let (mut pending, mut seen) = (vec![from], HashSet::from([from]));
-        while let Some(at) = pending.pop() {
-            let onwards = blocks[at].successors().map(|next| positions[&next]);
-            pending
-                .extend(onwards.filter(|next| (at + 1..=to).contains(next) && seen.insert(*next)));
-        }
-        seen.contains(&to)
+        let next = |at: usize| blocks[at].successors().map(|next| positions[&next]);
+        reach([from], |at| next(at).filter(move |next| (at + 1..=to).contains(next))).contains(&to)
     };
     // Calls from different lines are no copies of each other.
     let mut latest = HashMap::new();

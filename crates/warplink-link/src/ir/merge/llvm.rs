@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use warplink_codegen::llvm::{Linkage, ModuleSummary};
-use warplink_diagnostic::{Diagnostic, Diagnostics, codes};
+use warplink_diagnostic::{Diagnostic, Diagnostics, error};
 use warplink_formats::summary::{DebugLevel, Kind, Summary};
 
 use super::{MergeSettings, convergence, copies, escapes, panics, reports, shared_sites};
@@ -20,7 +20,10 @@ pub fn merge<'a>(
     let alignments = alignments(objects, program);
     let mut merged = settings.context.empty_module();
     merged.retarget(settings.data_layout);
-    for (object, edits) in &program.edits {
+    // LLVM walks all that is merged so far for each module, so the largest come last.
+    let mut order: Vec<_> = program.edits.iter().collect();
+    order.sort_by_key(|(_, edits)| edits.len());
+    for (object, edits) in order {
         objects.announce(*object);
         let object = &mut objects.all[*object];
         let Some(Reader::Llvm(summary)) =
@@ -37,13 +40,10 @@ pub fn merge<'a>(
         }
         merged.link(module).map_err(|log| {
             let place = &object.source.place;
-            Diagnostic::error(
-                codes::INVALID_IR,
-                format!("{} cannot be linked with the other inputs", title(place)),
-            )
-            .at(place.clone())
-            .note(log)
-            .help("compile all inputs with the same settings")
+            error!(INVALID_IR, "{} cannot be linked with the other inputs", title(place))
+                .at(place.clone())
+                .note(log)
+                .help("compile all inputs with the same settings")
         })?;
     }
     convergence::normalize_calls(&merged);

@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use warplink_codegen::llvm::{Module, Opcode, Value, ValueKind};
 use warplink_formats::summary::Binding;
 
@@ -117,8 +118,7 @@ pub fn plain_calls(function: Value<'_>) -> Vec<Value<'_>> {
             && call.callee() == Some(function)
             && call.users().next().is_none()
     };
-    let mut seen = HashSet::new();
-    function.users().filter(|call| is_plain(call) && seen.insert(*call)).collect()
+    function.users().filter(is_plain).unique().collect()
 }
 
 /// Dooms a call that panics, with the stores that built its message. Those are all that still names
@@ -174,13 +174,9 @@ impl<'m> Unread<'m, '_> {
             }
             Some(Opcode::Call) if intrinsic(user).starts_with("llvm.lifetime.") => true,
             Some(Opcode::Call) if user.callee() != Some(pointer) => {
-                let mut passed = user
-                    .arguments()
-                    .enumerate()
-                    .filter(|(_, argument)| *argument == pointer)
-                    .peekable();
-                passed.peek().is_some()
-                    && passed.all(|(index, _)| self.argument_is_unread(user, index, depth))
+                let passed: Vec<_> = user.arguments().positions(|one| one == pointer).collect();
+                !passed.is_empty()
+                    && passed.iter().all(|index| self.argument_is_unread(user, *index, depth))
             }
             _ => false,
         }
@@ -204,15 +200,11 @@ fn blank_unread_constants(module: &Module<'_>, program: &Program) {
     {
         let mut zeros = None;
         for call in literal.users().collect::<Vec<_>>() {
-            for (index, _) in
-                call.arguments().enumerate().filter(|(_, argument)| *argument == literal)
-            {
+            for index in call.arguments().positions(|argument| argument == literal) {
                 if unread.argument_is_unread(call, index, 0) {
                     let name = format!("{ANONYMOUS}unread{number}");
-                    call.set_operand(
-                        index,
-                        *zeros.get_or_insert_with(|| module.zeros_like(literal, &name)),
-                    );
+                    let zeros = zeros.get_or_insert_with(|| module.zeros_like(literal, &name));
+                    call.set_operand(index, *zeros);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_formats::ir::{
     Function, Item, ItemKind, Lexer, Module, Patch, TextSummary, Token, TokenKind, Variable, quote,
     replace_tokens,
@@ -49,12 +49,9 @@ pub fn merge(
     for (object, summary, edits) in texts {
         let renamed = rename_types(summary.module(), &mut types, object).ok_or_else(|| {
             let place = &objects.all[object].source.place;
-            Diagnostic::error(
-                codes::INVALID_IR,
-                format!("the numbered types of {} differ from another input's", title(place)),
-            )
-            .at(place.clone())
-            .help("give the types names, or use `--backend llvm`")
+            error!(INVALID_IR, "the numbered types of {} differ from another input's", title(place))
+                .at(place.clone())
+                .help("give the types names, or use `--backend llvm`")
         })?;
         parts.push(Part { summary, edits, offset, types: renamed });
         offset = offset.saturating_add(summary.module().unused_number());

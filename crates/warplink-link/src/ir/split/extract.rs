@@ -44,14 +44,8 @@ pub fn extract(
     dialect: &Dialect,
     role: impl Fn(usize) -> Role,
 ) -> String {
-    let mut writer = Writer {
-        graph,
-        queue: Vec::new(),
-        numbers: HashMap::new(),
-        nodes: 0,
-        groups: 0,
-        out: String::new(),
-    };
+    let (queue, numbers, out) = Default::default();
+    let mut writer = Writer { graph, queue, numbers, nodes: 0, groups: 0, out };
     for root in roots {
         writer.need(*root);
     }
@@ -87,17 +81,10 @@ pub fn extract(
         }
         writer.list("nvvm.annotations", &std::mem::take(&mut annotations));
         if !std::mem::replace(&mut lists_written, true) {
-            let is_debug_flag = |flag: &&str| {
-                graph
-                    .module
-                    .node(flag)
-                    .is_some_and(|node| node.elements.iter().any(|e| e.contains("Version\"")))
-            };
-            let flags = graph
-                .module_flags
-                .iter()
-                .copied()
-                .filter(|flag| !(units.is_empty() && is_debug_flag(flag)));
+            let elements = |flag| graph.module.node(flag).into_iter().flat_map(|n| n.elements);
+            let is_debug_flag = |flag| elements(flag).any(|one| one.contains("Version\""));
+            let flags = graph.module_flags.iter().copied();
+            let flags = flags.filter(|flag| !(units.is_empty() && is_debug_flag(*flag)));
             writer.list("llvm.module.flags", &flags.collect::<Vec<_>>());
             if dialect.nvvm.is_none() {
                 writer.list("nvvmir.version", graph.nvvm_version.as_slice());
@@ -198,11 +185,8 @@ impl Writer<'_, '_, '_> {
             };
             let pointer =
                 if ty == "ptr" { format!("ptr {space}") } else { format!("{ty} {space}*") };
-            Some(format!(
-                "i8* {} ({pointer} @{} to i8*)",
-                if space == Space::Generic { "bitcast" } else { "addrspacecast" },
-                item.name
-            ))
+            let cast = if space == Space::Generic { "bitcast" } else { "addrspacecast" };
+            Some(format!("i8* {cast} ({pointer} @{} to i8*)", item.name))
         };
         let entries: Vec<String> = items.iter().filter_map(entry).collect();
         if !entries.is_empty() {
@@ -247,14 +231,8 @@ impl Writer<'_, '_, '_> {
         self.copy(variable.name.text);
         match role {
             Role::Declared => {
-                let alignment = variable
-                    .clause("align")
-                    .map(|clause| format!(", {clause}"))
-                    .unwrap_or_default();
-                self.copy(&format!(
-                    " = external{} {}{alignment}",
-                    variable.qualifiers, variable.ty
-                ));
+                self.copy(&format!(" = external{} {}", variable.qualifiers, variable.ty));
+                self.out.extend(variable.clause("align").into_iter().flat_map(|own| [", ", own]));
             }
             Role::Defined(linkage) => {
                 let _ = write!(self.out, " ={linkage}");

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use warplink_cache::Key;
 use warplink_formats::ir::{ItemKind, Lexer, Module, TokenKind, Variable};
 
-use crate::model::ANONYMOUS;
+use crate::model::{ANONYMOUS, reach};
 
 #[derive(Clone, Default)]
 struct Facts {
@@ -51,11 +52,7 @@ impl<'m, 'a> Graph<'m, 'a> {
                     !is_called && module.items[other].kind == ItemKind::Define;
             }
         }
-        let mut annotations: HashMap<usize, Vec<&str>> = HashMap::new();
-        module
-            .annotations()
-            .into_iter()
-            .for_each(|(item, entry)| annotations.entry(item).or_default().push(entry));
+
         let is_preamble = |item: &usize| {
             matches!(module.items[*item].kind, ItemKind::Target | ItemKind::Assembly)
         };
@@ -68,7 +65,7 @@ impl<'m, 'a> Graph<'m, 'a> {
         let versions = module.named("nvvmir.version").into_iter();
         let mut graph = Graph {
             module,
-            annotations,
+            annotations: module.annotations().into_iter().into_group_map(),
             preamble: (0..module.items.len()).filter(is_preamble).collect(),
             module_flags,
             nvvm_version: versions
@@ -154,14 +151,7 @@ impl<'m, 'a> Graph<'m, 'a> {
 
     /// The symbols that `roots` reach, themselves included.
     pub fn reach(&self, roots: &[usize]) -> Vec<usize> {
-        let (mut reached, mut seen): (Vec<usize>, HashSet<usize>) =
-            (roots.to_vec(), roots.iter().copied().collect());
-        let mut next = 0;
-        while let Some(&item) = reached.get(next) {
-            reached.extend(self.references(item).filter(|other| seen.insert(*other)));
-            next += 1;
-        }
-        reached
+        reach(roots.iter().copied(), |item| self.references(item))
     }
 }
 

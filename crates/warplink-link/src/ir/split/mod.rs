@@ -10,7 +10,8 @@ mod graph;
 
 use std::collections::HashSet;
 
-use warplink_formats::ir::{ItemKind, Module};
+use itertools::Itertools;
+use warplink_formats::ir::{Item, ItemKind, Module};
 use warplink_formats::summary::{Binding, Kind};
 
 pub use extract::Dialect;
@@ -67,17 +68,10 @@ impl<'s, 'a> Split<'s, 'a> {
     ) -> Self {
         let graph = Graph::new(module);
         let roots = program.definitions.iter().filter(|definition| definition.root.is_some());
-        let mut roots: Vec<usize> =
-            roots.filter_map(|definition| module.symbol(&definition.name)).collect();
-        roots.sort_by_key(|item| &module.items[*item].name);
-        let mut split = Split {
-            graph,
-            program,
-            relocatable: options.relocatable,
-            is_whole: whole,
-            owners: Vec::new(),
-            units: Vec::new(),
-        };
+        let roots = roots.filter_map(|definition| module.symbol(&definition.name));
+        let roots: Vec<usize> = roots.sorted_by_key(|item| &module.items[*item].name).collect();
+        let (relocatable, owners, units) = (options.relocatable, Vec::new(), Vec::new());
+        let mut split = Split { graph, program, relocatable, is_whole: whole, owners, units };
         if whole {
             split.units.push(Unit { roots, scope: Scope::Whole });
             return split;
@@ -97,13 +91,10 @@ impl<'s, 'a> Split<'s, 'a> {
                 && split.has_identity(*item)
                 && !split.is_root(*item)
         });
-        let mut shared: Vec<usize> = shared.collect();
-        shared.sort_by_key(|item| split.graph.name(*item));
+        let shared: Vec<usize> = shared.sorted_by_key(|item| split.graph.name(*item)).collect();
         groups.last_mut().into_iter().for_each(|variables| variables.extend(&shared));
-        let units = groups
-            .into_iter()
-            .enumerate()
-            .map(|(number, roots)| Unit { roots, scope: Scope::Part(number) });
+        let units =
+            groups.into_iter().zip(0..).map(|(roots, n)| Unit { roots, scope: Scope::Part(n) });
         split.units = units.filter(|unit| !unit.roots.is_empty()).collect();
         split
     }
@@ -128,24 +119,17 @@ impl<'s, 'a> Split<'s, 'a> {
 
     /// A guess at how long a unit takes to compile.
     pub fn weight(&self, unit: &Unit) -> usize {
-        self.graph
-            .reach(&unit.roots)
-            .iter()
-            .map(|item| self.graph.module.items[*item].text.len())
-            .sum()
+        self.items(unit).map(|item| item.text.len()).sum()
+    }
+
+    fn items(&self, unit: &Unit) -> impl Iterator<Item = &Item<'a>> {
+        self.graph.reach(&unit.roots).into_iter().map(|item| &self.graph.module.items[item])
     }
 
     /// The names of the definitions that a unit reaches.
     pub fn definition_names(&self, unit: &Unit) -> Vec<String> {
-        let names = self
-            .graph
-            .reach(&unit.roots)
-            .into_iter()
-            .map(|item| &self.graph.module.items[item].name);
-        names
-            .filter(|name| self.program.definition(name).is_some())
-            .map(|name| name.to_string())
-            .collect()
+        let defined = self.items(unit).filter(|item| self.program.definition(&item.name).is_some());
+        defined.map(|item| item.name.to_string()).collect()
     }
 
     /// The unit as a module of its own, with `also` kept through optimization. It holds nothing of
@@ -157,11 +141,8 @@ impl<'s, 'a> Split<'s, 'a> {
         let is_looked_up = |item: &usize| {
             self.definition(*item).is_some_and(|definition| definition.kind != Kind::Function)
         };
-        let used: Vec<usize> = roots
-            .iter()
-            .copied()
-            .filter(|item| dialect.lists_roots && is_looked_up(item))
-            .collect();
+        let listed = if dialect.lists_roots { &roots[..] } else { &[] };
+        let used: Vec<usize> = listed.iter().copied().filter(is_looked_up).collect();
         extract::extract(&self.graph, &roots, &used, dialect, |item| match unit.scope {
             _ if is_root.contains(&item) => Role::Defined(self.linkage(item)),
             Scope::Isolated => Role::Declared,
@@ -218,11 +199,8 @@ impl<'s, 'a> Split<'s, 'a> {
         self.owners = vec![Owner::Nobody; self.graph.module.items.len()];
         for (number, roots) in groups.enumerate() {
             for item in self.graph.reach(roots) {
-                self.owners[item] = if self.owners[item] == Owner::Nobody {
-                    Owner::Unit(number)
-                } else {
-                    Owner::Several
-                };
+                let is_first = self.owners[item] == Owner::Nobody;
+                self.owners[item] = if is_first { Owner::Unit(number) } else { Owner::Several };
             }
         }
     }

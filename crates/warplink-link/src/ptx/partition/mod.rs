@@ -44,12 +44,8 @@ impl Partition<'_, '_> {
         let (early, rest) =
             slots.split_at(slots.iter().take_while(|item| is_function(item)).count());
         let from_driver = [early.to_vec(), rest.iter().copied().filter(is_function).collect()];
-        jobs::map(
-            limit,
-            &self.groups,
-            |_| 0,
-            |symbols| write::part(&self.program, symbols, &from_driver),
-        )
+        let part = |symbols: &Vec<usize>| write::part(&self.program, symbols, &from_driver);
+        jobs::map(limit, &self.groups, |_| 0, part)
     }
 }
 
@@ -79,10 +75,8 @@ pub fn partition<'m, 'a>(
     } else {
         // ptxas compiles a function again for each kernel that calls it, so a group shares only its start.
         let member = |(kernel, items): (&usize, &Vec<usize>)| {
-            let functions = items
-                .iter()
-                .map(|item| &module.items[*item])
-                .filter(|item| item.kind != Kind::Variable);
+            let items = items.iter().map(|item| &module.items[*item]);
+            let functions = items.filter(|item| item.kind != Kind::Variable);
             let own = KERNEL + functions.map(|function| function.text.len()).sum::<usize>();
             Member { name: module.items[*kernel].name, own, shared: Vec::new() }
         };

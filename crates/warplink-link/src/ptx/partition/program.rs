@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use warplink_formats::ptx::{Item, Kind, Layout, Linkage, Mention, Module, Role, Tokens};
 use warplink_formats::types::Space;
 use warplink_session::jobs;
 
+use crate::model::reach;
 use crate::resolve::is_from_driver;
 
 /// An item is known by its index. A symbol that is declared more than once is known by its definition.
@@ -44,26 +46,14 @@ impl<'m, 'a> Program<'m, 'a> {
         {
             return Err("ptxas turns its bulk copies into calls of the driver".into());
         }
-        let mut by_name = HashMap::default();
-        let symbols = || module.items.iter().enumerate().filter(|(_, item)| is_symbol(item));
-        for (index, item) in symbols() {
-            if item.is_definition() || !by_name.contains_key(item.name) {
-                by_name.insert(item.name, index);
-            }
+        let (by_name, mut declarations) = (module.by_name(), HashMap::<_, Vec<_>>::default());
+        for index in module.items.iter().positions(is_symbol) {
+            declarations.entry(by_name[module.items[index].name]).or_default().push(index);
         }
-        let mut declarations: HashMap<usize, Vec<usize>> = HashMap::default();
-        symbols().for_each(|(index, item)| {
-            declarations.entry(by_name[item.name]).or_default().push(index)
-        });
         let mentions = jobs::map(limit, &module.items, |_| 0, Item::mentions);
         let references = |mentions: &Vec<Mention<'a>>| {
-            let (uses, mut seen) = (
-                mentions.iter().filter(|m| matches!(m.role, Role::Callee | Role::Address)),
-                HashSet::default(),
-            );
-            uses.filter_map(|mention| by_name.get(mention.word).copied())
-                .filter(|item| seen.insert(*item))
-                .collect()
+            let uses = mentions.iter().filter(|m| matches!(m.role, Role::Callee | Role::Address));
+            uses.filter_map(|mention| by_name.get(mention.word).copied()).unique().collect()
         };
         let mut program = Program {
             module,
@@ -90,15 +80,13 @@ impl<'m, 'a> Program<'m, 'a> {
     }
 
     fn sort_item(&mut self, index: usize) -> Result<(), String> {
-        let item = &self.module.items[index];
+        let item @ Item { name, .. } = &self.module.items[index];
         match item.kind {
             Kind::Kernel | Kind::Function => {}
             Kind::Variable if item.is_dynamic_shared() => self.everywhere.push(index),
             Kind::Variable => {
-                let definition = *self
-                    .by_name
-                    .get(item.name)
-                    .ok_or("a variable has a name that Warplink cannot read")?;
+                let unreadable = "a variable has a name that Warplink cannot read";
+                let definition = *self.by_name.get(name).ok_or(unreadable)?;
                 let defined = &self.module.items[definition];
                 let is_plain = defined.is_definition()
                     && Layout::of(defined.head()).is_some_and(|layout| layout.size > 0);
@@ -107,37 +95,20 @@ impl<'m, 'a> Program<'m, 'a> {
                     Some(Space::Global) if is_plain => self.slots.push(definition),
                     Some(Space::Constant) if is_plain => self.constants.push(definition),
                     Some(Space::Shared) if is_plain => {}
-                    _ => {
-                        return Err(format!(
-                            "`{}` is not a plain variable of a known size",
-                            item.name
-                        ));
-                    }
+                    _ => return Err(format!("`{name}` is not a plain variable of a known size")),
                 }
             }
-            Kind::File => {
-                let number = Tokens::new(item.text).nth(1).unwrap_or_default();
-                let read =
-                    item.text[number.clone()].parse().map_err(|_| "a `.file` has no number")?;
-                self.files.insert(read, &item.text[number.end..]);
-            }
+            Kind::File => self.files.extend([item.file().ok_or("a `.file` has no number")?]),
             Kind::Section => {
                 let body = item.body.map_or("", |body| &item.text[body + 1..item.text.len() - 1]);
                 let labels = &self.mentions[index];
                 if item.head().ends_with(".debug_str")
                     && labels.iter().all(|label| label.role == Role::DebugLabel)
                 {
-                    let ends = labels
-                        .iter()
-                        .skip(1)
-                        .map(|label| label.range.start)
-                        .chain([item.text.len() - 1]);
-                    self.strings.extend(
-                        labels
-                            .iter()
-                            .zip(ends)
-                            .map(|(label, end)| (label.word, &item.text[label.range.end..end])),
-                    );
+                    let starts = labels.iter().skip(1).map(|label| label.range.start);
+                    for (label, end) in labels.iter().zip(starts.chain([item.text.len() - 1])) {
+                        self.strings.insert(label.word, &item.text[label.range.end..end]);
+                    }
                 } else if Tokens::new(body).next().is_some() {
                     return Err(FULL_DEBUG_INFO.into());
                 }
@@ -182,29 +153,19 @@ impl<'m, 'a> Program<'m, 'a> {
     /// another. It also calls such a function in a costlier way from everywhere, which a part would not know
     /// to do. And a variable that a function declares has no place in the base's list.
     fn find_tied(&mut self) -> Result<(), String> {
-        let mut pending = Vec::new();
-        for (index, mentions) in self
-            .mentions
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| is_symbol(&self.module.items[*index]))
-        {
-            for mention in mentions {
+        let (items, mut pending) = (&self.module.items, Vec::new());
+        for index in items.iter().positions(is_symbol) {
+            for mention in &self.mentions[index] {
+                let named = || self.by_name.get(mention.word).map(|item| items[*item].kind);
                 let ties = match mention.role {
                     Role::Pointer { .. } => true,
                     Role::Inner { declaration } => {
                         !declaration.starts_with(".local") && !declaration.starts_with(".shared")
                     }
-                    Role::Address => match self
-                        .by_name
-                        .get(mention.word)
-                        .map(|item| self.module.items[*item].kind)
-                    {
+                    Role::Address => match named() {
                         Some(Kind::Kernel) => {
-                            return Err(format!(
-                                "it takes the address of the kernel `{}`",
-                                mention.word
-                            ));
+                            let name = mention.word;
+                            return Err(format!("it takes the address of the kernel `{name}`"));
                         }
                         Some(Kind::Function) => {
                             pending.push(self.by_name[mention.word]);
@@ -227,35 +188,22 @@ impl<'m, 'a> Program<'m, 'a> {
         for (user, references) in self.references.iter().enumerate() {
             references.iter().for_each(|item| users[*item].push(user));
         }
-        while let Some(item) = pending.pop() {
-            if !std::mem::replace(&mut self.is_tied[item], true) {
-                pending.extend(&users[item]);
-            }
-        }
+        let tied = reach(pending, |item| users[item].iter().copied());
+        tied.into_iter().for_each(|item| self.is_tied[item] = true);
         Ok(())
     }
 
     pub fn definitions(&self, kind: Kind) -> impl Iterator<Item = usize> {
         let is_wanted = move |item: &Item<'_>| item.kind == kind && item.is_definition();
-        self.module
-            .items
-            .iter()
-            .enumerate()
-            .filter(move |(_, item)| is_wanted(item))
-            .map(|(index, _)| index)
+        self.module.items.iter().positions(is_wanted)
     }
 
     /// The symbols that `roots` reach, themselves included. A part has no initializers to reach through.
     pub fn reach(&self, roots: &[usize], through_initializers: bool) -> Vec<usize> {
-        let (mut reached, mut next) = (roots.to_vec(), 0);
-        let mut seen: HashSet<usize> = roots.iter().copied().collect();
-        while let Some(&item) = reached.get(next) {
-            if through_initializers || self.module.items[item].kind != Kind::Variable {
-                reached.extend(self.references[item].iter().filter(|other| seen.insert(**other)));
-            }
-            next += 1;
-        }
-        reached
+        reach(roots.iter().copied(), |item| {
+            let goes_on = through_initializers || self.module.items[item].kind != Kind::Variable;
+            if goes_on { &self.references[item][..] } else { &[] }.iter().copied()
+        })
     }
 }
 

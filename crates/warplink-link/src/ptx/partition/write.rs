@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use warplink_cubin::PLACEHOLDER;
 use warplink_formats::ptx::{Item, Kind, Mention, Role, Tokens, is_identifier};
 use warplink_formats::types::Space;
@@ -66,18 +67,11 @@ pub fn part(program: &Program<'_, '_>, symbols: &[usize], from_driver: &[Vec<usi
 
 impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
     fn new(program: &'w Program<'m, 'a>) -> Self {
-        let mut writer = Writer {
-            program,
-            out: String::new(),
-            files: HashMap::default(),
-            strings: HashMap::default(),
-        };
         let header = program.module.items.first().map_or("", |item| item.before);
-        for word in Tokens::new(header).map(|range| &header[range]) {
-            writer.out.extend([if word.starts_with('.') { "\n" } else { " " }, word]);
-        }
-        writer.out = format!("{}\n", writer.out.trim_start());
-        writer
+        let words = Tokens::new(header).map(|range| &header[range]);
+        let spaced = words.flat_map(|word| [if word.starts_with('.') { "\n" } else { " " }, word]);
+        let out = format!("{}\n", String::from_iter(spaced).trim_start());
+        Writer { program, out, files: HashMap::default(), strings: HashMap::default() }
     }
 
     /// Every declaration of these symbols, in the module's order.
@@ -99,10 +93,8 @@ impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
     }
 
     fn function(&mut self, text: &'a str, mentions: &[Mention<'a>]) {
-        let mut of_lines = mentions
-            .iter()
-            .filter(|m| matches!(m.role, Role::File(_) | Role::DebugLabel))
-            .peekable();
+        let is_of_lines = |m: &&Mention<'_>| matches!(m.role, Role::File(_) | Role::DebugLabel);
+        let mut of_lines = mentions.iter().filter(is_of_lines).peekable();
         let (mut private, mut done, mut end) = (HashMap::default(), 0, 0);
         for range in Tokens::new(text) {
             let (gap, word) = (&text.as_bytes()[end..range.start], &text[range.clone()]);
@@ -111,10 +103,8 @@ impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
                 done = range.start;
             }
             end = range.end;
-            let (start, number) = match of_lines
-                .next_if(|mention| mention.range == range)
-                .map(|mention| mention.role)
-            {
+            let role = of_lines.next_if(|mention| mention.range == range).map(|found| found.role);
+            let (start, number) = match role {
                 Some(Role::File(file)) => ("", number_of(&mut self.files, file)),
                 Some(_) => (STRING, number_of(&mut self.strings, word)),
                 None => match NUMBERED.iter().find(|start| word.starts_with(*start)) {
@@ -155,11 +145,8 @@ impl<'w, 'm, 'a> Writer<'w, 'm, 'a> {
         if !self.strings.is_empty() {
             self.out.push_str(".section .debug_str\n{\n");
             for (label, number) in by_number(self.strings) {
-                let _ = writeln!(
-                    self.out,
-                    "{STRING}{number}{}",
-                    self.program.strings[label].trim_end()
-                );
+                let bytes = self.program.strings[label].trim_end();
+                let _ = writeln!(self.out, "{STRING}{number}{bytes}");
             }
             self.out.push_str("}\n");
         }
@@ -174,10 +161,8 @@ fn number_of<K: std::hash::Hash + Eq>(numbers: &mut HashMap<K, usize>, key: K) -
     *numbers.entry(key).or_insert(next)
 }
 
-fn by_number<K>(numbers: HashMap<K, usize>) -> Vec<(K, usize)> {
-    let mut all: Vec<_> = numbers.into_iter().collect();
-    all.sort_unstable_by_key(|(_, number)| *number);
-    all
+fn by_number<K>(numbers: HashMap<K, usize>) -> impl Iterator<Item = (K, usize)> {
+    numbers.into_iter().sorted_by_key(|(_, number)| *number)
 }
 
 /// A block that declares a function's own parameters and calls it with them, if `%chosen` holds.
@@ -194,7 +179,7 @@ fn call_of(function: &Item<'_>) -> String {
             declarations += &format!("{}; ", words.join(" "));
             words.iter().copied().find(|word| is_identifier(word))
         });
-        names.collect::<Vec<_>>().join(", ")
+        names.format(", ").to_string()
     });
     let result = if result.is_empty() { result } else { format!("({result}), ") };
     format!("{{ {declarations}@%chosen call {result}{}, ({parameters}); }}", function.name)

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use warplink_check::SymbolClass;
 use warplink_check::observed::{self, Library};
-use warplink_diagnostic::{Diagnostic, Place, Severity, codes};
+use warplink_diagnostic::{Diagnostic, Place, Severity, warning};
 use warplink_formats::host::WRAPPER_PREFIX;
 
 use super::{first_few, named, quoted};
@@ -82,11 +82,11 @@ pub fn find(run: &mut Run<'_>) -> (Vec<Crossing>, Vec<Finding>) {
 
 fn unjudged(loser: &Name, winner: &Name, cause: &Diagnostic) -> Finding {
     let (own, theirs) = (named(Some(loser)), named(Some(winner)));
-    let message = format!("it is unknown what the bindings from {own} to {theirs} do");
-    let diagnostic = Diagnostic::warning(codes::UNKNOWN_VERDICT, message)
-        .at(Place::file(&**loser))
-        .at(Place::file(&**winner))
-        .note(&cause.message);
+    let diagnostic =
+        warning!(UNKNOWN_VERDICT, "it is unknown what the bindings from {own} to {theirs} do")
+            .at(Place::file(&**loser))
+            .at(Place::file(&**winner))
+            .note(&cause.message);
     Finding { diagnostic, symbols: Vec::new() }
 }
 

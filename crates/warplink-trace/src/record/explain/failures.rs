@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use warplink_diagnostic::{Diagnostic, Place, Severity, codes};
+use warplink_diagnostic::{Diagnostic, Place, Severity, codes, error, warning};
 
 use super::blame::{Blame, Judge};
 use super::crossings::Crossing;
@@ -121,8 +121,7 @@ fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) ->
                 .help(&cause.cure)
         }
         Blame::Foreign { runtime, registered_with } => {
-            let message = format!("{what} of {owner} was passed to another library's CUDA runtime");
-            Diagnostic::error(codes::FOREIGN_KERNEL, message)
+            error!(FOREIGN_KERNEL, "{what} of {owner} was passed to another library's CUDA runtime")
                 .at(Place::file(&**registered_with).label("this runtime knows it"))
                 .at(Place::file(&**runtime).label("this one was called"))
                 .help(format!("link both with `-cudart shared`, or make the call from {owner}"))
@@ -131,8 +130,7 @@ fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) ->
             let file = library.as_ref().and_then(|path| run.files.get(path));
             let repeated = file.and_then(|file| predicted(file, codes::DUPLICATE_DEVICE_LINK));
             repeated.map(|finding| finding.diagnostic).unwrap_or_else(|| {
-                let message = format!("{what} of {owner} was not registered with any CUDA runtime");
-                at(Diagnostic::error(codes::NOT_REGISTERED, message), library.as_ref())
+                at(error!(NOT_REGISTERED, "{what} of {owner} was not registered with any CUDA runtime"), library.as_ref())
                     .help("pass a `__global__` function or a device variable, after its library's constructors have run")
             })
         }
@@ -161,27 +159,24 @@ fn no_start(number: u32, calls: &[&Call], run: &Run<'_>) -> Diagnostic {
     });
     let runtime = calls.iter().find_map(|call| call.runtime.as_ref());
     let diagnostic = match (driver, number) {
-        (None, _) => Diagnostic::warning(codes::NO_GPU, "CUDA did not start: no driver was found")
-            .help(
-                "install NVIDIA's driver, or put the folder of `libcuda.so.1` in LD_LIBRARY_PATH",
-            ),
-        (_, errors::STUB_LIBRARY) => Diagnostic::error(
-            codes::STUB_LIBRARY,
-            "CUDA did not start: the driver is a stub for linking",
-        )
-        .help("take its folder out of LD_LIBRARY_PATH and the RPATH"),
+        (None, _) => warning!(NO_GPU, "CUDA did not start: no driver was found").help(
+            "install NVIDIA's driver, or put the folder of `libcuda.so.1` in LD_LIBRARY_PATH",
+        ),
+        (_, errors::STUB_LIBRARY) => {
+            error!(STUB_LIBRARY, "CUDA did not start: the driver is a stub for linking")
+                .help("take its folder out of LD_LIBRARY_PATH and the RPATH")
+        }
         (_, errors::DRIVER_MISMATCH | errors::COMPATIBILITY_UNSUPPORTED) => {
             super::opened::mismatched_driver(run, number)
         }
         (_, errors::INSUFFICIENT_DRIVER) => {
-            let message = "CUDA did not start: the driver is older than the runtime";
-            Diagnostic::error(codes::DRIVER_TOO_OLD, message)
+            error!(DRIVER_TOO_OLD, "CUDA did not start: the driver is older than the runtime")
                 .note(
                     version.map_or(String::new(), |cuda| format!("the driver is for CUDA {cuda}")),
                 )
                 .help("update the driver, or build with an older CUDA")
         }
-        _ => Diagnostic::warning(codes::NO_GPU, "CUDA did not start: the driver sees no GPU"),
+        _ => warning!(NO_GPU, "CUDA did not start: the driver sees no GPU"),
     };
     at(at(diagnostic, driver), runtime)
 }

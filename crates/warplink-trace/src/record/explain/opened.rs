@@ -1,7 +1,7 @@
 //! The libraries that NVIDIA's own code opens by name: the driver, and NVRTC's builtins.
 
 use warplink_check::observed::{is_compatibility_driver, nvrtc_builtins};
-use warplink_diagnostic::{Diagnostic, Place, codes};
+use warplink_diagnostic::{Diagnostic, Place, codes, warning};
 
 use crate::event::What;
 use crate::record::decode::Run;
@@ -46,9 +46,8 @@ pub fn missing_builtins(run: &Run<'_>) -> Option<Finding> {
     options.load = Some(warplink_check::Load::Local);
     let report = warplink_check::check(&[&program?.path, &nvrtc.path], &options);
     let predicted = report.diagnostics.into_iter().find(|found| found.message.contains(name))?;
-    let message = format!("NVRTC was loaded, but cannot find `{name}`");
-    let mut diagnostic =
-        Diagnostic::warning(codes::MISSING_LIBRARY, message).at(Place::file(&nvrtc.path));
+    let mut diagnostic = warning!(MISSING_LIBRARY, "NVRTC was loaded, but cannot find `{name}`")
+        .at(Place::file(&nvrtc.path));
     (diagnostic.notes, diagnostic.help) = (predicted.notes, predicted.help);
     Some(Finding { diagnostic, symbols: Vec::new() })
 }

@@ -3,7 +3,7 @@
 use warplink::check::{Driver, Gpu};
 use warplink::{Diagnostic, Severity};
 use warplink_check::observed::map;
-use warplink_diagnostic::{Place, codes};
+use warplink_diagnostic::{Place, codes, warning};
 use warplink_target::Version;
 
 use super::installation::{Installation, Part};
@@ -120,10 +120,7 @@ impl Installation {
     fn absent_builtins(&self) -> Option<Diagnostic> {
         let builtins = self.builtins.as_ref().filter(|builtins| builtins.path.is_none())?;
         let (nvrtc, name) = (self.part("NVRTC")?, &builtins.name);
-        let mut diagnostic = Diagnostic::warning(
-            codes::MISSING_LIBRARY,
-            format!("NVRTC's `{name}` is not beside it"),
-        )
+        let mut diagnostic = warning!(MISSING_LIBRARY, "NVRTC's `{name}` is not beside it")
         .at(Place::file(&nvrtc.path))
         .note(format!(
             "unless the library path has it, every compilation stops with \"failed to open {name}\""
@@ -163,9 +160,8 @@ impl Installation {
                     .all(|gpu| gpu.last_toolkit().is_none_or(|last| release.major <= last));
         let help =
             if can_update { format!("update the driver to {needed}, or {older}") } else { older };
-        let message = format!("driver {driver} is older than {} {release}", part.name);
         Some(
-            Diagnostic::warning(codes::DRIVER_TOO_OLD, message)
+            warning!(DRIVER_TOO_OLD, "driver {driver} is older than {} {release}", part.name)
                 .at(place(part, release))
                 .note(breaks)
                 .help(help),
@@ -213,10 +209,7 @@ impl Installation {
                     first.and_then(Driver::cuda).map(|first| first.to_string()).unwrap_or_default(),
                 ),
             };
-            let diagnostic = Diagnostic::warning(
-                codes::UNSUPPORTED_ARCH,
-                format!("CUDA {release} {relation} for {gpu}"),
-            );
+            let diagnostic = warning!(UNSUPPORTED_ARCH, "CUDA {release} {relation} for {gpu}");
             let help = format!("use CUDA {wanted}: {}", self.install(part, &wanted));
             found.push(diagnostic.at(place(part, release)).note(breaks).help(help));
         }

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use warplink::{Diagnostic, Emit, HostTarget, LinkRequest, Target};
+use warplink_diagnostic::error;
 use warplink_formats::words::split_words;
 use warplink_link::{DropIn, HostInfo};
 use warplink_toolchain::env;
 
+use super::Tool;
 use super::options::{self, Word, items};
 use super::table::{Meaning, Spelling};
-use super::{Tool, usage};
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "c", "cc", "cpp", "cxx"];
 
@@ -158,8 +159,9 @@ impl Call {
                 let is_used = option.meaning == Meaning::UseHostInfo;
                 let wanted = if is_used { HostInfo::Use } else { HostInfo::Ignore };
                 if drop_in.host_info.replace(wanted).is_some_and(|earlier| earlier != wanted) {
-                    return Err(usage(
-                        "`--use-host-info` and `--ignore-host-info` exclude each other",
+                    return Err(error!(
+                        USAGE,
+                        "`--use-host-info` and `--ignore-host-info` exclude each other"
                     ));
                 }
             }
@@ -219,7 +221,7 @@ impl Call {
         // With `-dopt`, nvcc takes `-G` to mean line information, which nvlink needs no option for.
         if deferred.has_device_debug && !deferred.optimizes_debug_code {
             if self.drop_in.lto {
-                return Err(usage("`-dlto` cannot be combined with `-G`")
+                return Err(error!(USAGE, "`-dlto` cannot be combined with `-G`")
                     .help("use `-lineinfo` in place of `-G`, or leave out `-dlto`"));
             }
             self.drop_in.options.push("--debug".into());
@@ -258,7 +260,7 @@ impl Call {
             _ => Emit::Cubin,
         };
         if self.output.is_none() && self.request.emit == Emit::Cubin && self.unmodelled.is_none() {
-            return Err(usage("there is no output file").help("name it with `-o`"));
+            return Err(error!(USAGE, "there is no output file").help("name it with `-o`"));
         }
         Ok(())
     }
@@ -266,7 +268,7 @@ impl Call {
 
 /// A virtual architecture is linked at run time, from the PTX or LTO-IR of each object.
 fn target(name: &str) -> Result<Target, Diagnostic> {
-    name.replace("lto_", "compute_").parse().map_err(|error| usage(format!("{error}")))
+    name.replace("lto_", "compute_").parse().map_err(|error| error!(USAGE, "{error}"))
 }
 
 fn is_source(path: &Path) -> bool {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use warplink::Diagnostic;
 use warplink_cache::temporary::Temporary;
-use warplink_diagnostic::codes;
+use warplink_diagnostic::{codes, error};
 use warplink_toolchain::{Cuda, Search, env};
 
 use super::super::Report;
@@ -29,11 +29,8 @@ pub fn run(
         Tool::Nvlink => Some((cuda.nvlink.clone()?, cuda)),
     });
     let (mut program, cuda) = found.filter(|found| found.0.is_file()).ok_or_else(|| {
-        Diagnostic::error(
-            codes::MISSING_TOOL,
-            format!("`{reason}` needs the CUDA toolkit's {name}, which was not found"),
-        )
-        .help("set CUDA_HOME to a toolkit that has it")
+        error!(MISSING_TOOL, "`{reason}` needs the CUDA toolkit's {name}, which was not found")
+            .help("set CUDA_HOME to a toolkit that has it")
     })?;
     let folder = Temporary::folder()?;
     if tool == Tool::Nvcc {
@@ -66,7 +63,7 @@ pub fn run(
     if status.success() {
         return Ok(());
     }
-    Err(Diagnostic::error(codes::ASSEMBLER_FAILED, format!("{name} ended with {status}"))
+    Err(error!(ASSEMBLER_FAILED, "{name} ended with {status}")
         .note(format!("it was given the command line because of `{reason}`")))
 }
 

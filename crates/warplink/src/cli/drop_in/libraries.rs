@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use warplink::{Diagnostic, Diagnostics, Input};
-use warplink_diagnostic::codes;
+use warplink::{Diagnostics, Input};
+use warplink_diagnostic::error;
 use warplink_toolchain::{Cuda, env};
 
 use super::call::{Call, Named};
@@ -91,15 +91,12 @@ pub fn inputs(
                     format!("looked in {}", searched.join(", "))
                 };
                 problems.push(
-                    Diagnostic::error(
-                        codes::MISSING_LINK_LIBRARY,
-                        format!("cannot find the library `-l{name}`"),
-                    )
-                    .note(format!(
-                        "{searched}; the system's folders have no `{}` either",
-                        file_names(name)[0]
-                    ))
-                    .help("add its folder with `-L`"),
+                    error!(MISSING_LINK_LIBRARY, "cannot find the library `-l{name}`")
+                        .note(format!(
+                            "{searched}; the system's folders have no `{}` either",
+                            file_names(name)[0]
+                        ))
+                        .help("add its folder with `-L`"),
                 );
             }
         }

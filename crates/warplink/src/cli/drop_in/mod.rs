@@ -98,10 +98,6 @@ pub fn parse_as_both_tools(mut words: Vec<OsString>) -> [Result<(), Diagnostic>;
     [Tool::Nvcc, Tool::Nvlink].map(|tool| Call::parse(tool, &words).map(drop))
 }
 
-fn usage(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error(codes::USAGE, message)
-}
-
 /// Takes Warplink's own options out of `words`, and adds those of the environment.
 fn own_words(words: &mut Vec<OsString>) -> Vec<OsString> {
     let extra = env::WARPLINK_FLAGS.get().unwrap_or_default();

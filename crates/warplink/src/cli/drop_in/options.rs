@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use warplink::Diagnostic;
+use warplink_diagnostic::error;
 use warplink_formats::words::split_escaped;
 
 use super::super::arguments::{self, Nesting};
+use super::Tool;
 use super::table::{Meaning, Spelling, spellings};
-use super::{Tool, usage};
 
 pub enum Word {
     /// An option of the table, and its value. That of a flag is empty.
@@ -45,7 +46,7 @@ fn read_nested(tool: Tool, words: &[OsString], nesting: &Nesting) -> Result<Vec<
         }
         let (option, value) = match look_up(tool, &text) {
             Some((option, None)) if option.takes_value => {
-                let value = words.next().ok_or_else(|| usage(format!("`{text}` needs a value")))?;
+                let value = words.next().ok_or_else(|| error!(USAGE, "`{text}` needs a value"))?;
                 (option, value.to_string_lossy().into_owned())
             }
             Some((option, value)) if option.takes_value == value.is_some() => {

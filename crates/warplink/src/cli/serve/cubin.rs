@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use warplink::{Diagnostic, Diagnostics};
 use warplink_codegen::nvjitlink::{Input, JitLink, Output};
-use warplink_diagnostic::codes;
+use warplink_diagnostic::error;
 use warplink_link::nvjitlink;
 
 use super::{Args, Product, Store};
@@ -45,11 +45,10 @@ impl<'l> Linker<'l> {
     }
 
     fn library(&mut self) -> Result<&JitLink, Diagnostic> {
-        let missing = |why: String| Diagnostic::error(codes::MISSING_TOOL, why);
-        let path = self.path.ok_or_else(|| missing("Numba found no nvJitLink".into()))?;
+        let path = self.path.ok_or_else(|| error!(MISSING_TOOL, "Numba found no nvJitLink"))?;
         let library = self.library.take().map_or_else(|| JitLink::load(path), Ok);
         let unusable =
-            |error| missing(format!("cannot use `{}` as nvJitLink: {error}", path.display()));
+            |error| error!(MISSING_TOOL, "cannot use `{}` as nvJitLink: {error}", path.display());
         Ok(self.library.insert(library.map_err(unusable)?))
     }
 }

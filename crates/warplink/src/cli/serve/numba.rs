@@ -8,7 +8,7 @@ use serde_json::Value;
 use warplink::{
     Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, Input, LinkRequest, OptLevel, Session,
 };
-use warplink_diagnostic::codes;
+use warplink_diagnostic::{codes, error};
 use warplink_toolchain::{Cuda, Search};
 
 use super::{Args, Product, Store};
@@ -97,8 +97,7 @@ fn request(task: &Task) -> Result<LinkRequest, Diagnostic> {
         match (name.as_str(), text.as_deref()) {
             ("fastmath", Some(on @ ("0" | "1"))) => is_fast = on == "1",
             ("arch", Some(arch)) => {
-                let unknown =
-                    |error| Diagnostic::error(codes::UNSUPPORTED_ARCH, format!("{error}"));
+                let unknown = |error| error!(UNSUPPORTED_ARCH, "{error}");
                 request.targets = vec![arch.parse::<Arch>().map_err(unknown)?.into()];
             }
             ("opt", Some("0")) => request.opt_level = OptLevel::O0,
@@ -124,10 +123,9 @@ fn request(task: &Task) -> Result<LinkRequest, Diagnostic> {
         emit => (task.backend, emit),
     };
     match request.nvvm_options.first() {
-        Some(option) if request.backend == Backend::Llvm => Err(Diagnostic::error(
-            codes::USAGE,
-            format!("`{option}` is an option of libNVVM, which the LLVM back end lacks"),
-        )),
+        Some(option) if request.backend == Backend::Llvm => {
+            Err(error!(USAGE, "`{option}` is an option of libNVVM, which the LLVM back end lacks"))
+        }
         _ => Ok(request),
     }
 }
