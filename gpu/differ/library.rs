@@ -97,6 +97,67 @@ fn queues(mut hash: u64, random: &mut Random) -> u64 {
     mix_all(hash, queue.into_iter().chain(heap.into_sorted_vec()).map(|value| value as u64))
 }
 
+/// Folds an operation on `x` and `y` into the hash, once for each way of reading its result. ptxas holds
+/// a narrow number in a wide register, and each of these needs something else in the bits above it.
+macro_rules! read_each_way {
+    ($hash:ident, $ty:ty, $pair:ident, |$x:ident, $y:ident| $operation:expr) => {{
+        let result = || {
+            #[allow(unused_variables)]
+            let ($x, $y) = core::hint::black_box($pair);
+            $operation as $ty
+        };
+        let readings = [
+            result() as u64,
+            result() as u16 as u64,
+            (result() < $pair.1) as u64,
+            (result() == $pair.0) as u64,
+            (result() >> 3) as u64,
+            (result() as f32).to_bits().into(),
+            result().wrapping_mul(3) as u64,
+        ];
+        $hash = mix_all($hash, readings);
+    }};
+}
+
+/// Defines a driver that tries one operation on every pair of a type's extreme values.
+macro_rules! extremes {
+    ($($function:ident: $ty:ty),*) => {$(
+        fn $function(mut hash: u64, random: &mut Random) -> u64 {
+            let (least, most, middle) = (<$ty>::MIN, <$ty>::MAX, 1 << (<$ty>::BITS - 1));
+            let all: [$ty; 9] = [least, least + 1, most - 1, most, middle, !0, 0, 1, 7];
+            let operation = random.below(18);
+            for pair in all.into_iter().flat_map(|x| all.map(|y| (x, y))) {
+                macro_rules! each {
+                    ($x:ident, $y:ident: $e:expr) => { read_each_way!(hash, $ty, pair, |$x, $y| $e) };
+                }
+                match operation {
+                    0 => each!(x, y: x.wrapping_neg()),
+                    1 => each!(x, y: x.abs_diff(0)),
+                    2 => each!(x, y: x.abs_diff(y)),
+                    3 => each!(x, y: x.wrapping_add(y)),
+                    4 => each!(x, y: x.wrapping_sub(y)),
+                    5 => each!(x, y: x.wrapping_mul(y)),
+                    6 => each!(x, y: x.saturating_add(y)),
+                    7 => each!(x, y: x.saturating_sub(y)),
+                    8 => each!(x, y: x.saturating_mul(y)),
+                    9 => each!(x, y: x.min(y)),
+                    10 => each!(x, y: x.max(y)),
+                    11 => each!(x, y: x.checked_div(y).unwrap_or(3)),
+                    12 => each!(x, y: x.checked_rem(y).unwrap_or(3)),
+                    13 => each!(x, y: x.wrapping_shl(y as u32)),
+                    14 => each!(x, y: x.wrapping_shr(y as u32)),
+                    15 => each!(x, y: x.rotate_left(y as u32).swap_bytes()),
+                    16 => each!(x, y: !x ^ (y / 7)),
+                    _ => each!(x, y: x as f32 / y as f32),
+                }
+            }
+            hash
+        }
+    )*};
+}
+
+extremes!(bytes: i8, unsigned_bytes: u8, shorts: i16, unsigned_shorts: u16, words: i32, longs: i64);
+
 macro_rules! drivers {
     ($($kernel:ident: $function:ident),*) => {
         $(kernel!($kernel(hash, random, _thread) { hash = $function(hash, &mut random) });)*
@@ -118,5 +179,11 @@ drivers!(
     k_float_text: float_text,
     k_strings: strings,
     k_tree: tree,
-    k_queues: queues
+    k_queues: queues,
+    k_bytes: bytes,
+    k_unsigned_bytes: unsigned_bytes,
+    k_shorts: shorts,
+    k_unsigned_shorts: unsigned_shorts,
+    k_words: words,
+    k_longs: longs
 );

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use warplink_formats::ir::Patch;
 use warplink_formats::ptx;
+use warplink_formats::text::positions;
 
 use super::call_graph::CallGraph;
 
@@ -23,11 +24,9 @@ pub struct Repairs {
 
 pub fn repair(ptx: &str, repairs: Repairs) -> warplink_formats::Result<Cow<'_, str>> {
     let mut patch = Patch::new(ptx);
-    for (at, suffix) in ptx.match_indices(AHEAD) {
-        patch.replace(&ptx[at..at + suffix.len()], "");
-    }
-    for (at, opcode) in ["min.", "max."].into_iter().flat_map(|start| opcodes(ptx, start)) {
-        if let Some((old, new)) = widened_extremum(ptx, at, opcode) {
+    positions(ptx, AHEAD).for_each(|at| patch.replace(&ptx[at..at + AHEAD.len()], ""));
+    for (at, opcode) in NARROW.into_iter().flat_map(|start| opcodes(ptx, start)) {
+        if let Some((old, new)) = widened(ptx, at, opcode) {
             patch.replace(old, new);
         }
     }
@@ -56,12 +55,17 @@ pub fn repair(ptx: &str, repairs: Repairs) -> warplink_formats::Result<Cow<'_, s
     patch.apply()
 }
 
-/// A `min` or `max` of 16 bits, and the same in 32.
+/// The instructions that ptxas (seen in 12.9 and 13.0) gets wrong at 16 bits.
 ///
-/// For sm_90 and sm_100, ptxas (seen in 12.9 and 13.0) fuses the narrow one with a test of its result for
-/// equality. The fused instruction works on both halves of a register, and the test gets the answer for the
-/// upper half, which holds anything. PTX for an older GPU may run on those too.
-fn widened_extremum<'a>(ptx: &'a str, at: usize, opcode: &str) -> Option<(&'a str, String)> {
+/// For sm_90 and sm_100, it fuses `min` or `max` with a test of the result for equality. The fused
+/// instruction works on both halves of a register, and the test gets the answer for the upper half, which
+/// holds anything. PTX for an older GPU may run on those too.
+///
+/// It also takes the negation of -32768, by `neg`, `abs` or a subtraction from zero, for 32768.
+const NARROW: [&str; 5] = ["min.", "max.", "neg.", "abs.", "sub."];
+
+/// An instruction on integers of 16 bits, and the same in 32.
+fn widened<'a>(ptx: &'a str, at: usize, opcode: &str) -> Option<(&'a str, String)> {
     let (name, sign) = opcode.strip_suffix("16")?.split_once('.')?;
     // A predicate, which only inline assembly has here, cannot stand before a block.
     let before = ptx[..at].rsplit(['\n', ';']).next()?;
@@ -70,15 +74,17 @@ fn widened_extremum<'a>(ptx: &'a str, at: usize, opcode: &str) -> Option<(&'a st
     }
     let old = &ptx[at..=at + ptx[at..].find(';')?];
     let operands: Vec<_> = old[opcode.len()..old.len() - 1].split(',').map(str::trim).collect();
-    let [result, left, right] = operands[..] else { return None };
-    let widen = |n, operand| {
-        format!("mov.b16 %wl_half, {operand}; cvt.{sign}32.{sign}16 %wl_wide{n}, %wl_half;")
-    };
-    let new = format!(
-        "{{ .reg .b16 %wl_half; .reg .b32 %wl_wide<2>; {} {} \
-         {name}.{sign}32 %wl_wide0, %wl_wide0, %wl_wide1; cvt.u16.u32 {result}, %wl_wide0; }}",
-        widen(0, left),
-        widen(1, right)
+    let (result, sources) = operands.split_first()?;
+    // The low half of a difference does not depend on the high halves, and zeros there cost least.
+    let high = if matches!(name, "neg" | "sub") { "u" } else { sign };
+    let mut new = String::from("{ .reg .b16 %wl_half; .reg .b32 %wl_wide<2>; ");
+    for (source, n) in sources.iter().zip(0..) {
+        new +=
+            &format!("mov.b16 %wl_half, {source}; cvt.{high}32.{high}16 %wl_wide{n}, %wl_half; ");
+    }
+    let second = if sources.len() > 1 { ", %wl_wide1" } else { "" };
+    new += &format!(
+        "{name}.{sign}32 %wl_wide0, %wl_wide0{second}; cvt.u16.u32 {result}, %wl_wide0; }}"
     );
     Some((old, new))
 }
@@ -125,7 +131,7 @@ pub fn protect_recursion(ptx: &str) -> Cow<'_, str> {
 /// The words that start with `prefix` and have a qualifier, as no symbol does.
 fn opcodes<'a>(ptx: &'a str, prefix: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
     let in_word = |c: char| c.is_ascii_alphanumeric() || "_$%.".contains(c);
-    ptx.match_indices(prefix).filter_map(move |(at, _)| {
+    positions(ptx, prefix).filter_map(move |at| {
         let word = ptx[at..].split(|c| !in_word(c)).next()?;
         (word.contains('.') && !ptx[..at].ends_with(in_word)).then_some((at, word))
     })
@@ -156,8 +162,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_plain_extremum_of_16_bits_is_widened() {
-        let kept = "max.s32 a, b, c; min.s16x2 a, b, c; max.f16 a, b, c; @p min.u16 a, b, c;";
+    fn only_plain_integer_instructions_of_16_bits_are_widened() {
+        let kept = "max.s32 a, b, c; min.s16x2 a, b, c; max.f16 a, b, c; neg.f16 a, b; @p min.u16 a, b, c;";
         assert_eq!(repair(kept, ALL).unwrap(), kept);
         let new = repair("min.u16 \t%rs3, %rs1, 7;", ALL).unwrap();
         assert!(new.contains("%wl_half, 7; cvt.u32.u16 %wl_wide1"), "{new}");
