@@ -127,12 +127,14 @@ c_api! {
     fn LLVMGetCallSiteEnumAttribute(Ref, c_uint, c_uint) -> Ref;
     fn LLVMAddAttributeAtIndex(Ref, c_uint, Ref);
     fn LLVMRemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
+    fn LLVMRemoveCallSiteEnumAttribute(Ref, c_uint, c_uint);
     fn LLVMAddCallSiteAttribute(Ref, c_uint, Ref);
     fn LLVMGetStringAttributeAtIndex(Ref, c_uint, *const u8, c_uint) -> Ref;
     fn LLVMGetStringAttributeValue(Ref, *mut c_uint) -> *const u8;
     fn LLVMGetTypeAttributeValue(Ref) -> Ref;
 
     fn LLVMGetInstructionOpcode(Ref) -> c_uint;
+    fn LLVMSetNSW(Ref, c_int);
     fn LLVMGetNumArgOperands(Ref) -> c_uint;
     fn LLVMGetCalledValue(Ref) -> Ref;
     fn LLVMGetCalledFunctionType(Ref) -> Ref;

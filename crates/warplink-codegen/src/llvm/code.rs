@@ -198,6 +198,17 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// If this shifts an integer's lowest bit into its sign, takes away the promise of no signed overflow.
+    pub fn let_shift_into_sign_wrap(self) {
+        let by = (self.opcode() == Some(Opcode::ShiftLeft)).then(|| self.operands().nth(1));
+        if let Some(by) = by.flatten().filter(|by| by.is(ValueKind::Integer))
+            && let Type::Int(bits @ ..=64) = by.ty()
+            && ask!(LLVMConstIntGetZExtValue(by)) == u64::from(bits - 1)
+        {
+            ask!(LLVMSetNSW(self, 0));
+        }
+    }
+
     /// Whether this is a load or store that is neither volatile nor atomic.
     pub fn is_plain_access(self) -> bool {
         matches!(self.opcode(), Some(Opcode::Load | Opcode::Store))

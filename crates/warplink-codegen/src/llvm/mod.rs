@@ -65,7 +65,7 @@ impl Llvm {
     pub fn load(path: &Path, options: &[String]) -> Result<Llvm, String> {
         API.set(Api::load(path)?).map_err(|_| "an LLVM is loaded already")?;
         let api = api();
-        let words = ["warplink"].iter().chain(Llvm(()).release().options()).copied();
+        let words = ["warplink"].into_iter().chain(Llvm(()).release().options());
         let words = words.chain(options.iter().map(String::as_str));
         let words: Vec<_> = words.map(c_string).collect();
         let pointers: Vec<Text> = words.iter().map(|word| word.as_ptr()).collect();

@@ -199,12 +199,14 @@ impl<'c> Module<'c> {
         }
     }
 
-    pub fn remove_attribute(&self, function: Value<'_>, name: &str) {
-        assert_eq!(function.kind(), ValueKind::Function);
-        // SAFETY: a function.
-        unsafe {
-            (api().LLVMRemoveEnumAttributeAtIndex)(function.raw(), u32::MAX, attribute_kind(name));
-        }
+    pub fn remove_attribute(&self, from: Value<'_>, name: &str) {
+        let remove = match from.kind() {
+            ValueKind::Function => api().LLVMRemoveEnumAttributeAtIndex,
+            _ if from.callee().is_some() => api().LLVMRemoveCallSiteEnumAttribute,
+            _ => return,
+        };
+        // SAFETY: `remove` suits the kind of value.
+        unsafe { remove(from.raw(), u32::MAX, attribute_kind(name)) }
     }
 
     /// Marks an unused instruction for [`Module::sweep`].

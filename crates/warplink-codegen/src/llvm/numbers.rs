@@ -149,7 +149,7 @@ const INSTRUCTIONS: &[(&str, Opcode)] = &[
     ("sdiv i8 %i, %i", Opcode::Pure),
     ("urem i8 %i, %i", Opcode::Pure),
     ("srem i8 %i, %i", Opcode::Pure),
-    ("shl i8 %i, %i", Opcode::Pure),
+    ("shl i8 %i, %i", Opcode::ShiftLeft),
     ("lshr i8 %i, %i", Opcode::Pure),
     ("ashr i8 %i, %i", Opcode::Pure),
     ("and i8 %i, %i", Opcode::Pure),

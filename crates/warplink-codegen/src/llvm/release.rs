@@ -25,16 +25,21 @@ impl Release {
     }
 
     /// The process-wide options that every link needs.
-    pub(super) fn options(self) -> &'static [&'static str] {
-        match self.version.major {
-            // This release's straight-line strength reduction takes `sext(x + 1)` for `sext(x) + 1`,
-            // and so computes wrong addresses. The pass has no switch but its debug counter, which
-            // here allows only a rewrite that is never reached.
-            22 => &["-debug-counter=slsr-counter=9000000000000000000"],
-            // Otherwise `atomicrmw fadd float` becomes a loop, because `atom.add.f32` flushes subnormals.
-            23.. => &["-nvptx-allow-ftz-atomics"],
-            _ => &[],
+    pub(super) fn options(self) -> Vec<&'static str> {
+        let mut options = Vec::new();
+        if self.is_from(22) {
+            // In LLVM 22, straight-line strength reduction takes `sext(x + 1)` for `sext(x) + 1`, and so
+            // computes wrong addresses. In 22 and 23, its test for poison takes seconds on a long hash
+            // function. The debug counter allows only a rewrite that is never reached, and with no
+            // rewrite the test is needless.
+            options.push("-debug-counter=slsr-counter=9000000000000000000");
+            options.push("-enable-poison-reuse-guard=false");
         }
+        if self.is_from(23) {
+            // Otherwise `atomicrmw fadd float` becomes a loop, because `atom.add.f32` flushes subnormals.
+            options.push("-nvptx-allow-ftz-atomics");
+        }
+        options
     }
 
     /// The function attribute that flushes `f32` subnormals to zero. LLVM ignores the other spelling
@@ -55,6 +60,11 @@ impl Release {
     /// Whether the back end keeps the ordering of `cmpxchg`. Older ones drop it in silence.
     pub fn orders_compare_exchange(self) -> bool {
         self.is_from(21)
+    }
+
+    /// Whether the back end may take `sext(shl nsw x, 31)` for a product with a negative number.
+    pub fn misreads_shifts_into_sign(self) -> bool {
+        !self.is_from(23)
     }
 
     pub fn has_wide_atomics(self) -> bool {

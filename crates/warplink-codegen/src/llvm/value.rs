@@ -67,6 +67,7 @@ pub enum TypeKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opcode {
+    ShiftLeft,
     Return,
     /// `br` or `switch`
     Branch,

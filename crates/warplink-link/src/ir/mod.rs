@@ -2,6 +2,7 @@
 
 pub mod backend;
 mod generate;
+mod late_inlining;
 mod legalize;
 mod merge;
 mod pipeline;

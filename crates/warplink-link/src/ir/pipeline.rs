@@ -23,17 +23,22 @@ pub fn is_tuned(level: OptLevel, llvm: Release) -> bool {
 }
 
 pub fn pipeline(level: OptLevel, llvm: Release) -> String {
-    let whole = |level| format!("default<{level:?}>,elim-avail-extern,globaldce");
-    let simplification = match level {
+    let is_for_size = matches!(level, OptLevel::Os | OptLevel::Oz);
+    let own = if is_for_size && !llvm.has_size_levels() { OptLevel::O2 } else { level };
+    let whole = || format!("default<{own:?}>,elim-avail-extern,globaldce");
+    halves(level, llvm).map_or_else(whole, |halves| halves.join(","))
+}
+
+/// The passes that inline and simplify, and those that follow, at the levels that are for speed.
+pub fn halves(level: OptLevel, llvm: Release) -> Option<[String; 2]> {
+    let first = match level {
         _ if is_tuned(level, llvm) => simplification(),
         OptLevel::O2 | OptLevel::O3 => format!("thinlto-pre-link<{level:?}>"),
-        OptLevel::Os | OptLevel::Oz if !llvm.has_size_levels() => return whole(OptLevel::O2),
-        _ => return whole(level),
+        _ => return None,
     };
     let loops = loops(level, llvm.tuning().unwrap_or(Tuning::OLDER));
-    format!(
-        "{simplification},elim-avail-extern,globaldce,rpo-function-attrs,function({loops}),globaldce,constmerge"
-    )
+    let around = "elim-avail-extern,globaldce,rpo-function-attrs";
+    Some([first, format!("{around},function({loops}),globaldce,constmerge")])
 }
 
 /// LLVM's inlining and simplification at `-O3`, less the passes for OpenMP, coroutines and C

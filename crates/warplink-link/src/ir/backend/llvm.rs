@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 
 use warplink_cache::KeyBuilder;
 use warplink_codegen::llvm::{self, Context, Linkage, Machine, Module, Value, ValueKind};
-use warplink_diagnostic::{Diagnostic, codes};
+use warplink_diagnostic::{Diagnostic, error};
 use warplink_formats::ptx;
 use warplink_formats::summary::{DebugLevel, Operation};
 use warplink_target::{Arch, Version};
 use warplink_toolchain::fingerprint;
 
 use super::{Entry, Failure, Generated, Generator, Task};
+use crate::ir::late_inlining;
 use crate::ir::legalize::{
     self, atomics, copies, initializers, operations, reflection, stack_atomics,
 };
-use crate::ir::pipeline::{is_tuned, pipeline, size_attributes};
+use crate::ir::pipeline::{halves, is_tuned, pipeline, size_attributes};
 use crate::ir::self_test::load_llvm;
 use crate::ir::split::Dialect;
 use crate::lower::{self, Lowering, NoInputs};
@@ -68,16 +69,11 @@ impl Generator for &LoadedLlvm {
             let context = self.llvm.context();
             let text =
                 self.llvm.machine(arch, version, 0).ok()?.emit_ptx(context.empty_module()).ok()?;
-            ptx::Module::parse(&text)
-                .ok()
-                .filter(|module| module.arch == arch)
-                .map(|module| module.version)
+            let module = ptx::Module::parse(&text).ok()?;
+            (module.arch == arch).then_some(module.version)
         };
         let too_old = |what: String| {
-            Diagnostic::error(
-                codes::UNSUPPORTED_ARCH,
-                format!("LLVM {} cannot generate {what}", self.version),
-            )
+            error!(UNSUPPORTED_ARCH, "LLVM {} cannot generate {what}", self.version)
             .note(self.in_use())
             .help("check the spelling, set WARPLINK_LLVM to a newer LLVM, or use `--backend nvvm`")
         };
@@ -87,11 +83,7 @@ impl Generator for &LoadedLlvm {
             .filter(|own| *own >= first || (arch.first_ptx().is_some() && arch.number() <= 70));
         let own = own.ok_or_else(|| too_old(format!("code for {arch}")))?;
         let floor = if program.debug == DebugLevel::Full { OLDEST_DEBUG_PTX } else { OLDEST_PTX };
-        let wanted = [Some(own), Some(floor), arch.first_ptx(), program.ptx_version]
-            .into_iter()
-            .flatten()
-            .max()
-            .unwrap_or(own);
+        let wanted = arch.first_ptx().max(program.ptx_version).unwrap_or(own).max(own).max(floor);
         if wanted == own || header(Some(wanted)) == Some(wanted) {
             Ok(wanted)
         } else {
@@ -117,18 +109,18 @@ impl Generator for &LoadedLlvm {
             OptLevel::O1 => 1,
             _ => 2,
         };
+        let release = self.llvm.release();
         let machine = self.llvm.machine(*arch, Some(task.ptx), level)?;
         let (context, second_context) = (self.llvm.context(), std::cell::OnceCell::new());
-        let mut module = if is_tuned(options.opt_level, self.llvm.release())
-            && text.contains(reflection::ARCHITECTURE)
-        {
-            let answered = legalize::edit(text.clone(), |module, patch| {
-                reflection::answer_architecture(module, patch, *arch)
-            });
-            read(&context, &answered.map_err(Failure::Explained)?)?
-        } else {
-            read(&context, text)?
-        };
+        let mut module =
+            if is_tuned(options.opt_level, release) && text.contains(reflection::ARCHITECTURE) {
+                let answered = legalize::edit(text.clone(), |module, patch| {
+                    reflection::answer_architecture(module, patch, *arch)
+                });
+                read(&context, &answered.map_err(Failure::Explained)?)?
+            } else {
+                read(&context, text)?
+            };
         if options.emit != Emit::LlvmIr {
             context.discard_value_names();
         }
@@ -137,10 +129,13 @@ impl Generator for &LoadedLlvm {
         for function in
             module.functions().filter(|f| !f.is_declaration() && !f.has_attribute("optnone"))
         {
-            let names = size_attributes(options.opt_level, self.llvm.release()).iter();
+            let names = size_attributes(options.opt_level, release).iter();
             names.for_each(|name| module.add_attribute(function, name));
         }
-        machine.run_passes(&mut module, &pipeline(options.opt_level, self.llvm.release()))?;
+        match halves(options.opt_level, release) {
+            Some(halves) => late_inlining::run(&machine, &mut module, &halves)?,
+            None => machine.run_passes(&mut module, &pipeline(options.opt_level, release))?,
+        }
         let brought_in = unsupported(&module, options);
         let is_held = |operation: &Operation| {
             program.replacements.get(operation).is_some_and(|with| late.contains(&with.shim))
@@ -158,11 +153,32 @@ impl Generator for &LoadedLlvm {
             let context = second_context.get_or_init(|| self.llvm.context());
             module = self.legalize_late(context, &machine, &module, task, guards, widens)?;
         }
+        if !options.emit.is_ir() {
+            convert_natively(&module);
+            if release.misreads_shifts_into_sign() {
+                let all = module.functions().flat_map(Value::instructions);
+                all.for_each(Value::let_shift_into_sign_wrap);
+            }
+        }
         options
             .save_temp(&format!("4-{label}.{arch}.optimized.ll"), || module.print())
             .map_err(Failure::Explained)?;
         let code = if options.emit.is_ir() { module.print() } else { machine.emit_ptx(module)? };
         Ok(Generated::Code(code.into(), None))
+    }
+}
+
+/// Rust's `as` saturates, for which LLVM adds two comparisons and two selections. From `f32` to 32 bits,
+/// the GPU's own conversion saturates, and takes NaN to 0. This comes after optimization, which would
+/// take NVIDIA's intrinsics for conversions that are undefined out of range.
+fn convert_natively(module: &Module<'_>) {
+    for (portable, native) in [("fptosi", "f2i"), ("fptoui", "f2ui")] {
+        let names = [format!("llvm.{portable}.sat.i32.f32"), format!("llvm.nvvm.{native}.rz")];
+        match names.each_ref().map(|name| module.functions().find(|f| f.name() == *name)) {
+            [Some(portable), Some(native)] => portable.replace_uses_with(native),
+            [Some(portable), None] => portable.set_name(&names[1]),
+            [None, _] => {}
+        }
     }
 }
 

@@ -44,6 +44,7 @@ fn is_silent(instruction: Value<'_>) -> bool {
     match instruction.opcode() {
         Some(
             Opcode::Pure
+            | Opcode::ShiftLeft
             | Opcode::Choice
             | Opcode::Compare
             | Opcode::Float(_)
