@@ -45,6 +45,32 @@ fn each_makes_ptx_cubins_and_fatbins() {
 }
 
 #[test]
+#[cfg(unix)]
+fn clang_takes_a_toolkit_whose_headers_are_not_beside_its_programs() {
+    need_all!();
+    let (sandbox, real) = (Sandbox::new(), warplink_testkit::Tool::Cuda13.home());
+    let installer = ["cuda", "cuda/targets/x86_64-linux"];
+    let wheels = ["nvidia/cuda_nvcc", "nvidia/cuda_runtime"];
+    let link = |target: &std::path::Path, folder: &str| {
+        std::fs::create_dir_all(sandbox.path(folder)).unwrap();
+        let name = sandbox.path(folder).join(target.file_name().unwrap());
+        std::os::unix::fs::symlink(target, name).unwrap();
+    };
+    for [programs, headers] in [installer, wheels] {
+        ["bin", "nvvm"].iter().for_each(|part| link(&real.join(part), programs));
+        ["include", "lib"].iter().for_each(|part| link(&real.join(part), headers));
+    }
+    link("targets/x86_64-linux/include".as_ref(), "cuda");
+    sandbox.write("k.cu", format!("#include <cuda_fp16.h>\n#define VALUE 7\n{LIBRARY}"));
+    for [home, _] in [installer, wheels] {
+        let build = || sandbox.builder("k.cu --compiler clang --arch 90 -o k.so");
+        run(build().env("CUDA_HOME", sandbox.path(home))).ok();
+        assert_eq!(sandbox.call("k.so", "value"), 7);
+        assert_steps(&steps_run(build().env("CUDA_HOME", sandbox.path(home))), &[]);
+    }
+}
+
+#[test]
 fn each_tells_device_code_of_a_specific_architecture() {
     need_all!();
     let sandbox = Sandbox::new();
