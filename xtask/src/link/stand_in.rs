@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
-use warplink_codegen::llvm::Llvm;
+use warplink_codegen::llvm::{Llvm, Module};
 use warplink_formats::{archive, bitcode};
 
 #[derive(clap::Args)]
@@ -33,11 +33,10 @@ pub fn run(call: &Call) -> Result<()> {
     let llvm = Llvm::load(&call.library, &options).map_err(Error::msg)?;
     let files = call.inputs.iter().map(PathBuf::as_path).map(read).collect::<Result<Vec<_>>>()?;
     let context = llvm.context();
-    let mut modules = files.iter().flatten().map(|bytes| context.lazy_module(bytes));
-    let mut module =
-        modules.next().unwrap_or(Err("there is no input".into())).map_err(Error::msg)?;
-    module.functions().for_each(|function| module.materialize(function));
-    modules.try_for_each(|other| module.link(other?)).map_err(Error::msg)?;
+    // Like `llvm-link`, this joins an archive's members before it adds them to the rest.
+    let archives = files.iter().filter(|members| !members.is_empty());
+    let module = join(archives.map(|members| join(members.iter().map(|m| context.lazy_module(m)))));
+    let mut module = module.map_err(Error::msg)?;
     module.verify().map_err(Error::msg)?;
     let arch = call.mcpu.as_deref().unwrap_or("sm_90").parse()?;
     let machine = llvm.machine(arch, None, 2).map_err(Error::msg)?;
@@ -50,6 +49,15 @@ pub fn run(call: &Call) -> Result<()> {
         module.bitcode()
     };
     Ok(fs::write(&call.output, output)?)
+}
+
+fn join<'c>(
+    mut modules: impl Iterator<Item = Result<Module<'c>, String>>,
+) -> Result<Module<'c>, String> {
+    let mut first = modules.next().unwrap_or(Err("there is no input".into()))?;
+    first.functions().for_each(|function| first.materialize(function));
+    modules.try_for_each(|other| first.link(other?))?;
+    Ok(first)
 }
 
 /// The bitcode of a file, or of each member of an archive.
