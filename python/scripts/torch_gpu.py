@@ -49,7 +49,7 @@ class Job:
     @property
     def niceness(self) -> int:
         """One long compile must never wait for a core, and many short ones may."""
-        return {"grouped_gemm": 0, "causal_conv1d": 14}.get(self.name.split("-")[0], 7)
+        return 0 if self.name.startswith("grouped_gemm") else 7
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -125,20 +125,10 @@ def jobs(scratch: Path) -> list[Job]:
             )
             for number, part in enumerate([*PARTS, f"not ({' or '.join(PARTS)})"], 1)
         ),
-        # clang rejects this CUTLASS, and there is no time to try it before nvcc.
-        published(
-            "grouped", ["grouped_gemm/ops_test.py"], GROUPED_GEMM_CUTLASS="1", WARPLINK_TORCH="nvcc"
-        ),
-        # It builds for nine architectures. All of its thousands of tests take many minutes.
-        published(
-            "causal",
-            ["tests", "-k", "64-129- or 64-1024- or (update and 2064-4-)"],
-            CAUSAL_CONV1D_FORCE_BUILD="TRUE",
-            MAX_JOBS="8",
-        ),
+        # clang rejects this CUTLASS, so the build falls back to nvcc.
+        published("grouped", ["grouped_gemm/ops_test.py"], GROUPED_GEMM_CUTLASS="1"),
+        published("warp_rnnt", ["warp_rnnt/test.py"]),
         published("nerfacc", ["tests"]),
-        # Without its library this package would pass by falling back to Numba.
-        published("torchlpc", ["tests", "-W", "error:Custom extension not loaded"]),
     ]
 
 

@@ -129,7 +129,7 @@ enum Task {
     TestTorch(python::torch::Options),
     /// Time `warplink.torch.load_inline` against PyTorch's (about 5 minutes a round)
     BenchTorch(python::torch::Options),
-    /// Bundle `warplink.torch` with clang, its GPU tests and four published extensions
+    /// Bundle `warplink.torch` with clang, its GPU tests and three published extensions
     GpuTorch(python::torch::Options),
     /// Install the last commit with cargo and as a wheel, run the manual with each, and package it
     TestInstall,

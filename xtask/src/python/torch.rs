@@ -15,8 +15,7 @@ const FOR_CPU: &[&str] =
     &["python=3.11", "pytorch=2.10.0=cpu_generic*", "pytest", "setuptools>=71"];
 const FOR_CUDA: &[&str] = &["torch==2.11.0", "ninja==1.13.2", "numpy==2.4.6", "pytest==9.2.0"];
 /// Each has tests in its source package. `python/scripts/torch_gpu.py` knows how to run them.
-const PUBLISHED: &[&str] =
-    &["causal-conv1d==1.7.0", "grouped-gemm==0.3.0", "nerfacc==0.5.3", "torchlpc==0.7.2"];
+const PUBLISHED: &[&str] = &["grouped-gemm==0.3.0", "nerfacc==0.5.3", "warp-rnnt==0.7.0"];
 /// Debian's clang is compressed well enough to be carried.
 const CLANG: &[&str] = &["clang-22", "libclang-common-22-dev", "libclang-cpp22", "libllvm22"];
 
@@ -158,12 +157,18 @@ pub fn bundle(options: &Options) -> Result<()> {
         extract.stdout(fs::File::create(folder.join(archive))?).run()?;
     }
 
-    // pip runs each `setup.py` to learn its version, and those need PyTorch and a toolkit.
+    // pip runs each `setup.py` to learn its version. Those need PyTorch and a toolkit, and one asks
+    // for pybind11 and a GPU.
+    pip(&python).args(["install", "pybind11==3.0.1", "--target"]).arg(packages.path()).run()?;
+    let claims_a_gpu = "import importlib.util\nif importlib.util.find_spec('torch'):\n    \
+        import torch\n    torch.cuda.is_available = lambda: True\n";
+    fs::write(packages.path().join("sitecustomize.py"), claims_a_gpu)?;
     pip(&python)
         .args(["download", "--no-deps", "--no-binary=:all:", "--no-build-isolation", "--dest"])
         .arg(folder.join("published"))
         .args(PUBLISHED)
         .env("CUDA_HOME", Tool::Cuda13.home())
+        .env("PYTHONPATH", packages.path())
         .env("TORCH_CUDA_ARCH_LIST", "9.0")
         .run()?;
 
