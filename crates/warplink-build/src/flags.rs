@@ -4,10 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use warplink_diagnostic::{Diagnostic, error};
+use warplink_formats::words::split_list;
 use warplink_target::Target;
 
 use crate::extension::Layout;
-use crate::quoting::{in_real_folder, real_folder, split_list};
+use crate::quoting::{in_real_folder, real_folder};
 use crate::{BuildRequest, Compiler, Cudart, targets};
 
 const DEFAULT_STANDARD: &str = "c++17";
@@ -90,11 +91,8 @@ impl Preprocessor {
             self.set_macro("-U", name)?;
         } else if let Some(header) = words.value(&["-include", "--pre-include"]) {
             let path = Path::new(header);
-            self.forced_headers.push(if path.is_file() {
-                in_real_folder(path)?
-            } else {
-                header.into()
-            });
+            let header = if path.is_file() { in_real_folder(path)? } else { header.into() };
+            self.forced_headers.push(header);
         } else {
             return Ok(false);
         }

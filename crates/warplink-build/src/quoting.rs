@@ -118,22 +118,6 @@ pub fn include_directive(path: &str) -> Result<String, Diagnostic> {
     }
 }
 
-/// Splits the value of one of nvcc's list options at commas and spaces, except inside quotes.
-pub fn split_list(list: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
-    let mut chars = list.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' => word.push(chars.next_if(|next| ",\"' ".contains(*next)).unwrap_or(c)),
-            c if quote == Some(c) => quote = None,
-            '"' | '\'' if quote.is_none() => quote = Some(c),
-            ',' | ' ' if quote.is_none() => words.push(std::mem::take(&mut word)),
-            c => word.push(c),
-        }
-    }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,11 +126,5 @@ mod tests {
     fn windows_words_keep_their_quotes_and_final_backslashes() {
         assert_eq!(for_windows(r"/LIBPATH:C:\a b\"), r#""/LIBPATH:C:\a b\\""#);
         assert_eq!(for_windows(r#"/DA="x\"y""#), r#""/DA=\"x\\\"y\"""#);
-    }
-
-    #[test]
-    fn lists_split_as_nvcc_and_its_shell_would() {
-        assert_eq!(split_list("-Wall,-O2  /MD"), ["-Wall", "-O2", "/MD"]);
-        assert_eq!(split_list(r#""/IC:\a b",-Wa\,-g"#), [r"/IC:\a b", "-Wa,-g"]);
     }
 }

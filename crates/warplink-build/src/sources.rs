@@ -10,8 +10,9 @@ use crate::plan::is_shared;
 use crate::quoting::{absolute, in_real_folder};
 use crate::{BuildRequest, Source};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Language {
+    #[default]
     Cuda,
     Cxx,
     C,
@@ -19,6 +20,7 @@ pub enum Language {
     Binary,
 }
 
+#[derive(Default)]
 pub struct Unit {
     /// As the user wrote it.
     pub name: String,
@@ -103,15 +105,7 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
         Err(error) => Err(refuse(codes::DAMAGED_INPUT, &error.to_string())),
     };
     if let Some(text) = &source.text {
-        return Ok(Unit {
-            bytes: decode(text.as_bytes())?,
-            name,
-            language,
-            path: None,
-            is_readable: false,
-            portable_path: None,
-            text_folder: None,
-        });
+        return Ok(Unit { bytes: decode(text.as_bytes())?, name, language, ..Unit::default() });
     }
     let mut bytes = match language {
         Language::Binary => Vec::new(),
@@ -129,15 +123,7 @@ fn unit(source: &Source) -> Result<Unit, Diagnostic> {
     // The result records the folder of a shared library as it is spelled, since a link may be moved on.
     let path =
         if is_shared(&name) { absolute(&source.path) } else { in_real_folder(&source.path) }?;
-    Ok(Unit {
-        name,
-        language,
-        path: Some(path),
-        bytes,
-        is_readable,
-        portable_path: None,
-        text_folder: None,
-    })
+    Ok(Unit { name, language, path: Some(path), bytes, is_readable, ..Unit::default() })
 }
 
 /// To NVRTC a lone CR ends no line, so a first comment would swallow the whole file.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use memmap2::Mmap;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -43,10 +44,9 @@ pub struct CheckOptions {
 
 impl CheckOptions {
     pub(crate) fn gpus_to_judge(&self) -> Vec<Gpu> {
-        let mut seen = HashSet::new();
         match &self.gpus[..] {
             [] => Gpu::all().collect(),
-            gpus => gpus.iter().copied().filter(|gpu| seen.insert(*gpu)).collect(),
+            gpus => gpus.iter().copied().unique().collect(),
         }
     }
 }
@@ -144,10 +144,8 @@ fn choose_among(set: &[usize], unloadable: &HashSet<usize>, read: &mut [Read<'_>
     let lacks_driver = |file: &Read<'_>| {
         file.findings.iter().any(|one| one.gpu.is_none() && one.diagnostic.is_error())
     };
-    let general = candidates
-        .iter()
-        .copied()
-        .min_by_key(|file| (lacks_driver(&read[*file]), read[*file].cuda));
+    let rank = |file: &usize| (lacks_driver(&read[*file]), read[*file].cuda);
+    let general = candidates.iter().copied().min_by_key(rank);
     let gpus = set.iter().filter_map(|file| read[*file].coverage.as_ref()).next();
     let gpus: Vec<Gpu> = gpus.iter().flat_map(|file| &file.gpus).map(|one| one.gpu).collect();
     let mut chosen = Vec::new();
@@ -239,14 +237,9 @@ impl Checker<'_> {
     fn read_all<'a>(&mut self, inputs: &'a Inputs) -> Vec<Read<'a>> {
         let results: Vec<_> =
             inputs.sources.par_iter().map(|source| self.read(inputs, source)).collect();
-        let mut files = Vec::new();
-        for result in results {
-            match result {
-                Ok(file) => files.extend(file),
-                Err(problem) => self.problems.push(problem),
-            }
-        }
-        files
+        let (files, problems): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+        self.problems.extend(problems);
+        files.into_iter().flatten().collect()
     }
 
     fn read<'a>(
@@ -374,10 +367,8 @@ impl Checker<'_> {
             self.judge_dependencies(&world, &processes);
         }
         self.problems.extend(world.problems.take());
-        ids.into_iter()
-            .filter(|(_, id)| resolution.passed_over.contains(id))
-            .map(|(file, _)| file)
-            .collect()
+        ids.retain(|_, id| resolution.passed_over.contains(id));
+        ids.into_keys().collect()
     }
 
     /// A library that the inputs pull in is reported if it has nothing at all for a GPU. That shows
@@ -402,10 +393,8 @@ impl Checker<'_> {
                     let (place, name) = (&module.place, &module.name);
                     let subject =
                         Subject { place, name, inventory, runtime: None, optional: false };
-                    subject.judge(
-                        &CheckOptions { gpus, ..self.options.clone() },
-                        &mut self.load_findings,
-                    );
+                    let options = CheckOptions { gpus, ..self.options.clone() };
+                    subject.judge(&options, &mut self.load_findings);
                 }
                 Ok(())
             });

@@ -1,5 +1,6 @@
 //! A diagnostic, with what a baseline knows it by.
 
+use itertools::Itertools;
 use warplink_diagnostic::{Diagnostic, Severity, demangle, printable};
 use warplink_target::Gpu;
 
@@ -21,14 +22,9 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(diagnostic: Diagnostic, about: &[&str], count: usize) -> Finding {
-        let about: Vec<_> =
-            about.iter().map(|name| printable(&stable(name)).into_owned()).collect();
-        Finding {
-            diagnostic,
-            subjects: vec![(about.join(" ").trim().to_owned(), count)],
-            gpu: None,
-            may_not_load: false,
-        }
+        let about = about.iter().map(|name| printable(&stable(name)).into_owned()).join(" ");
+        let subjects = vec![(about.trim().to_owned(), count)];
+        Finding { diagnostic, subjects, gpu: None, may_not_load: false }
     }
 
     /// One finding that stands for several. A baseline still knows each by its own subject.
@@ -55,7 +51,7 @@ pub fn without_hash(name: &str) -> String {
         Some((stem, hash)) if is_hash(hash) => stem.to_owned(),
         _ => part.to_owned(),
     };
-    name.split('.').map(plain).collect::<Vec<_>>().join(".")
+    name.split('.').map(plain).join(".")
 }
 
 /// Also without the tag of a Python version, and a wheel's version.
@@ -66,7 +62,7 @@ fn stable(name: &str) -> String {
     let is_tag = |part: &str| {
         part.starts_with("cpython-") || (part.starts_with("cp3") && part.contains("-win"))
     };
-    without_hash(name).split('.').filter(|part| !is_tag(part)).collect::<Vec<_>>().join(".")
+    without_hash(name).split('.').filter(|part| !is_tag(part)).join(".")
 }
 
 /// "kernel", "2 kernels"

@@ -175,13 +175,10 @@ impl Inspector<'_> {
         }
         let image =
             |(index, &(fatbin, group, entry)): (usize, &(usize, &Group<'_>, &Entry<'_>))| {
+                let is_member = contents.format == Format::Archive;
                 let mut image = Image {
                     fatbin,
-                    object: if contents.format == Format::Archive {
-                        group.place.member.clone()
-                    } else {
-                        None
-                    },
+                    object: if is_member { group.place.member.clone() } else { None },
                     role: group.role,
                     kind: entry.kind,
                     arch: entry.arch,
@@ -288,10 +285,8 @@ impl Inspector<'_> {
         let mut kernels: Vec<Kernel> = if kind == Kind::Ptx {
             let text = ptx_text(bytes);
             let described = |kernel: &ptx::Item<'_>| {
-                Some(Kernel {
-                    parameters: launch::of_ptx(kernel).parameters,
-                    ..named(kernel.name)?
-                })
+                let parameters = launch::of_ptx(kernel).parameters;
+                Some(Kernel { parameters, ..named(kernel.name)? })
             };
             ptx::Module::parse(&text)?.kernels().filter_map(described).collect()
         } else {

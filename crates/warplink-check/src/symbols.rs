@@ -1,7 +1,6 @@
 //! Which of a library's host symbols are tied to its own device code.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
 
 use serde::Serialize;
 use warplink_formats::host::{
@@ -14,8 +13,9 @@ use crate::inventory::Registered;
 const SMALLEST_RUNTIME: u64 = 128 << 10;
 
 /// Why a symbol must not bind to another library's definition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum SymbolClass {
     /// `__cudaRegisterLinkedBinary_*`
@@ -32,20 +32,6 @@ pub enum SymbolClass {
     Launcher,
     /// Any other function.
     Function,
-}
-
-impl fmt::Display for SymbolClass {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            SymbolClass::Registration => "registration",
-            SymbolClass::Fatbin => "fatbin",
-            SymbolClass::Kernel => "kernel",
-            SymbolClass::Variable => "variable",
-            SymbolClass::Cache => "cache",
-            SymbolClass::Launcher => "launcher",
-            SymbolClass::Function => "function",
-        })
-    }
 }
 
 fn contains(name: &[u8], part: &str) -> bool {

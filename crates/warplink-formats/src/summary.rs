@@ -99,16 +99,18 @@ impl BuiltFor {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Kernel,
+    #[default]
     Function,
     Variable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Binding {
+    #[default]
     Undefined,
     /// Null unless something defines it.
     Optional,
@@ -136,7 +138,7 @@ impl Binding {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Symbol {
     pub name: String,
     /// For an alias, the kind of what it names.
@@ -158,19 +160,7 @@ pub struct Symbol {
 
 impl Symbol {
     pub fn new(name: String, kind: Kind, binding: Binding) -> Self {
-        Symbol {
-            name,
-            kind,
-            binding,
-            alias: false,
-            hidden: false,
-            constant: false,
-            any_address: false,
-            discardable: false,
-            used: false,
-            constructors: false,
-            thread_local: false,
-        }
+        Symbol { name, kind, binding, ..Symbol::default() }
     }
 
     /// Whether a variable of this name, or in this section, lists constructors or destructors.

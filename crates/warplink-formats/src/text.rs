@@ -52,11 +52,8 @@ pub fn comments(text: &str, language: Language) -> Result<Vec<Range<usize>>> {
             _ if rest.starts_with("/*") => until(2, "*/"),
             _ if first.is_ascii() => 1,
             _ => {
-                return Err(Error::in_text(
-                    text,
-                    at,
-                    format!("{} stands in the code", describe(first)),
-                ));
+                let message = format!("{} stands in the code", describe(first));
+                return Err(Error::in_text(text, at, message));
             }
         };
         if first != '"' && length > 1 {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,10 +61,8 @@ impl Space {
     ];
 
     pub fn from_number(number: u32) -> Space {
-        Self::NUMBERS
-            .iter()
-            .find(|entry| entry.1 == number)
-            .map_or(Space::Other(number), |entry| entry.0)
+        let known = Self::NUMBERS.iter().find(|entry| entry.1 == number);
+        known.map_or(Space::Other(number), |entry| entry.0)
     }
 
     /// What IR writes in `addrspace(...)`.
@@ -151,8 +150,8 @@ impl Type {
     }
 }
 
-fn list(types: &[Type]) -> String {
-    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+fn list(types: &[Type]) -> impl Display {
+    types.iter().format(", ")
 }
 
 /// LLVM's spelling.

@@ -17,15 +17,21 @@ pub fn unescape(line: &str) -> String {
 
 /// Splits at white space, except inside quotes. Nothing else is special, so a Windows path is safe.
 pub fn split_words(text: &str) -> Vec<OsString> {
-    split(text, "")
+    split(text, "", char::is_whitespace).map(OsString::from).collect()
 }
 
 /// As [`split_words`], for NVIDIA's options files, where a backslash may keep a character plain.
 pub fn split_escaped(text: &str) -> Vec<OsString> {
-    split(text, if cfg!(windows) { "\"" } else { "\"' \\$`" })
+    let escaped = if cfg!(windows) { "\"" } else { "\"' \\$`" };
+    split(text, escaped, char::is_whitespace).map(OsString::from).collect()
 }
 
-fn split(text: &str, escaped: &str) -> Vec<OsString> {
+/// Splits the value of one of nvcc's list options at commas and spaces, except inside quotes.
+pub fn split_list(list: &str) -> Vec<String> {
+    split(list, ",\"' ", |c| c == ',' || c == ' ').filter(|word| !word.is_empty()).collect()
+}
+
+fn split(text: &str, escaped: &str, separates: fn(char) -> bool) -> impl Iterator<Item = String> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
@@ -38,12 +44,11 @@ fn split(text: &str, escaped: &str) -> Vec<OsString> {
             None if c == '"' || c == '\'' => {
                 (quote, word) = (Some(c), Some(word.unwrap_or_default()))
             }
-            None if c.is_whitespace() => words.extend(word.take().map(OsString::from)),
+            None if separates(c) => words.extend(word.take()),
             _ => word.get_or_insert_default().push(c),
         }
     }
-    words.extend(word.map(OsString::from));
-    words
+    words.into_iter().chain(word)
 }
 
 #[cfg(test)]
@@ -56,5 +61,11 @@ mod tests {
         assert_eq!(unescape(r#""C:\a b\c""#), r"C:\a b\c");
         assert_eq!(unescape(r"C:\a b\c "), r"C:\a b\c");
         assert_eq!(split_words(r#" --map="C:\a b" -j 2 '' "#), [r"--map=C:\a b", "-j", "2", ""]);
+    }
+
+    #[test]
+    fn lists_split_as_nvcc_and_its_shell_would() {
+        assert_eq!(split_list("-Wall,-O2  /MD"), ["-Wall", "-O2", "/MD"]);
+        assert_eq!(split_list(r#""/IC:\a b",-Wa\,-g"#), [r"/IC:\a b", "-Wa,-g"]);
     }
 }

@@ -1,12 +1,11 @@
 //! Finding a CUDA toolkit. All its parts come from one root, so that their versions agree.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use warplink_target::Version;
 
-use crate::{Search, entries, env, executable, on_path};
+use crate::{Search, ask, entries, env, executable, on_path, prefix, python};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cuda {
@@ -28,10 +27,8 @@ impl Cuda {
         };
         let program = |name: &str| {
             let folders = ["bin", "Library/bin", "lib/nvidia-cuda-toolkit/bin"];
-            folders
-                .iter()
-                .map(|bin| root.join(bin).join(executable(name)))
-                .find(|file| file.is_file())
+            let files = folders.map(|bin| root.join(bin).join(executable(name)));
+            files.into_iter().find(|file| file.is_file())
         };
         let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
         let dll_folders =
@@ -59,18 +56,7 @@ impl Cuda {
 
     /// The toolkit at `root`, or in the wheels of the Python environment there.
     fn under(root: &Path) -> Option<Cuda> {
-        let pythons =
-            || entries(&root.join("lib"), "python3").into_iter().chain([root.join("Lib")]);
-        let sites = || {
-            pythons().flat_map(|python| ["site-packages", "dist-packages"].map(|s| python.join(s)))
-        };
-        Cuda::at(root).or_else(|| {
-            // `nvidia/cu13` for CUDA 13, and `nvidia/cuda_nvcc` for 12.
-            let sites = [root.to_owned()].into_iter().chain(sites());
-            sites
-                .flat_map(|site| entries(&site.join("nvidia"), "cu"))
-                .find_map(|root| Cuda::at(&root))
-        })
+        Cuda::at(root).or_else(|| python::wheels(root.into()).find_map(|root| Cuda::at(&root)))
     }
 }
 
@@ -102,20 +88,14 @@ pub fn find_cuda() -> Search<Cuda> {
             return cuda_at(&root, variable.0);
         }
     }
-    let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
+
     let real_prefix = |name: &str| prefix(on_path(name)?.canonicalize().ok()?);
-    let mut candidates = vec![
-        (env::VIRTUAL_ENV.path(), "the active Python environment"),
-        (env::CONDA_PREFIX.path(), "the active conda environment"),
+    let programs = [
         (real_prefix("nvcc"), "the home of the nvcc on PATH"),
         (real_prefix("ptxas"), "the home of the ptxas on PATH"),
-        (
-            std::env::current_exe().ok().and_then(prefix),
-            "the environment that Warplink is installed in",
-        ),
-        (on_path("python3").and_then(prefix), "the home of the python3 on PATH"),
-        (env::HOME.path().map(|home| home.join(".local")), "pip's folder for the user"),
     ];
+    let mut candidates = python::environments().to_vec();
+    candidates.splice(2..2, programs);
     let mut usual = vec![PathBuf::from("/usr/local/cuda")];
     usual.extend(entries(Path::new("/usr/local"), "cuda-"));
     usual.extend(["/opt/cuda", "/usr", "/usr/local"].map(PathBuf::from));
@@ -132,9 +112,7 @@ pub fn find_cuda() -> Search<Cuda> {
 
 /// The CUDA release of a ptxas or an nvlink.
 pub fn ptxas_version(ptxas: &Path) -> Option<Version> {
-    let output = Command::new(ptxas).arg("--version").stdin(Stdio::null()).output().ok()?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    text.split_once("release ")?.1.split(',').next()?.parse().ok()
+    ask(ptxas, &["--version"]).ok()?.split_once("release ")?.1.split(',').next()?.parse().ok()
 }
 
 #[cfg(all(test, unix))]

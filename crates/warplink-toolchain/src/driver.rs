@@ -9,6 +9,12 @@ use warplink_target::{Arch, ArchSuffix, Version};
 
 use crate::{entries, env, fingerprint};
 
+const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
+fn missing(error: libloading::Error) -> String {
+    format!("NVIDIA's driver is not installed: {error}")
+}
+
 /// Changes whenever this process could see other GPUs, and costs no start of the driver. `None`
 /// where that cannot be told: without Linux's device files.
 pub fn gpu_fingerprint() -> Option<String> {
@@ -26,12 +32,10 @@ pub fn gpu_fingerprint() -> Option<String> {
 pub fn installed_gpus() -> Result<Vec<Arch>, String> {
     const COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
     type Attribute = unsafe extern "C" fn(*mut c_int, c_int, c_int) -> c_int;
-    let missing = |error| format!("NVIDIA's driver is not installed: {error}");
     // SAFETY: the signatures are those of `cuda.h`, and each pointer is to a live local. The
     // library is leaked because an initialized driver has threads running in it.
     unsafe {
-        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-        let driver = Box::leak(Box::new(Library::new(name).map_err(missing)?));
+        let driver = Box::leak(Box::new(Library::new(DRIVER).map_err(missing)?));
         let init = driver.get::<unsafe extern "C" fn(u32) -> c_int>(b"cuInit").map_err(missing)?;
         let attribute = driver.get::<Attribute>(b"cuDeviceGetAttribute").map_err(missing)?;
         let status = init(0);
@@ -54,13 +58,11 @@ pub fn installed_gpus() -> Result<Vec<Arch>, String> {
 /// The CUDA release that this machine's driver supports, or why that cannot be told.
 pub fn installed_driver() -> Result<Version, String> {
     type GetVersion = unsafe extern "C" fn(*mut c_int) -> c_int;
-    let missing = |error| format!("NVIDIA's driver is not installed: {error}");
     let mut number = 0;
     // SAFETY: the signature is that of `cuda.h`, and the pointer is to a live local. The call
     // needs no `cuInit`, so it leaves no thread running in the library.
     let status = unsafe {
-        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-        let driver = Library::new(name).map_err(missing)?;
+        let driver = Library::new(DRIVER).map_err(missing)?;
         driver.get::<GetVersion>(b"cuDriverGetVersion").map_err(missing)?(&mut number)
     };
     match (status, number.unsigned_abs()) {

@@ -112,6 +112,11 @@ impl Variable {
         let list = self.get().unwrap_or_default();
         std::env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
     }
+
+    /// The same folders, as text.
+    pub fn folders(self) -> impl Iterator<Item = String> {
+        self.paths().into_iter().map(|folder| folder.to_string_lossy().into())
+    }
 }
 
 /// The user's cache folder for Warplink.

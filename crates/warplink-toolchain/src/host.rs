@@ -1,19 +1,20 @@
 //! C++ compilers for the host: which are installed, and which a toolkit accepts.
 
 use std::ffi::OsString;
-use std::fmt;
+
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{entries, env, msvc, numbers, on_path};
+use crate::{ask, entries, env, msvc, numbers, on_path};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
     Gcc,
     Clang,
+    #[strum(to_string = "MSVC")]
     Msvc,
 }
 
@@ -33,10 +34,7 @@ impl HostCompiler {
             let version = msvc::version(program).ok_or("it is not under VC/Tools/MSVC/VERSION")?;
             return Ok(found(Family::Msvc, version));
         }
-        let mut command = Command::new(program);
-        command.args(["-E", "-dM", "-x", "c++", "-"]).stdin(Stdio::null());
-        let output = command.output().map_err(|error| error.to_string())?;
-        let macros = String::from_utf8_lossy(&output.stdout);
+        let macros = ask(program, &["-E", "-dM", "-x", "c++", "-"]).map_err(|e| e.to_string())?;
         let value = |name: &str| {
             let prefix = format!("#define {name} ");
             macros.lines().find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok())
@@ -53,16 +51,6 @@ impl HostCompiler {
             Family::Msvc => msvc::environment(&self.program),
             _ => Ok(Vec::new()),
         }
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Family::Gcc => "gcc",
-            Family::Clang => "clang",
-            Family::Msvc => "MSVC",
-        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Cuda, HostLimits, Search, entries, env, executable, on_path};
+use crate::{Cuda, HostLimits, Search, entries, env, executable, python};
 
 /// Headers, libraries and nvcc, in NVIDIA's, pip's, conda's or Debian's layout.
 #[derive(Clone, Debug)]
@@ -106,18 +106,10 @@ pub fn find_nvrtc(kit: Option<&Kit>) -> Search<PathBuf> {
     if let Some(library) = roots.chain(named).find_map(|root| nvrtc_under(&root)) {
         return search.end(Some(library), "it is in the toolkit");
     }
-    let programs = [std::env::current_exe().ok(), on_path("python3")].into_iter().flatten();
-    let prefixes = [env::VIRTUAL_ENV, env::CONDA_PREFIX]
-        .into_iter()
-        .filter_map(env::Variable::path)
-        .chain(programs.filter_map(|program| Some(program.parent()?.parent()?.to_owned())));
-    let library = prefixes
-        .flat_map(|prefix| {
-            entries(&prefix.join("lib"), "python3").into_iter().chain([prefix.join("Lib")])
-        })
-        .flat_map(|python| entries(&python.join("site-packages/nvidia"), "cu"))
-        .find_map(|root| nvrtc_under(&root));
-    match library {
+    // Debian's own Python installs below `/usr/local`.
+    let environments = python::environments().into_iter().filter_map(|(root, _)| root);
+    let mut wheels = environments.chain(["/usr/local".into()]).flat_map(python::wheels);
+    match wheels.find_map(|root| nvrtc_under(&root)) {
         Some(library) => search.end(Some(library), "it is in a Python environment"),
         None => search,
     }

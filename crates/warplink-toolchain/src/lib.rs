@@ -8,8 +8,10 @@ mod host;
 mod kit;
 mod llvm;
 mod msvc;
+mod python;
 
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
@@ -60,12 +62,24 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
     env::PATH.paths().into_iter().map(|folder| folder.join(executable(name))).find(|p| p.is_file())
 }
 
-fn executable(name: &str) -> String {
+/// The file name of a program on this system.
+pub fn executable(name: &str) -> String {
     format!("{name}{}", std::env::consts::EXE_SUFFIX)
 }
 
+/// The installation that a program belongs to, which is the folder above its own.
+pub fn prefix(program: PathBuf) -> Option<PathBuf> {
+    Some(program.parent()?.parent()?.to_owned())
+}
+
+/// What a program prints on stdout when it is given these arguments and no input.
+pub fn ask(program: impl AsRef<Path>, arguments: &[&str]) -> std::io::Result<String> {
+    let output = Command::new(program.as_ref()).args(arguments).stdin(Stdio::null()).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 /// The entries of `folder` whose names start with `prefix`, highest version first.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     let named = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut paths: Vec<PathBuf> = named.map(|entry| entry.path()).collect();
@@ -74,7 +88,7 @@ fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 }
 
 /// The numbers in a file's name.
-fn numbers(path: &Path) -> Vec<u32> {
+pub fn numbers(path: &Path) -> Vec<u32> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }

@@ -1,10 +1,8 @@
 //! Finding an LLVM shared library.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use crate::{Search, entries, env, executable, numbers};
+use crate::{Search, ask, entries, env, executable, numbers};
 
 /// The first whose C API has all that the linker calls.
 pub const OLDEST_LLVM: u32 = 18;
@@ -55,17 +53,15 @@ pub fn find_llvm() -> Search<PathBuf> {
 
 /// The major version of the LLVM in the rustc that calls Warplink, or else in the default one.
 pub fn rustcs_llvm() -> Option<u32> {
-    calling_rustcs_llvm().or_else(|| llvm_in(&env::RUSTC.get().unwrap_or("rustc".into())))
+    calling_rustcs_llvm().or_else(|| llvm_in(env::RUSTC.path().unwrap_or("rustc".into())))
 }
 
 fn calling_rustcs_llvm() -> Option<u32> {
-    llvm_in(calling_rustc()?.with_file_name("bin").join(executable("rustc")).as_os_str())
+    llvm_in(calling_rustc()?.with_file_name("bin").join(executable("rustc")))
 }
 
-fn llvm_in(rustc: &OsStr) -> Option<u32> {
-    let output = Command::new(rustc).arg("-vV").stdin(Stdio::null()).output().ok()?;
-    let text = String::from_utf8(output.stdout).ok()?;
-    text.split_once("LLVM version: ")?.1.split('.').next()?.parse().ok()
+fn llvm_in(rustc: PathBuf) -> Option<u32> {
+    ask(rustc, &["-vV"]).ok()?.split_once("LLVM version: ")?.1.split('.').next()?.parse().ok()
 }
 
 /// The commands that install this release of LLVM, or a later one, where [`find_llvm`] finds it.
@@ -135,9 +131,7 @@ fn calling_rustc() -> Option<PathBuf> {
 }
 
 fn default_rustc() -> Vec<PathBuf> {
-    let mut rustc = Command::new(env::RUSTC.get().unwrap_or("rustc".into()));
-    let output = rustc.args(["--print", "sysroot"]).stdin(Stdio::null()).output();
-    let text = output.ok().and_then(|output| String::from_utf8(output.stdout).ok());
+    let text = ask(env::RUSTC.path().unwrap_or("rustc".into()), &["--print", "sysroot"]).ok();
     // A distribution's rustc has `/usr` as its sysroot, which the system search covers.
     let sysroot = text.map(|text| PathBuf::from(text.trim()));
     sysroot.filter(|path| path.is_absolute() && path != Path::new("/usr")).into_iter().collect()

@@ -193,7 +193,7 @@ pub struct Dropped {
 }
 
 /// The driver put machine code on a GPU.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Module {
     /// The symbol is that of the kernel whose use caused the load.
     #[serde(flatten)]

@@ -22,18 +22,14 @@ impl Trace {
         for event in &self.events {
             if let What::Process { command, .. } = &event.what {
                 let name = json!({ "name": command.first().map(|program| file_name(program)) });
-                write(
-                    json!({ "ph": "M", "name": "process_name", "pid": event.pid, "args": name }),
-                )?;
+                let pid = event.pid;
+                write(json!({ "ph": "M", "name": "process_name", "pid": pid, "args": name }))?;
             }
             write(entry(event, nest(spans.entry(event.thread).or_default(), event))?)?;
         }
-        let findings = self.findings.iter().map(|finding| {
-            (
-                format!("{}[{}]", finding.diagnostic.severity, finding.diagnostic.code),
-                finding.diagnostic.to_string(),
-            )
-        });
+        let findings = self.findings.iter().map(|finding| &finding.diagnostic);
+        let findings =
+            findings.map(|one| (format!("{}[{}]", one.severity, one.code), one.to_string()));
         let unseen = self.unseen.iter().map(|text| ("not seen".into(), text.clone()));
         for (name, text) in findings.chain(unseen) {
             let (end, args) = (microseconds(self.exit.time), json!({ "text": text }));

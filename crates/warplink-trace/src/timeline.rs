@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use warplink_diagnostic::{demangle, printable};
 
 use crate::event::{Call, Module, Name, Registration, Subject, Trace, What, file_name};
@@ -112,7 +113,7 @@ impl What {
             What::Driver { library, cuda, environment } => {
                 let cuda = cuda.iter().map(|version| format!("CUDA {version}"));
                 let facts = [format!("driver {library}")].into_iter().chain(cuda);
-                facts.chain(environment.iter().cloned()).collect::<Vec<_>>().join(", ")
+                facts.chain(environment.iter().cloned()).join(", ")
             }
             What::Gpu { index, name, arch } => format!("GPU {index} is {name} ({arch})"),
             What::Cupti { library } => format!("watching the driver through {library}"),

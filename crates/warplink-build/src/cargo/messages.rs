@@ -65,9 +65,8 @@ impl Messages {
             texts.flat_map(str::lines).filter_map(|line| Some(&line[line.find("{\"schema\":")?..]));
         let records: Vec<&str> = records.collect();
         if !records.is_empty() {
-            return self
-                .diagnostics
-                .extend(records.iter().filter_map(|line| serde_json::from_str(line).ok()));
+            let own = records.iter().filter_map(|line| serde_json::from_str(line).ok());
+            return self.diagnostics.extend(own);
         }
         let is_summary = headline.starts_with("aborting due to") || headline.ends_with(" emitted");
         let mut diagnostic = match text(&message["level"]) {
@@ -103,19 +102,15 @@ impl Messages {
             format!("run `rustup toolchain install {} --target {TARGET}`", for_shell(name))
         };
         let to_nightly = "then put `+nightly` after `cargo`, set RUSTUP_TOOLCHAIN=nightly, or give the crate a rust-toolchain.toml";
-        let missing = log
-            .lines()
-            .find(|line| line.contains("toolchain '") && line.contains("is not installed"));
-        if let Some(name) = missing.and_then(|line| line.split('\'').nth(1)) {
-            return problem(&format!("the Rust toolchain `{name}` is not installed"))
-                .help(install(name))
-                .into();
+        let is_missing =
+            |line: &&str| line.contains("toolchain '") && line.contains("is not installed");
+        if let Some(name) = log.lines().find(is_missing).and_then(|line| line.split('\'').nth(1)) {
+            let problem = problem(&format!("the Rust toolchain `{name}` is not installed"));
+            return problem.help(install(name)).into();
         }
         if self.needs_nightly {
-            return problem("the crate needs nightly Rust")
-                .help(install("nightly"))
-                .help(to_nightly)
-                .into();
+            let problem = problem("the crate needs nightly Rust");
+            return problem.help(install("nightly")).help(to_nightly).into();
         }
         if self.lacks_target {
             let problem = problem(&format!("Rust's `{TARGET}` target is not installed"));
@@ -124,25 +119,17 @@ impl Messages {
             let note =
                 format!("`extern \"ptx-kernel\"` also needs nightly Rust: {}", install("nightly"));
             let problem = if is_stable { problem.note(note) } else { problem };
-            return match name {
-                Some(name) => problem.help(format!(
-                    "run `rustup target add {TARGET} --toolchain {}`",
-                    for_shell(&name)
-                )),
-                None => problem.help(format!("install rustup, then {}", install("nightly"))),
-            }
-            .into();
+            let help = match name.as_deref().map(for_shell) {
+                Some(name) => format!("run `rustup target add {TARGET} --toolchain {name}`"),
+                None => format!("install rustup, then {}", install("nightly")),
+            };
+            return problem.help(help).into();
         }
         if !self.diagnostics.has_errors() {
-            let cause = log
-                .lines()
-                .find_map(|line| line.strip_prefix("error: "))
-                .unwrap_or("it made no module");
-            self.diagnostics.push(
-                error!(COMPILE_FAILED, "cargo cannot build `{}`: {cause}", folder.display())
-                    .at(Place::file(folder))
-                    .note(log.trim()),
-            );
+            let cause = log.lines().find_map(|line| line.strip_prefix("error: "));
+            let (name, cause) = (folder.display(), cause.unwrap_or("it made no module"));
+            let problem = error!(COMPILE_FAILED, "cargo cannot build `{name}`: {cause}");
+            self.diagnostics.push(problem.at(Place::file(folder)).note(log.trim()));
         }
         self.diagnostics
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use warplink_cache::{Key, output};
-use warplink_diagnostic::{Diagnostic, Diagnostics, Place, codes, error};
+use warplink_diagnostic::{Diagnostic, Diagnostics, Place, error};
 use warplink_formats::depfile::make_rule;
 use warplink_session::{Group, Session};
 use warplink_target::Target;
@@ -103,11 +103,9 @@ fn command_for(
 ) -> Result<Command, Diagnostic> {
     let folder = absolute(&request.folder)?;
     if !request.folder.join("Cargo.toml").is_file() {
-        let message =
-            format!("`{}` is not a crate: it has no Cargo.toml", request.folder.display());
-        return Err(
-            Diagnostic::error(codes::UNSUPPORTED_INPUT, message).at(Place::file(&request.folder))
-        );
+        let name = request.folder.display();
+        let problem = error!(UNSUPPORTED_INPUT, "`{name}` is not a crate: it has no Cargo.toml");
+        return Err(problem.at(Place::file(&request.folder)));
     }
     if request.product.has_host_code() {
         return Err(error!(USAGE, "a kernel crate has no host code to make a library of")
@@ -169,11 +167,8 @@ fn command_for(
         ]);
     }
     arguments.extend(request.cargo_flags.iter().cloned());
-    arguments.extend([
-        "--".into(),
-        format!("-Ctarget-cpu={}", targets[0].arch),
-        "-Wlinker-messages".into(),
-    ]);
+    let cpu = format!("-Ctarget-cpu={}", targets[0].arch);
+    arguments.extend(plan::strings(["--", &cpu, "-Wlinker-messages"]));
     arguments.push(format!("--cfg=warplink_{salt:.16}"));
     arguments.extend(link.iter().map(|flag| format!("-Clink-arg={flag}")));
     let mut command = Command::new(unicode(&cargo)?, arguments);
@@ -237,16 +232,14 @@ pub fn build_crate(session: &Session, request: &CrateRequest) -> Result<BuiltCra
     let mut inputs: Vec<PathBuf> = listed.map(PathBuf::from).chain(messages.manifests).collect();
     let lock = nearest(&folder, &["Cargo.lock"]);
     inputs.extend(lock.iter().map(|lock| lock.with_file_name("Cargo.toml")));
-    inputs.extend(
-        [lock, toolchain_file, nearest(&folder, &[".cargo/config.toml"])].into_iter().flatten(),
-    );
+    let configuration = nearest(&folder, &[".cargo/config.toml"]);
+    inputs.extend([lock, toolchain_file, configuration].into_iter().flatten());
     inputs.sort();
     inputs.dedup();
     if let Some(path) = &request.output {
-        output::write(
-            path,
-            &std::fs::read(&module).map_err(|error| Diagnostic::io("read", &module, &error))?,
-        )?;
+        let bytes =
+            std::fs::read(&module).map_err(|error| Diagnostic::io("read", &module, &error))?;
+        output::write(path, &bytes)?;
     }
     Ok(BuiltCrate {
         path: request.output.clone().unwrap_or(module),
@@ -292,11 +285,8 @@ pub fn embed_crate(request: &CrateRequest) -> PathBuf {
             .folder
             .canonicalize()
             .map_err(|error| Diagnostic::io("read", &request.folder, &error))?;
-        let name = format!(
-            "{}.{}",
-            folder.file_name().unwrap_or_default().display(),
-            request.product.extension()
-        );
+        let stem = folder.file_name().unwrap_or_default().display();
+        let name = format!("{stem}.{}", request.product.extension());
         let output = Some(out.join(request.output.as_deref().unwrap_or(name.as_ref())));
         let built = build_crate(&Session::new(), &CrateRequest { output, ..request.clone() })?;
         if let Some(library) = &built.launches_in {
@@ -312,10 +302,8 @@ pub fn embed_crate(request: &CrateRequest) -> PathBuf {
     built.warnings.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
     for input in &built.inputs {
         // A line break would start another instruction. A path that is missing means "always".
-        println!(
-            "cargo::rerun-if-changed={}",
-            input.display().to_string().replace(['\n', '\r'], "?")
-        );
+        let path = input.display().to_string().replace(['\n', '\r'], "?");
+        println!("cargo::rerun-if-changed={path}");
     }
     let variables = [env::WARPLINK_FLAGS, env::CUDA_HOME, env::CUDA_PATH, env::NVPTX_RUSTFLAGS];
     for variable in variables.iter().chain(&targets::VARIABLES) {

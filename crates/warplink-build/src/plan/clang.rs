@@ -105,6 +105,14 @@ fn suffix_macros(arch: Arch) -> Vec<String> {
     kinds.iter().flat_map(define).collect()
 }
 
+/// The arguments with which `step` precompiles `header`. The result must outlive this build's folder,
+/// and not mind a header that was only touched.
+pub fn precompiling(step: &Step, header: &str) -> Vec<String> {
+    let own = ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"];
+    let own = own.map(|flag| strings(["-Xclang", flag])).concat();
+    [strings(["-S", "-fpch-instantiate-templates"]), own, step.file_arguments(header)].concat()
+}
+
 impl Planner<'_> {
     /// The flags that a precompiled header and the sources that use it must share.
     pub(super) fn clang_flags(
@@ -137,9 +145,8 @@ impl Planner<'_> {
         }
 
         let mut preprocessor = settings.cuda_preprocessor.clone();
-        preprocessor
-            .system_folders
-            .extend(self.toolkit_headers()?.into_iter().filter(|folder| folder.ends_with("cccl")));
+        let cccl = self.toolkit_headers()?.into_iter().filter(|folder| folder.ends_with("cccl"));
+        preprocessor.system_folders.extend(cccl);
         flags.extend(self.extension_flags(true)?);
         flags.extend(preprocessor.flags());
         // clang includes this header of cuRAND's only to work round it, and pip's toolkit lacks it.
@@ -155,15 +162,12 @@ impl Planner<'_> {
         flags.extend(strings(["-Xarch_device", "-O3"]));
         let all = host::flags(&own, true);
         let mut words = Words(&all);
-        while !words.0.is_empty() {
-            match (words.forwarded(), words.0.first()) {
-                (Some(pair), _) => flags.extend_from_slice(pair),
-                (None, next) => {
-                    flags.extend(
-                        next.filter(|flag| flag.starts_with("-O")).map(|_| "-Xarch_host".into()),
-                    );
-                    flags.extend(words.any().cloned());
-                }
+        while let Some(flag) = words.0.first() {
+            if let Some(pair) = words.forwarded() {
+                flags.extend_from_slice(pair);
+            } else {
+                flags.extend(flag.starts_with("-O").then(|| "-Xarch_host".into()));
+                flags.extend(words.any().cloned());
             }
         }
 
@@ -196,17 +200,8 @@ impl Planner<'_> {
         step.aliases.extend(preamble.aliases(unit.shown()));
         let (clang, mut arguments) = self.clang_flags(&mut step, &[arch])?;
         let header = self.generate(&mut step, "h", text);
-        arguments.extend(strings([
-            &format!("--cuda-{side}-only"),
-            "-S",
-            "-fuse-cuid=none",
-            "-fpch-instantiate-templates",
-        ]));
-        // The result must outlive this folder, and not mind a header that was only touched.
-        for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
-            arguments.extend(strings(["-Xclang", flag]));
-        }
-        arguments.extend(step.file_arguments(&header));
+        arguments.extend([format!("--cuda-{side}-only"), "-fuse-cuid=none".into()]);
+        arguments.extend(precompiling(&step, &header));
         step.action = Action::Compile(self.launched(clang, arguments));
         Ok(self.add(step))
     }
@@ -259,10 +254,10 @@ impl Planner<'_> {
                     file.content = Content::Text(start + &rest);
                 }
                 None if preamble.length == 0 => {}
-                None => arguments.extend(strings([
-                    "-Xclang",
-                    &format!("-preamble-bytes={},1", preamble.length),
-                ])),
+                None => {
+                    let skip = format!("-preamble-bytes={},1", preamble.length);
+                    arguments.extend(["-Xclang".into(), skip]);
+                }
             }
         }
         arguments.extend(step.file_arguments(&source));

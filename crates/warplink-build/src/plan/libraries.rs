@@ -126,17 +126,12 @@ impl Libraries {
             .filter_map(|folder| std::path::absolute(folder).ok())
             .collect();
         others.extend(system_folders().into_iter().chain(["/usr/local/lib".into()]));
+        // The compiler's own folder may have it, except for the driver's library.
+        let for_driver = if name == "cuda" { &others[..] } else { &[] };
         let found = (self.folders.iter().map(Path::new))
             .find_map(|folder| plain(folder).or_else(|| numbered(folder)))
             .or_else(|| others.iter().find_map(|folder| plain(folder)))
-            // The compiler's own folder may have it, except for the driver's library.
-            .or_else(|| {
-                if name == "cuda" {
-                    others.iter().find_map(|folder| numbered(folder))
-                } else {
-                    None
-                }
-            });
+            .or_else(|| for_driver.iter().find_map(|folder| numbered(folder)));
         let found = found.as_deref().map(unicode).transpose()?;
         self.flags.push(match found.as_deref().map(file_name) {
             _ if cfg!(windows) => names[0].clone(),

@@ -16,6 +16,7 @@ use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use warplink_cache::{Cache, Digest};
 use warplink_diagnostic::{Diagnostic, Place, error};
 use warplink_session::Session;
@@ -223,19 +224,15 @@ impl Planner<'_> {
         step.system_folders = self.system_folders();
         step.destination.clone_from(&self.request.output);
         if cfg!(windows) {
-            step.search
-                .extend(env::INCLUDE.paths().iter().map(|folder| folder.to_string_lossy().into()));
+            step.search.extend(env::INCLUDE.folders());
         }
         step
     }
 
     /// The folders of the system's and the toolkit's headers, as spelled and as they really are.
     fn system_folders(&self) -> Vec<String> {
-        let toolkit = self
-            .kit
-            .iter()
-            .flat_map(|kit| [kit.root.clone()].into_iter().chain(kit.include.clone()));
-        let folders = toolkit.chain(["/usr/include", "/usr/lib"].map(PathBuf::from));
+        let toolkit = self.kit.iter().flat_map(|kit| [Some(kit.root.clone()), kit.include.clone()]);
+        let folders = toolkit.flatten().chain(["/usr/include", "/usr/lib"].map(PathBuf::from));
         let both = folders.flat_map(|folder| [unicode(&folder), quoting::real_folder(&folder)]);
         let installed = self.settings.extension.iter();
         let installed =
@@ -318,16 +315,9 @@ fn search_query(command: &Command, flags: &[String], last: &[&str]) -> Option<Co
 
 /// The files that flags name, as in `@FILE`, `-Wl,--version-script=FILE` or `FILE.a`.
 pub fn files_named(flags: &[String]) -> Vec<String> {
-    let parts = |flag: &'_ String| -> Vec<String> {
-        let mut parts: Vec<&str> = flag.split([',', '=', '@']).collect();
-        parts.extend(
-            [flag.as_str()]
-                .into_iter()
-                .chain(flag.split_once(['=', '@', ':']).map(|split| split.1)),
-        );
-        parts.sort_unstable();
-        parts.dedup();
-        parts.into_iter().filter(|part| Path::new(part).is_file()).map(String::from).collect()
-    };
-    flags.iter().flat_map(parts).collect()
+    let parts = flags.iter().flat_map(|flag| {
+        let value = flag.split_once(['=', '@', ':']).map(|split| split.1);
+        flag.split([',', '=', '@']).chain([flag.as_str()]).chain(value).sorted().dedup()
+    });
+    parts.filter(|part| Path::new(part).is_file()).map(String::from).collect()
 }

@@ -15,6 +15,7 @@ use warplink_diagnostic::Diagnostic;
 use warplink_target::Arch;
 use warplink_toolchain::Kit;
 
+use super::clang::precompiling;
 use super::preamble::{Preamble, Scanner};
 use super::{
     Action, Command, Content, GeneratedFile, Listing, Planner, Step, folder_of, host, search_query,
@@ -297,12 +298,7 @@ impl Planner<'_> {
         }
         let header = self.generate(&mut step, "h", quoting::line_directive(LAYER_NAME) + text);
         step.listed_from = below.last().map(|_| header.clone());
-        arguments.extend(strings(["-S", "-fpch-instantiate-templates"]));
-        // The result must outlive this folder, and not mind a header that was only touched.
-        for flag in ["-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"] {
-            arguments.extend(strings(["-Xclang", flag]));
-        }
-        arguments.extend(step.file_arguments(&header));
+        arguments.extend(precompiling(&step, &header));
         step.action = Action::Compile(Command::new(clang, arguments));
         Ok(self.add(step))
     }

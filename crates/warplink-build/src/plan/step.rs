@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Serialize;
 use warplink_cache::Digest;
 use warplink_diagnostic::printable;
@@ -259,7 +260,7 @@ impl Command {
 }
 
 fn line<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
-    words.into_iter().map(|word| for_shell(word)).collect::<Vec<_>>().join(" ")
+    words.into_iter().map(|word| for_shell(word)).join(" ")
 }
 
 /// As it could be typed.
@@ -271,15 +272,11 @@ impl fmt::Display for Command {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let targets: Vec<String> = self.targets.iter().map(crate::targets::name).collect();
-        writeln!(f, "targets: {} ({})", targets.join(", "), self.why_targets)?;
+        let targets = self.targets.iter().map(crate::targets::name).join(", ");
+        writeln!(f, "targets: {targets} ({})", self.why_targets)?;
         for (index, step) in self.steps.iter().enumerate() {
-            let needs: Vec<String> = step.needs.iter().map(|need| (need + 1).to_string()).collect();
-            let after = if needs.is_empty() {
-                String::new()
-            } else {
-                format!(", after {}", needs.join(", "))
-            };
+            let needs = step.needs.iter().map(|need| need + 1).join(", ");
+            let after = if needs.is_empty() { needs } else { format!(", after {needs}") };
             writeln!(f, "\n{}. {}{after}", index + 1, printable(&step.name))?;
             let mut lines = Vec::new();
             for GeneratedFile { path, content } in &step.files {

@@ -1,8 +1,9 @@
 //! nvcc's common flags in the spelling of the other two compilers, so that one list serves all three.
 //! Any other flag is passed on as it is.
 
+use warplink_formats::words::split_list;
+
 use crate::flags::Words;
-use crate::quoting::split_list;
 
 /// Flags that ask nvcc for what clang and NVRTC do anyway, or that mean nothing to them.
 const NEEDLESS: &[&str] = &[

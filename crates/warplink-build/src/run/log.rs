@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use warplink_diagnostic::{Diagnostic, Diagnostics, Place, SourceLine, codes, error};
 use warplink_formats::depfile::include_note;
 use warplink_formats::text;
@@ -48,19 +48,16 @@ pub fn judge(
 
 /// A tool's words, with the user's names for the files in the scratch folder.
 fn in_users_names(step: &Step, text: &str) -> String {
-    let mut text = step
-        .aliases
-        .iter()
-        .fold(text.replace("\r\n", "\n"), |text, (from, to)| text.replace(from, to));
+    let plain = text.replace("\r\n", "\n");
+    let mut text = step.aliases.iter().fold(plain, |text, (from, to)| text.replace(from, to));
     // What is left are the tools' own temporary files, which each stand for some form of a source.
     let scratch = Path::new(&step.output).with_file_name("");
     for start in [&*scratch.to_string_lossy(), NVCC_TEMPORARY] {
         let mut parts = text.split(start);
         let mut renamed = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            let end = part
-                .find(|c: char| c.is_whitespace() || ":,()'\"`".contains(c))
-                .unwrap_or(part.len());
+            let end = part.find(|c: char| c.is_whitespace() || ":,()'\"`".contains(c));
+            let end = end.unwrap_or(part.len());
             renamed += &stand_in_for(step, &part[..end]);
             renamed += &part[end..];
         }
@@ -94,10 +91,8 @@ pub fn with_texts(diagnostics: Diagnostics, change: impl Fn(&str) -> String) -> 
         let files = diagnostic.places.iter_mut().flat_map(|place| {
             [&mut place.file].into_iter().chain(place.source.as_mut().map(|at| &mut at.file))
         });
-        let texts = files
-            .chain([&mut diagnostic.message])
-            .chain(&mut diagnostic.notes)
-            .chain(&mut diagnostic.help);
+        let texts =
+            chain!(files, [&mut diagnostic.message], &mut diagnostic.notes, &mut diagnostic.help);
         texts.for_each(|text| *text = change(text));
         diagnostic
     };
@@ -112,11 +107,8 @@ fn message<'a>(line: &'a str, severity: &str) -> Option<(Option<SourceLine>, &'a
         let is_fatal = severity == "error" && line.split_whitespace().nth(1) == Some("fatal");
         let is_named =
             line.starts_with(severity) || line.split_whitespace().nth(1) == Some(severity);
-        return if is_fatal || is_named {
-            Some((None, line.split_once(": ")?.1.trim()))
-        } else {
-            None
-        };
+        let text = line.split_once(": ")?.1.trim();
+        return (is_fatal || is_named).then_some((None, text));
     };
     let (place, text) = (line[..at].trim_end(), line[at + 2..].split_once(": ")?.1);
     let number = |text: &str| text.split(',').next()?.parse().ok();

@@ -5,6 +5,7 @@
 
 use std::path::PathBuf;
 
+use itertools::{Itertools, chain};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warplink_cache::{Cache, Digest, Key, Lock};
@@ -80,11 +81,9 @@ impl Recipe {
         let name = plan.work.rsplit(['/', '\\']).next().unwrap_or_default();
         let neutral = |text: &str| text.replace(&plan.work, "").replace(name, "");
         let mut words: Vec<String> = match &step.action {
-            Action::Compile(command) | Action::Link { command, .. } => [&command.program]
-                .into_iter()
-                .chain(&command.arguments)
-                .map(|word| neutral(word))
-                .collect(),
+            Action::Compile(command) | Action::Link { command, .. } => {
+                chain([&command.program], &command.arguments).map(|word| neutral(word)).collect()
+            }
             action => vec![neutral(&serde_json::json!(action).to_string())],
         };
         if let Some(layout) = &plan.extension {
@@ -94,11 +93,9 @@ impl Recipe {
         if !matches!(step.action, Action::Compile(_)) {
             words.push(serde_json::json!(plan.targets).to_string());
         }
-        words.extend(
-            step.link_time_optimization
-                .iter()
-                .flat_map(|link| ["-dlto".into()].into_iter().chain(link.options.clone())),
-        );
+        if let Some(link) = &step.link_time_optimization {
+            words.extend(chain(["-dlto".into()], link.options.clone()));
+        }
         let mut generated = Vec::new();
         for file in &step.files {
             match &file.content {
@@ -158,12 +155,11 @@ pub fn plan_key(cache: &Cache, plan: &Plan) -> Key {
 fn changes(old: &[String], new: &[String], is_shown: impl Fn(&str) -> bool) -> Option<String> {
     let only = |verb: &str, these: &[String], those: &[String]| {
         let words = these.iter().filter(|word| !those.contains(word) && is_shown(word));
-        let words: Vec<&str> = words.map(String::as_str).take(4).collect();
-        (!words.is_empty()).then(|| format!("{verb} `{}`", words.join(" ")))
+        let words = words.take(4).join(" ");
+        (!words.is_empty()).then(|| format!("{verb} `{words}`"))
     };
-    let parts: Vec<String> =
-        [only("added", new, old), only("removed", old, new)].into_iter().flatten().collect();
-    (!parts.is_empty()).then(|| parts.join("; "))
+    let text = chain(only("added", new, old), only("removed", old, new)).join("; ");
+    (!text.is_empty()).then_some(text)
 }
 
 impl<'a> Memo<'a> {
@@ -278,12 +274,8 @@ impl<'a> Memo<'a> {
     fn difference(&self) -> String {
         let new = &self.recipe;
         let Some(old) = self.get::<Recipe>(&self.last_key("build-last-recipe")) else {
-            return if self.cache.is_some() {
-                "it has not been built before"
-            } else {
-                "the cache is off"
-            }
-            .into();
+            let is_off = self.cache.is_none();
+            return if is_off { "the cache is off" } else { "it has not been built before" }.into();
         };
         let tool = new.tools.iter().find(|tool| !old.tools.contains(tool));
         // The names of generated files follow from the other causes.

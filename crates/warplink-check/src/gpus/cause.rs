@@ -28,12 +28,9 @@ impl Subject<'_> {
                 failing.entry(failure).or_default().insert(name.clone());
             }
         }
+        use codes::{DRIVER_TOO_OLD, NO_KERNEL_IMAGE};
         let cause = |(failure, kernels)| Cause {
-            code: if is_the_drivers(failure) {
-                codes::DRIVER_TOO_OLD
-            } else {
-                codes::NO_KERNEL_IMAGE
-            },
+            code: if is_the_drivers(failure) { DRIVER_TOO_OLD } else { NO_KERNEL_IMAGE },
             failure,
             kernels,
             images: self.images(failure, jit),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use warplink_diagnostic::{Diagnostic, codes, error, warning};
 use warplink_formats::fatbin::Kind;
 use warplink_formats::host::Role;
@@ -34,19 +35,14 @@ impl Subject<'_> {
         let (names, absent) = (&self.inventory.names, &self.inventory.absent);
         absent.first()?;
         let kernels: Vec<&str> = absent.iter().map(|kernel| &*names[*kernel as usize]).collect();
-        let diagnostic = error!(
-            MISSING_KERNEL,
-            "`{}` registers {} that no image holds",
-            self.name,
-            match kernels.len() {
-                1 => "a kernel".into(),
-                several => count(several, "kernel"),
-            }
-        )
-        .at(self.place.clone())
-        .note(format!("a launch returns {}", Failure::InNoImage.error()))
-        .note(examples(&kernels, "--kernels"))
-        .help(self.cure(Failure::InNoImage, None));
+        let some =
+            if kernels.len() == 1 { "a kernel".into() } else { count(kernels.len(), "kernel") };
+        let diagnostic =
+            error!(MISSING_KERNEL, "`{}` registers {some} that no image holds", self.name)
+                .at(self.place.clone())
+                .note(format!("a launch returns {}", Failure::InNoImage.error()))
+                .note(examples(&kernels, "--kernels"))
+                .help(self.cure(Failure::InNoImage, None));
         let finding = Finding::new(diagnostic, &[self.name], kernels.len());
         Some(finding.certain(kernels.len() == names.len() && !self.optional))
     }
@@ -165,21 +161,15 @@ impl Subject<'_> {
         for unit in units {
             let shown = |kind| !linked || unit.role != Role::Relocatable || kind == Kind::Ptx;
             for image in unit.images.iter().filter(|image| shown(image.kind)) {
-                archs
-                    .entry(image.kind)
-                    .or_default()
-                    .insert((image.arch.number(), image.arch.to_string()));
+                let arch = (image.arch.number(), image.arch.to_string());
+                archs.entry(image.kind).or_default().insert(arch);
                 concatenated |= image.concatenated;
             }
         }
         let list = |(kind, archs): (Kind, BTreeSet<(u32, String)>)| {
-            format!(
-                "{kind} for {}",
-                archs.into_iter().map(|arch| arch.1).collect::<Vec<_>>().join(", ")
-            )
+            format!("{kind} for {}", archs.into_iter().map(|arch| arch.1).join(", "))
         };
-        let mut text =
-            format!("the file has {}", archs.into_iter().map(list).collect::<Vec<_>>().join("; "));
+        let mut text = format!("the file has {}", archs.into_iter().map(list).join("; "));
         if matches!(failure, Failure::NoImage { .. }) && jit.forced {
             text += "\nCUDA_FORCE_PTX_JIT is set, so cubins do not count";
         } else if matches!(failure, Failure::NoImage { .. }) && concatenated {
@@ -193,14 +183,11 @@ impl Subject<'_> {
         let own = || {
             self.inventory.units.iter().filter(|unit| !unit.is_nvidias && !unit.kernels.is_empty())
         };
-        let has_cubin = own()
-            .filter(|unit| unit.role != Role::Relocatable)
-            .flat_map(|unit| &unit.images)
-            .any(|image| {
-                image.kind == Kind::Cubin
-                    && image.arch.number() == gpu.arch().number()
-                    && !image.concatenated
-            });
+        let loadable = own().filter(|unit| unit.role != Role::Relocatable);
+        let has_cubin = loadable.flat_map(|unit| &unit.images).any(|image| {
+            (image.kind, image.arch.number()) == (Kind::Cubin, gpu.arch().number())
+                && !image.concatenated
+        });
         let is_too_new =
             |major: u32| self.images_of_any_unit().any(|image| image.cuda > Some(major));
         let toolkit = gpu.last_toolkit().filter(|major| is_too_new(*major));
@@ -233,11 +220,7 @@ impl Subject<'_> {
             (Failure::UnsupportedGpu, Some(gpu)) => {
                 let first = gpu.first_driver().map(|first| format!(" from {first}"));
                 let last = gpu.last_driver().map(|last| format!(" up to {last}"));
-                format!(
-                    "{gpu} is supported by drivers{}{}",
-                    first.unwrap_or_default(),
-                    last.unwrap_or_default()
-                )
+                format!("{gpu} is supported by drivers{}", first.iter().chain(&last).format(""))
             }
             // No driver that is new enough supports the GPU.
             (_, Some(gpu)) if gpu.last_driver().is_some_and(|last| Some(last) < needed) => self.add_arch(gpu),

@@ -35,7 +35,8 @@ impl Jit {
 }
 
 /// What happens when a kernel is launched. Better ones compare less.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Verdict {
     Loads,
@@ -164,17 +165,6 @@ impl Display for Doubt {
                 "it is relocatable or has undefined symbols, so it loads only if linked first"
             }
             Doubt::UnknownImage => "the fatbin has an image of an unknown kind",
-        })
-    }
-}
-
-impl Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Verdict::Loads => "loads",
-            Verdict::NeedsJit => "needs-jit",
-            Verdict::Unknown(_) => "unknown",
-            Verdict::Fails(_) => "fails",
         })
     }
 }

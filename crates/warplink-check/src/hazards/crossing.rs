@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
 use warplink_diagnostic::{Diagnostic, codes, error, warning};
 use warplink_formats::host::{Binding, Symbol, System};
 
@@ -192,14 +193,11 @@ impl<'a, 'w> Pair<'a, 'w> {
             SymbolClass::Cache => {
                 let archs = |id| &self.world.registered(id).archs;
                 let list = |id| {
-                    let each = archs(id).iter().map(|&(real, source)| {
-                        if source == real {
-                            format!("sm_{real}")
-                        } else {
-                            format!("sm_{real} from compute_{source}")
-                        }
-                    });
-                    each.collect::<Vec<_>>().join(", ")
+                    let shown = |&(real, source): &(u32, u32)| match source {
+                        _ if source == real => format!("sm_{real}"),
+                        _ => format!("sm_{real} from compute_{source}"),
+                    };
+                    archs(id).iter().map(shown).join(", ")
                 };
                 symbols.retain(|symbol| {
                     archs(self.loser) != archs(self.winner) && !symbol.name.starts_with(b"_ZGV")
@@ -260,7 +258,6 @@ impl<'a, 'w> Pair<'a, 'w> {
 }
 
 fn objects(symbols: &[&Symbol<'_>]) -> String {
-    let names: BTreeSet<_> =
-        symbols.iter().map(|symbol| super::device_link::source_of(symbol.name)).collect();
-    names.into_iter().take(super::PLACES).collect::<Vec<_>>().join(", ")
+    let names = symbols.iter().map(|symbol| super::device_link::source_of(symbol.name));
+    names.sorted().dedup().take(super::PLACES).join(", ")
 }

@@ -24,17 +24,14 @@ pub struct LinkInput {
 
 impl LinkInput {
     pub fn of(source: &Source, contents: &Contents<'_>) -> LinkInput {
+        let modules = contents.linked_modules.iter();
         LinkInput {
             place: source.place.clone(),
             name: source.name.clone(),
             joins: contents.loadable.is_none() && source.container.is_none(),
             is_archive: contents.format == Format::Archive,
             device_bytes: contents.device_bytes,
-            linked_modules: contents
-                .linked_modules
-                .iter()
-                .map(|(id, at)| (id.to_vec(), at.clone()))
-                .collect(),
+            linked_modules: modules.map(|(id, at)| (id.to_vec(), at.clone())).collect(),
         }
     }
 }

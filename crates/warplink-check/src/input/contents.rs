@@ -1,7 +1,7 @@
 //! The images in one file, whatever its format. Nothing is decompressed here.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::Serialize;
 use warplink_diagnostic::{Diagnostic, Place, error};
@@ -14,13 +14,17 @@ use warplink_target::Version;
 use super::{Source, has_extension, limits};
 
 /// What kind of file something is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum Format {
     Ptx,
+    #[strum(to_string = "cubin")]
     Cubin,
+    #[strum(to_string = "fatbin")]
     Fatbin,
+    #[strum(to_string = "archive")]
     Archive,
     Elf,
     Pe,
@@ -49,20 +53,6 @@ impl Format {
             None if ptx::is_ptx(&ptx_text(&bytes[..bytes.len().min(1 << 16)])) => Some(Format::Ptx),
             format => format,
         }
-    }
-}
-
-impl Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Format::Ptx => "PTX",
-            Format::Cubin => "cubin",
-            Format::Fatbin => "fatbin",
-            Format::Archive => "archive",
-            Format::Elf => "ELF",
-            Format::Pe => "PE",
-            Format::Coff => "COFF",
-        })
     }
 }
 
@@ -162,24 +152,18 @@ impl<'a> Contents<'a> {
             Format::Ptx => {
                 let text = ptx_text(bytes);
                 let module = ptx::Module::parse(&text)?;
-                add(
-                    Role::Loose,
-                    &[],
-                    vec![Entry::loose(Kind::Ptx, module.arch, module.version, bytes)],
-                );
+                let entry = Entry::loose(Kind::Ptx, module.arch, module.version, bytes);
+                add(Role::Loose, &[], vec![entry]);
             }
             Format::Cubin => {
-                let cubin = Cubin::parse(bytes)?;
-                add(
-                    Role::Loose,
-                    &[],
-                    vec![Entry::loose(Kind::Cubin, cubin.arch, Version::new(0, 0), bytes)],
-                );
+                let arch = Cubin::parse(bytes)?.arch;
+                let entry = Entry::loose(Kind::Cubin, arch, Version::new(0, 0), bytes);
+                add(Role::Loose, &[], vec![entry]);
             }
             Format::Fatbin => {
-                fatbin::sequence(bytes)?
-                    .into_iter()
-                    .for_each(|f| add(Role::Loose, f.bytes, f.entries));
+                for fatbin in fatbin::sequence(bytes)? {
+                    add(Role::Loose, fatbin.bytes, fatbin.entries);
+                }
             }
             Format::Archive => return Err(Error::new("it is an archive inside an archive")),
             Format::Elf | Format::Pe | Format::Coff => {

@@ -5,8 +5,8 @@ use std::ffi::c_uint;
 use warplink_formats::types::{Space, Type};
 
 use super::api::Ref;
-use super::value::ask;
-use super::{Module, Value, ValueKind, api, bytes};
+use super::value::{ask, ask_bytes};
+use super::{Module, Value, ValueKind, api};
 
 impl Module<'_> {
     /// # Safety
@@ -129,9 +129,6 @@ impl<'m> Value<'m> {
         if !is_bytes || !address.is(ValueKind::Variable) {
             return None;
         }
-        let mut length = 0;
-        let start = ask!(LLVMGetAsString(array, &mut length));
-        // SAFETY: the array's own bytes, copied at once.
-        Some((address, unsafe { bytes(start, length) }.try_into().ok()?))
+        Some((address, ask_bytes!(LLVMGetAsString(array)).try_into().ok()?))
     }
 }

@@ -126,25 +126,14 @@ impl<'m> Value<'m> {
     }
 
     pub(super) fn string_attribute(self, key: &str) -> String {
-        let find = || {
-            ask!(LLVMGetStringAttributeAtIndex(
-                self,
-                c_uint::MAX,
-                key.as_ptr(),
-                key.len() as c_uint
-            ))
-        };
+        let size = key.len() as c_uint;
+        let find = || ask!(LLVMGetStringAttributeAtIndex(self, c_uint::MAX, key.as_ptr(), size));
         let Some(attribute) = self.is(ValueKind::Function).then(find).and_then(NonNull::new) else {
             return String::new();
         };
-        let mut length = 0;
+        let (read, mut length) = (api().LLVMGetStringAttributeValue, 0);
         // SAFETY: a string attribute, whose value is copied at once.
-        let text = unsafe {
-            bytes(
-                (api().LLVMGetStringAttributeValue)(attribute.as_ptr(), &mut length),
-                length as usize,
-            )
-        };
+        let text = unsafe { bytes(read(attribute.as_ptr(), &mut length), length as usize) };
         String::from_utf8_lossy(text).into_owned()
     }
 
@@ -160,15 +149,11 @@ impl<'m> Value<'m> {
         unsafe {
             let mut types = vec![null_mut(); (api.LLVMCountParamTypes)(ty) as usize];
             (api.LLVMGetParamTypes)(ty, types.as_mut_ptr());
-            let parameters =
-                (1..).zip(types).map(|(index, ty)| match self.attribute(index, "byval") {
-                    Some(byval) => Type::ByValue(
-                        neutral((api.LLVMGetTypeAttributeValue)(byval.as_ptr()))
-                            .size()
-                            .unwrap_or(0),
-                    ),
-                    None => neutral(ty),
-                });
+            let parameters = (1..).zip(types).map(|(index, ty)| {
+                let Some(byval) = self.attribute(index, "byval") else { return neutral(ty) };
+                let copied = neutral((api.LLVMGetTypeAttributeValue)(byval.as_ptr()));
+                Type::ByValue(copied.size().unwrap_or(0))
+            });
             Some(Signature {
                 result: neutral((api.LLVMGetReturnType)(ty)),
                 parameters: parameters.collect(),

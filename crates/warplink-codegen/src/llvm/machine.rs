@@ -22,16 +22,9 @@ impl Llvm {
             if (api().LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0 {
                 return Err(take_message(message));
             }
+            let [triple, cpu, features] = [&triple, &cpu, &features].map(|text| text.as_ptr());
             let create = api().LLVMCreateTargetMachine;
-            Ok(Machine(create(
-                target,
-                triple.as_ptr(),
-                cpu.as_ptr(),
-                features.as_ptr(),
-                level.min(3),
-                0,
-                0,
-            )))
+            Ok(Machine(create(target, triple, cpu, features, level.min(3), 0, 0)))
         }
     }
 }

@@ -76,11 +76,8 @@ impl Llvm {
             (api.LLVMInitializeNVPTXTarget)();
             (api.LLVMInitializeNVPTXTargetMC)();
             (api.LLVMInitializeNVPTXAsmPrinter)();
-            (api.LLVMParseCommandLineOptions)(
-                pointers.len() as c_int,
-                pointers.as_ptr(),
-                c"".as_ptr(),
-            );
+            let parse = api.LLVMParseCommandLineOptions;
+            parse(pointers.len() as c_int, pointers.as_ptr(), c"".as_ptr());
         }
         let numbers = numbers::probe(&Llvm(()).context())?;
         NUMBERS.get_or_init(|| numbers);
@@ -98,16 +95,11 @@ impl Llvm {
     pub fn context(self) -> Context {
         let errors = Box::new(RefCell::new(Vec::new()));
         // SAFETY: the list is boxed, so its address holds until the context is dropped.
-        let raw = unsafe {
-            let raw = (api().LLVMContextCreate)();
-            (api().LLVMContextSetDiagnosticHandler)(
-                raw,
-                collect,
-                std::ptr::from_ref(&*errors) as Ref,
-            );
-            raw
-        };
-        Context { raw, errors }
+        unsafe {
+            let (raw, list) = ((api().LLVMContextCreate)(), std::ptr::from_ref(&*errors));
+            (api().LLVMContextSetDiagnosticHandler)(raw, collect, list as Ref);
+            Context { raw, errors }
+        }
     }
 }
 

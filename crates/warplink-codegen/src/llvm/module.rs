@@ -53,11 +53,8 @@ impl Context {
         let (mut raw, mut message) = (null_mut(), null());
         // SAFETY: the parser takes the buffer, which is a copy.
         unsafe {
-            let buffer = (api().LLVMCreateMemoryBufferWithMemoryRangeCopy)(
-                text.as_ptr(),
-                text.len(),
-                c"ir".as_ptr(),
-            );
+            let copy = api().LLVMCreateMemoryBufferWithMemoryRangeCopy;
+            let buffer = copy(text.as_ptr(), text.len(), c"ir".as_ptr());
             if (api().LLVMParseIRInContext)(self.raw, buffer, &mut raw, &mut message) != 0 {
                 return Err(take_message(message));
             }
@@ -126,9 +123,8 @@ impl<'c> Module<'c> {
         assert_eq!(function.kind(), ValueKind::Function);
         // SAFETY: the manager is this module's and has no passes, so nothing is freed.
         unsafe {
-            let reader = self
-                .reader
-                .get_or_init(|| (api().LLVMCreateFunctionPassManagerForModule)(self.raw));
+            let create = || (api().LLVMCreateFunctionPassManagerForModule)(self.raw);
+            let reader = self.reader.get_or_init(create);
             (api().LLVMRunFunctionPassManager)(*reader, function.raw());
         }
     }

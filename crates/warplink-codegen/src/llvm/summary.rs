@@ -39,25 +39,19 @@ impl<'c> ModuleSummary<'c> {
         let values: Vec<Ref> = all.iter().map(|value| value.raw()).collect();
         let indices: HashMap<Ref, usize> = values.iter().copied().zip(0..).collect();
         let mut symbols: Vec<Symbol> = all.iter().map(|value| symbol(*value)).collect();
-        for kernel in
-            module.named_metadata(c"nvvm.annotations").iter().filter_map(|n| n.annotated_kernel())
-        {
-            indices
-                .get(&kernel.raw())
-                .into_iter()
-                .for_each(|index| symbols[*index].kind = Kind::Kernel);
+        let index_of = |value: Value<'_>| indices.get(&value.raw()).copied();
+        let annotations = module.named_metadata(c"nvvm.annotations");
+        for kernel in annotations.iter().filter_map(|node| index_of(node.annotated_kernel()?)) {
+            symbols[kernel].kind = Kind::Kernel;
         }
         for (index, value) in all.iter().enumerate() {
             if Symbol::lists_used(&symbols[index].name) {
-                for used in value.operands().flat_map(symbols_in) {
-                    indices
-                        .get(&used.raw())
-                        .into_iter()
-                        .for_each(|index| symbols[*index].used = true);
+                for used in value.operands().flat_map(symbols_in).filter_map(index_of) {
+                    symbols[used].used = true;
                 }
             }
-            if let Some(target) = indices.get(&aliasee(*value).raw()) {
-                symbols[index].kind = symbols[*target].kind;
+            if let Some(target) = index_of(aliasee(*value)) {
+                symbols[index].kind = symbols[target].kind;
             }
         }
         ModuleSummary { module, header, symbols, values, indices }
@@ -157,12 +151,8 @@ pub fn operation(instruction: Value<'_>) -> Option<Operation> {
         }
         Opcode::Float(opcode) => {
             let predicate = if opcode == Ir::FCmp { instruction.float_predicate() } else { "" };
-            Operation::arithmetic(
-                opcode,
-                predicate,
-                instruction.ty(),
-                instruction.operands().map(Value::ty).collect(),
-            )
+            let operands = instruction.operands().map(Value::ty).collect();
+            Operation::arithmetic(opcode, predicate, instruction.ty(), operands)
         }
         Opcode::Load if instruction.ordering().is_some() => atomic(Ir::Load, instruction.ty()),
         Opcode::Store if instruction.ordering().is_some() => atomic(Ir::Store, operand(0)?),
@@ -218,22 +208,16 @@ impl Summary for ModuleSummary<'_> {
                 }
                 other => other.into_iter().for_each(|operation| add(Use::Operation(operation))),
             }
-            callee
-                .and_then(Value::assembly_text)
-                .into_iter()
-                .for_each(|text| add(Use::Assembly(text)));
-            match callee.and_then(|callee| {
-                Some((*self.indices.get(&callee.raw())?, instruction.signature()?))
-            }) {
-                Some((symbol, signature)) => {
-                    add(Use::Call { symbol, signature });
-                    instruction
-                        .arguments()
-                        .for_each(|argument| self.addresses(argument, site, &mut found));
-                }
-                None => instruction
-                    .operands()
-                    .for_each(|operand| self.addresses(operand, site, &mut found)),
+            if let Some(text) = callee.and_then(Value::assembly_text) {
+                add(Use::Assembly(text));
+            }
+            let called = callee.and_then(|callee| self.indices.get(&callee.raw()));
+            let call = called.and_then(|&symbol| Some((symbol, instruction.signature()?)));
+            if let Some((symbol, signature)) = call {
+                add(Use::Call { symbol, signature });
+                instruction.arguments().for_each(|value| self.addresses(value, site, &mut found));
+            } else {
+                instruction.operands().for_each(|value| self.addresses(value, site, &mut found));
             }
         }
         found

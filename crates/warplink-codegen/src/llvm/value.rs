@@ -10,7 +10,7 @@ use warplink_formats::summary::{Line, name_from_bytes};
 use warplink_formats::types::{Float, Space, Type};
 
 use super::api::Ref;
-use super::{api, bytes, numbers, take_message};
+use super::{api, numbers, take_message};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value<'m>(NonNull<std::ffi::c_void>, PhantomData<&'m ()>);
@@ -98,7 +98,16 @@ macro_rules! ask {
         unsafe { (api().$function)(value.raw() $(, $argument)*) }
     }};
 }
-pub(super) use ask;
+/// As `ask!`, for a function that gives the start of some bytes and sets their length.
+macro_rules! ask_bytes {
+    ($function:ident($value:expr)) => {{
+        let mut length = 0;
+        let start = ask!($function($value, &mut length));
+        // SAFETY: LLVM gave null or that many bytes, which each caller copies at once.
+        unsafe { $crate::llvm::bytes(start, length as usize) }
+    }};
+}
+pub(super) use {ask, ask_bytes};
 
 impl<'m> Value<'m> {
     /// # Safety
@@ -130,10 +139,7 @@ impl<'m> Value<'m> {
     }
 
     pub fn name(self) -> String {
-        let mut length = 0;
-        let start = ask!(LLVMGetValueName2(self, &mut length));
-        // SAFETY: the value's own name, copied at once.
-        name_from_bytes(unsafe { bytes(start, length) })
+        name_from_bytes(ask_bytes!(LLVMGetValueName2(self)))
     }
 
     pub fn set_name(self, name: &str) {
@@ -196,34 +202,23 @@ impl<'m> Value<'m> {
     }
 
     pub fn source_line(self) -> Option<Line> {
-        let has_line = matches!(
-            self.kind(),
-            ValueKind::Instruction | ValueKind::Function | ValueKind::Variable
-        );
+        use ValueKind::{Function, Instruction, Variable};
+        let has_line = matches!(self.kind(), Instruction | Function | Variable);
         let line = has_line.then(|| ask!(LLVMGetDebugLocLine(self))).filter(|line| *line > 0)?;
-        let mut length = 0;
-        let start = ask!(LLVMGetDebugLocFilename(self, &mut length));
-        // SAFETY: a string of the debug info's, copied at once.
-        let file = String::from_utf8_lossy(unsafe { bytes(start, length as usize) }).into_owned();
+        let file = String::from_utf8_lossy(ask_bytes!(LLVMGetDebugLocFilename(self))).into_owned();
         Some(Line { file, line })
     }
 
     pub fn assembly_text(self) -> Option<String> {
-        let mut length = 0;
-        let start = self
-            .is(ValueKind::Assembly)
-            .then(|| ask!(LLVMGetInlineAsmAsmString(self, &mut length)))?;
-        // SAFETY: the value's own text, copied at once.
-        Some(String::from_utf8_lossy(unsafe { bytes(start, length) }).into_owned())
+        let text =
+            self.is(ValueKind::Assembly).then(|| ask_bytes!(LLVMGetInlineAsmAsmString(self)));
+        Some(String::from_utf8_lossy(text?).into_owned())
     }
 
     /// The first element of a metadata node, if that is a string.
     pub(super) fn first_string(self) -> Option<String> {
         let first = self.elements().into_iter().next()??;
-        let mut length = 0;
-        let start = ask!(LLVMGetMDString(first, &mut length));
-        // SAFETY: a metadata string, or null for anything else.
-        Some(String::from_utf8_lossy(unsafe { bytes(start, length as usize) }).into_owned())
+        Some(String::from_utf8_lossy(ask_bytes!(LLVMGetMDString(first))).into_owned())
     }
 
     fn elements(self) -> Vec<Option<Value<'m>>> {
@@ -237,10 +232,7 @@ impl<'m> Value<'m> {
         let elements = self.elements();
         let says_kernel = |pair: &[Option<Value<'m>>]| {
             let [Some(key), Some(value)] = *pair else { return false };
-            let mut length = 0;
-            let start = ask!(LLVMGetMDString(key, &mut length));
-            // SAFETY: a metadata string, or null for anything else.
-            (unsafe { bytes(start, length as usize) }) == b"kernel" && ask!(LLVMIsNull(value)) == 0
+            ask_bytes!(LLVMGetMDString(key)) == b"kernel" && ask!(LLVMIsNull(value)) == 0
         };
         elements.windows(2).any(says_kernel).then(|| elements[0]).flatten()
     }

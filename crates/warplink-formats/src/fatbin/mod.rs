@@ -79,28 +79,20 @@ const FLAG_FAMILY: u64 = 0x20_0000;
 const FLAG_FINALIZABLE: u64 = 0x100_0000;
 
 /// What an image holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
     /// Machine code.
     Cubin,
+    #[strum(to_string = "PTX")]
     Ptx,
     /// Input for link-time optimization, which only NVIDIA's linkers can read.
+    #[strum(to_string = "LTO-IR")]
     LtoIr,
     /// A kind that is not known here.
     Other,
-}
-
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Kind::Cubin => "cubin",
-            Kind::Ptx => "PTX",
-            Kind::LtoIr => "LTO-IR",
-            Kind::Other => "other",
-        })
-    }
 }
 
 /// How an image is stored.

@@ -1,7 +1,7 @@
 //! Reading fatbins. Listing the images touches their headers only.
 
 use std::borrow::Cow;
-use std::io::Read;
+use std::io::{self, Read};
 
 use warplink_target::{Arch, ArchSuffix, Version};
 
@@ -137,11 +137,8 @@ impl EntryHeader {
             flags if flags & FLAG_FAMILY != 0 => ArchSuffix::Family,
             _ => ArchSuffix::None,
         };
-        (
-            kind,
-            Arch::new(self.arch.get(), suffix),
-            Version::new(self.major.into(), self.minor.into()),
-        )
+        let version = Version::new(self.major.into(), self.minor.into());
+        (kind, Arch::new(self.arch.get(), suffix), version)
     }
 }
 
@@ -169,29 +166,19 @@ impl<'a> Record<'a> {
             flags if flags & FLAG_LZ4 != 0 => Compression::Lz4,
             _ => Compression::None,
         };
+        let stated = header.uncompressed_size.get();
         let (stored, size) = match compression {
             Compression::None => (payload, payload.len() as u64),
-            Compression::Opaque => {
-                (payload, header.uncompressed_size.get().max(payload.len() as u64))
-            }
-            _ => (
-                payload.get(..header.compressed_size.get() as usize)?,
-                header.uncompressed_size.get(),
-            ),
+            Compression::Opaque => (payload, stated.max(payload.len() as u64)),
+            _ => (payload.get(..header.compressed_size.get() as usize)?, stated),
         };
         let (kind, arch, version) = header.identity();
         let text = |span: Span| self.header_from(span.offset)?.get(..span.size.get() as usize);
         let options = || text(Span::read_from_prefix(self.header_from(header.options)?).ok()?.0);
         let options = if kind == Kind::Cubin { None } else { options() };
         let [name, options] = [text(header.name), options].map(Option::unwrap_or_default);
-        let entry = Entry {
-            compression,
-            size,
-            name,
-            options,
-            block_size: size,
-            ..Entry::loose(kind, arch, version, stored)
-        };
+        let loose = Entry::loose(kind, arch, version, stored);
+        let entry = Entry { compression, size, name, options, block_size: size, ..loose };
         // An LZ4 block grows at most 255-fold.
         (compression != Compression::Lz4 || size <= stored.len() as u64 * 255).then_some(entry)
     }
@@ -277,21 +264,20 @@ impl<'a> Entry<'a> {
 
     /// Fills `block`, which must have `block_size` bytes.
     pub fn decompress_into(&self, block: &mut [u8]) -> Result<()> {
-        let written =
-            match self.compression {
-                Compression::None => (&*self.stored).read(block).map_err(|e| self.broken(e))?,
-                Compression::Lz4 => lz4_flex::block::decompress_into(self.stored, block)
-                    .map_err(|e| self.broken(e))?,
-                Compression::Zstd => zstd::bulk::decompress_to_buffer(self.stored, block)
-                    .map_err(|e| self.broken(e))?,
-                Compression::Opaque => {
-                    let Entry { arch, kind, .. } = self;
-                    return Err(Error::new(format!(
-                        "only NVIDIA's tools can decode the {arch} {kind}"
-                    )));
-                }
-            };
-        self.expect_size(written)
+        let Entry { arch, kind, stored, .. } = *self;
+        let written = match self.compression {
+            Compression::None => (&*stored).read(block),
+            Compression::Lz4 => {
+                lz4_flex::block::decompress_into(stored, block).map_err(io::Error::other)
+            }
+            Compression::Zstd => zstd::bulk::decompress_to_buffer(stored, block),
+            Compression::Opaque => {
+                return Err(Error::new(format!(
+                    "only NVIDIA's tools can decode the {arch} {kind}"
+                )));
+            }
+        };
+        self.expect_size(written.map_err(|error| self.broken(error))?)
     }
 
     /// Decompresses a zstd image into `block` only until `enough` accepts what there is, and returns

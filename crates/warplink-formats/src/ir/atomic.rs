@@ -10,6 +10,7 @@ pub const ORDERINGS: [&str; 6] =
     ["unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"];
 
 /// Each field is a slice of the instruction's text.
+#[derive(Default)]
 pub struct Atomic<'a> {
     /// The type and the value of each operand. A `load` has only its pointer.
     pub operands: Vec<(&'a str, &'a str)>,
@@ -51,14 +52,7 @@ impl<'a> Instruction<'a> {
         parts.retain(|part| !part.starts_with('!'));
         let offset = |part: &str| offset_in(self.text, part);
         let whole = &self.text[offset(self.word)..offset(parts.last()?) + parts.last()?.len()];
-        let mut atomic = Atomic {
-            operands: Vec::new(),
-            pointer,
-            ty: "",
-            scope: None,
-            orderings: Vec::new(),
-            whole,
-        };
+        let mut atomic = Atomic { pointer, whole, ..Atomic::default() };
         for (index, part) in parts.get(..count)?.iter().enumerate() {
             let mut lexer = Lexer::new(part);
             if self.opcode != Opcode::Fence {

@@ -1,5 +1,7 @@
 //! The parts of a function or variable, as slices of its text.
 
+use itertools::Itertools;
+
 use super::lexer::{Lexer, Token, TokenKind, split_commas};
 use super::types::{address_space, seek_type, skip_type};
 use crate::text::offset_in;
@@ -83,7 +85,7 @@ impl<'a> Function<'a> {
     /// The type of the function itself, such as `void (i32*)`.
     pub fn type_text(&self) -> String {
         let types = split_commas(self.parameters).into_iter();
-        let types: Vec<_> = types.filter_map(|text| skip_type(&mut Lexer::new(text))).collect();
+        let mut types = types.filter_map(|text| skip_type(&mut Lexer::new(text)));
         format!("{} ({})", self.result, types.join(", "))
     }
 

@@ -186,20 +186,13 @@ impl<'a> Instruction<'a> {
             Opcode::Call => {
                 let call = self.call()?;
                 let name = Some(call.callee?.name()).filter(|name| name.starts_with("llvm."))?;
-                Some(Operation {
-                    opcode: self.opcode,
-                    detail: name.into(),
-                    signature: call.signature(module)?,
-                })
+                let signature = call.signature(module)?;
+                Some(Operation { opcode: self.opcode, detail: name.into(), signature })
             }
             Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Load | Opcode::Store => {
                 let atomic = self.atomic()?;
-                Some(Operation::new(
-                    self.opcode,
-                    atomic.strongest_ordering(),
-                    module.ty(atomic.ty)?,
-                    Vec::new(),
-                ))
+                let ty = module.ty(atomic.ty)?;
+                Some(Operation::new(self.opcode, atomic.strongest_ordering(), ty, Vec::new()))
             }
             Opcode::VaArg => {
                 let [list, ty, ..] = split_commas(self.operands)[..] else { return None };
@@ -224,12 +217,8 @@ impl<'a> Instruction<'a> {
         let ty = module.ty(ty)?;
         let operands = vec![ty.clone(); values.len()];
         if self.opcode != Opcode::FCmp {
-            return Operation::arithmetic(
-                self.opcode,
-                "",
-                to.map_or(Some(ty), |to| module.ty(to))?,
-                operands,
-            );
+            let result = to.map_or(Some(ty), |to| module.ty(to))?;
+            return Operation::arithmetic(self.opcode, "", result, operands);
         }
         let mut flags = Lexer::new(self.operands);
         seek_type(&mut flags)?;

@@ -75,6 +75,7 @@ impl<'a> Node<'a> {
     }
 }
 
+#[derive(Default)]
 pub struct Module<'a> {
     pub text: &'a str,
     pub items: Vec<Item<'a>>,
@@ -107,14 +108,7 @@ pub(super) fn item_started_by(token: Token<'_>, after: &Lexer<'_>) -> Option<Ite
 
 impl<'a> Module<'a> {
     pub fn parse(text: &'a str) -> Result<Module<'a>> {
-        let mut module = Module {
-            text,
-            items: Vec::new(),
-            symbols: HashMap::new(),
-            types: HashMap::new(),
-            nodes: HashMap::new(),
-            attributes: HashMap::new(),
-        };
+        let mut module = Module { text, ..Module::default() };
         let mut lexer = Lexer::new(text);
         let (mut open, mut end, mut depth) = (None, 0, 0);
         while let Some(token) = lexer.next() {
@@ -210,11 +204,8 @@ impl<'a> Module<'a> {
 
     /// A number above that of every metadata node and attribute group.
     pub fn unused_number(&self) -> u32 {
-        self.nodes
-            .keys()
-            .chain(self.attributes.keys())
-            .max()
-            .map_or(0, |most| most.saturating_add(1))
+        let numbers = self.nodes.keys().chain(self.attributes.keys());
+        numbers.max().map_or(0, |most| most.saturating_add(1))
     }
 
     /// The entries of `nvvm.annotations`: the item of the symbol that each is about, and its node.

@@ -38,11 +38,10 @@ impl<'a> TextSummary<'a> {
             if item.is_symbol() {
                 let offset = offset_in(text, item.text);
                 let malformed = || format!("`@{}` is incomplete or malformed", item.name);
-                let symbol = symbol(item, &comdats);
+                let symbol = symbol(item, &comdats)
+                    .ok_or_else(|| Error::in_text(text, offset, malformed()))?;
                 summary.symbol_of.insert(index, summary.symbols.len());
-                summary
-                    .symbols
-                    .push(symbol.ok_or_else(|| Error::in_text(text, offset, malformed()))?);
+                summary.symbols.push(symbol);
                 summary.items.push(index);
             }
         }
@@ -138,12 +137,10 @@ fn header(module: &Module<'_>) -> Header {
     let idents = module.named("llvm.ident").into_iter();
     let idents =
         idents.filter_map(|ident| Some(first_string(module.node(ident)?.elements.first()?)));
+    let levels = units.map(|unit| DebugLevel::of_unit(module.items[unit].text));
     Header {
         triple: triple.map(|item| first_string(item.text)).unwrap_or_default(),
-        debug: units
-            .map(|unit| DebugLevel::of_unit(module.items[unit].text))
-            .max()
-            .unwrap_or_default(),
+        debug: levels.max().unwrap_or_default(),
         assembly: lines.collect(),
         frontend: Frontend::of(idents, !module.named("nvvmir.version").is_empty()),
     }
@@ -241,10 +238,8 @@ impl Summary for TextSummary<'_> {
                 let callee = call.callee.filter(|callee| !callee.name().starts_with("llvm."));
                 if let Some(symbol) = callee.and_then(|c| self.symbol_of(self.module.lookup(&c)?)) {
                     let signature = call.signature(&self.module);
-                    add(signature.map_or(Use::Address { symbol }, |signature| Use::Call {
-                        symbol,
-                        signature,
-                    }));
+                    let call = signature.map(|signature| Use::Call { symbol, signature });
+                    add(call.unwrap_or(Use::Address { symbol }));
                 }
                 rest = call.arguments;
             }
@@ -285,10 +280,8 @@ impl Summary for TextSummary<'_> {
             groups.filter_map(|token| Some(self.module.items[self.module.lookup(&token)?].text));
         let texts: Vec<&str> = groups.chain([inline]).collect();
         let value = |key: &str| {
-            texts
-                .iter()
-                .find_map(|text| Some(first_string(text.split_once(key)?.1)))
-                .unwrap_or_default()
+            let found = texts.iter().find_map(|text| text.split_once(key));
+            found.map(|(_, rest)| first_string(rest)).unwrap_or_default()
         };
         BuiltFor::from_attributes(&value("\"target-cpu\""), &value("\"target-features\""))
     }

@@ -44,11 +44,8 @@ pub(super) fn seek_type(lexer: &mut Lexer<'_>) -> Option<()> {
 }
 
 pub(super) fn address_space(lexer: &mut Lexer<'_>) -> Option<Space> {
-    lexer
-        .eat("addrspace")
-        .then(|| lexer.group()?.trim().parse().ok())
-        .flatten()
-        .map(Space::from_number)
+    let number = lexer.eat("addrspace").then(|| lexer.group()?.trim().parse().ok());
+    number.flatten().map(Space::from_number)
 }
 
 /// Takes one type, and gives its text.

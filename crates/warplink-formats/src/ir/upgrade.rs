@@ -28,14 +28,9 @@ pub fn upgrade(text: &str) -> Cow<'_, str> {
             {
                 let pointee =
                     skip_type(&mut Lexer::new(&text[*starts.last()?..]))?.strip_suffix('*')?;
-                let space = pointee
-                    .rfind("addrspace")
-                    .filter(|at| !pointee[*at..].contains(['*', '}', ']', '"']));
-                return Some(format!(
-                    "{}({})",
-                    token.text,
-                    pointee[..space.unwrap_or(pointee.len())].trim_end()
-                ));
+                let is_last = |at: &usize| !pointee[*at..].contains(['*', '}', ']', '"']);
+                let end = pointee.rfind("addrspace").filter(is_last).unwrap_or(pointee.len());
+                return Some(format!("{}({})", token.text, pointee[..end].trim_end()));
             }
             _ => {}
         }

@@ -65,11 +65,8 @@ pub fn read(bytes: Cow<'_, [u8]>) -> Result<Module<'_>> {
             // A return address is a reference of a function to itself.
             if symbol != user && facts.uses.last().is_none_or(|last| last.symbol != symbol) {
                 let address = is_code.then(|| facts.address.wrapping_add(offset as usize));
-                facts.uses.push(Mention {
-                    symbol,
-                    is_call: calls.contains(&(user, symbol)),
-                    address,
-                });
+                let is_call = calls.contains(&(user, symbol));
+                facts.uses.push(Mention { symbol, is_call, address });
             }
         }
     }

@@ -155,10 +155,8 @@ impl Summary for Module<'_> {
     fn alignment(&self, symbol: usize) -> Option<u64> {
         let declared = self.source.as_ref().and_then(|(source, alignments)| {
             let read = || ptx::alignments(&crate::text::decode(&source.contents().ok()?).ok()?);
-            alignments
-                .get_or_init(|| read().unwrap_or_default())
-                .get(&self.symbols[symbol].name)
-                .copied()
+            let alignments = alignments.get_or_init(|| read().unwrap_or_default());
+            alignments.get(&self.symbols[symbol].name).copied()
         });
         declared.or(self.facts[symbol].alignment)
     }

@@ -39,21 +39,15 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
                     let Some(inner) = ptx::items(declaration)?.pop() else { continue };
                     let (symbol, facts) =
                         describe(&Item { name: mention.word, ..inner }, offset(declaration));
-                    module.facts[number].uses.push(Mention {
-                        symbol: module.symbols.len(),
-                        is_call: false,
-                        address: None,
-                    });
+                    let own =
+                        Mention { symbol: module.symbols.len(), is_call: false, address: None };
+                    module.facts[number].uses.push(own);
                     module.symbols.push(Symbol { binding: Binding::Private, ..symbol });
                     module.facts.push(facts);
                 }
                 (role @ (Role::Callee | Role::Address), Some(&symbol)) => {
-                    let is_call = role == Role::Callee;
-                    module.facts[number].uses.push(Mention {
-                        symbol,
-                        is_call,
-                        address: Some(address),
-                    });
+                    let (is_call, address) = (role == Role::Callee, Some(address));
+                    module.facts[number].uses.push(Mention { symbol, is_call, address });
                 }
                 _ => {}
             }
@@ -71,11 +65,8 @@ pub fn read<'a>(text: String) -> Result<Module<'a>> {
 pub fn alignments(text: &str) -> Option<HashMap<String, u64>> {
     let items = ptx::Module::parse(text).ok()?.items;
     let variables = items.iter().filter(|item| item.kind == ptx::Kind::Variable);
-    Some(
-        variables
-            .filter_map(|item| Some((item.name.into(), describe(item, 0).1.alignment?)))
-            .collect(),
-    )
+    let alignment = |item: &Item<'_>| Some((item.name.into(), describe(item, 0).1.alignment?));
+    Some(variables.filter_map(alignment).collect())
 }
 
 fn is_symbol(item: &Item<'_>) -> bool {
@@ -119,10 +110,8 @@ fn describe(item: &Item<'_>, address: usize) -> (Symbol, Facts) {
 
 /// The text less line info, and with the names that are private to its module numbered afresh.
 pub fn canonical(text: &str, public: &HashSet<String>) -> Vec<u8> {
-    let code: String = text
-        .split_inclusive('\n')
-        .filter(|line| !line.trim_start().starts_with(".loc\t"))
-        .collect();
+    let lines = text.split_inclusive('\n');
+    let code: String = lines.filter(|line| !line.trim_start().starts_with(".loc\t")).collect();
     ptx::renumbered(&code, |word| {
         (word.starts_with(['$', '_']) || word.starts_with("prototype_")) && !public.contains(word)
     })

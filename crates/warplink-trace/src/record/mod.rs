@@ -49,9 +49,6 @@ fn interpret(log: &[u8], ended: &Ended, without_cupti: Option<WithoutCupti>) -> 
 #[doc(hidden)]
 pub fn trace_of_log(log: &[u8]) -> Trace {
     let exit = Exit { time: 0, status: Some(0), signal: None };
-    interpret(
-        log,
-        &Ended { pid: 1, program: "program".into(), start: 0, exit, left_children: false },
-        None,
-    )
+    let ended = Ended { pid: 1, program: "program".into(), start: 0, exit, left_children: false };
+    interpret(log, &ended, None)
 }

@@ -11,6 +11,8 @@ use warplink_formats::words::unescape;
 
 use super::report::MessageFormat;
 
+const SWITCHES: &str = "--ftz --prec-div --prec-sqrt --fma";
+const BOOLEANS: &str = "true false 0 1 on off yes no";
 const MOST_NESTED_FILES: usize = 8;
 const MOST_FILE_BYTES: u64 = 64 << 20;
 
@@ -33,8 +35,8 @@ fn expand_nested(words: Vec<OsString>, nesting: &Nesting) -> Result<Vec<OsString
         };
         let (text, nesting) = nesting.read(path)?;
         let lines = text.lines().filter(|line| !line.trim().is_empty());
-        expanded
-            .extend(expand_nested(lines.map(|line| unescape(line).into()).collect(), &nesting)?);
+        let words = lines.map(|line| unescape(line).into()).collect();
+        expanded.extend(expand_nested(words, &nesting)?);
     }
     expanded.extend(words);
     Ok(expanded)
@@ -92,29 +94,28 @@ pub fn join_booleans(words: Vec<OsString>) -> Vec<OsString> {
             joined.extend([word].into_iter().chain(words));
             break;
         }
-        let is_boolean = ["true", "false", "0", "1", "on", "off", "yes", "no"]
-            .iter()
-            .any(|value| word == *value);
+        let is_among = |word: &OsStr, list: &str| list.split(' ').any(|known| word == known);
+        // nvcc's spelling, which clap would read as the flags `-a`, `-r`, `-c` and `-h`.
+        let is_arch = word == "-arch" || word.as_encoded_bytes().starts_with(b"-arch=");
         match joined.last_mut() {
-            // nvcc's spelling, which clap would read as the flags `-a`, `-r`, `-c` and `-h`.
-            Some(_)
-                if is_link
-                    && (word == "-arch" || word.as_encoded_bytes().starts_with(b"-arch=")) =>
-            {
-                joined.push(OsString::from_iter(["-".into(), word]));
-            }
-            Some(flag)
-                if is_boolean
-                    && ["--ftz", "--prec-div", "--prec-sqrt", "--fma"]
-                        .iter()
-                        .any(|name| flag == name) =>
-            {
+            Some(_) if is_link && is_arch => joined.push(OsString::from_iter(["-".into(), word])),
+            Some(flag) if is_among(flag, SWITCHES) && is_among(&word, BOOLEANS) => {
                 flag.extend(["=".into(), word]);
             }
             _ => joined.push(word),
         }
     }
     joined
+}
+
+/// Splits a command line after the `--message-format` that may stand before the command.
+pub fn split_after_format(words: &[OsString]) -> (&[OsString], &[OsString]) {
+    let is_format = |word: &&OsString| {
+        *word == "json"
+            || *word == "human"
+            || word.to_string_lossy().starts_with("--message-format")
+    };
+    words.split_at(words.iter().take_while(is_format).count())
 }
 
 /// The format to report in when the command line cannot be parsed.

@@ -210,10 +210,11 @@ fn record_progress(progress: Progress) {
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let request = args.request()?;
     let bar = link_report::ProgressBar::new(report);
-    let session =
+    let mut session =
         args.jobs.into_iter().fold(Session::new(), Session::jobs).on_progress(bar.listener());
-    let session =
-        if args.extension.is_some() { session.on_progress(record_progress) } else { session };
+    if args.extension.is_some() {
+        session = session.on_progress(record_progress);
+    }
     let session = if args.no_cache { session.without_cache() } else { session };
     if args.sources.iter().any(|source| source.is_dir() || source.ends_with("Cargo.toml")) {
         return run_crate(args, &request, &session, report);
@@ -245,18 +246,14 @@ fn run_crate(
         return Err(error!(USAGE, "a Rust crate is built by itself, with no other source").into());
     };
     let flags = &args.flags;
+    let cxx_flags = [&flags.cuda_flag, &flags.cxx_flag, &flags.host_flag];
     let for_cxx = [
         (args.compiler != Compiler::Nvcc || args.host_compiler.is_some(), "a C++ compiler"),
         (args.standard.is_some(), "`--std`"),
         (!(args.include.is_empty() && args.define.is_empty()), "`-I` or `-D`"),
         (!(args.library.is_empty() && args.library_folder.is_empty()), "`-L` or `-l`"),
         (args.rdc || args.cudart != Cudart::Shared, "`--rdc` or `--cudart`"),
-        (
-            [&flags.cuda_flag, &flags.cxx_flag, &flags.host_flag]
-                .iter()
-                .any(|list| !list.is_empty()),
-            "flags for C++",
-        ),
+        (cxx_flags.iter().any(|list| !list.is_empty()), "flags for C++"),
         (
             flags.level.is_some() || flags.debug || flags.lineinfo,
             "`-O`, `-g` or `--lineinfo`; its profile decides",
@@ -267,27 +264,16 @@ fn run_crate(
     if let Some((_, what)) = for_cxx.iter().find(|option| option.0) {
         return Err(error!(USAGE, "a Rust crate does not take {what}").into());
     }
-    let mut request = CrateRequest::new(if source.is_dir() {
-        source.clone()
-    } else {
-        source.with_file_name(".")
-    });
+    let folder = if source.is_dir() { source.clone() } else { source.with_file_name(".") };
+    let mut request = CrateRequest::new(folder);
     request.output.clone_from(&general.output);
     request.product = general.product;
     request.targets.clone_from(&general.targets);
     request.profile = args.profile.clone().unwrap_or(request.profile);
-    request.cargo_flags = args
-        .jobs
-        .map(|jobs| format!("--jobs={jobs}"))
-        .into_iter()
-        .chain(args.cargo_flag.clone())
-        .collect();
-    request.link_flags = flags
-        .fast_math
-        .then(|| "--fast-math".into())
-        .into_iter()
-        .chain(flags.link_flag.clone())
-        .collect();
+    request.cargo_flags.extend(args.jobs.map(|jobs| format!("--jobs={jobs}")));
+    request.cargo_flags.extend_from_slice(&args.cargo_flag);
+    request.link_flags.extend(flags.fast_math.then(|| "--fast-math".into()));
+    request.link_flags.extend_from_slice(&flags.link_flag);
     if args.dry_run {
         let command = build::plan_crate(session, &request)?;
         report.result("command", &command, || printable(&command.to_string()).into_owned());
@@ -297,11 +283,9 @@ fn run_crate(
         return embed(&request, wanted);
     }
     let built = build::build_crate(session, &request)?;
-    built.warnings.iter().for_each(|warning| report.diagnostic(warning));
-    report.record(
-        "built",
-        &json!({ "output": built.path.to_string_lossy(), "emit": request.product }),
-    );
+    report.diagnostics(&built.warnings);
+    let output = built.path.to_string_lossy();
+    report.record("built", &json!({ "output": output, "emit": request.product }));
     Ok(())
 }
 
@@ -334,7 +318,7 @@ fn write_database(plan: &Plan, path: &Path) -> Result<(), Diagnostic> {
 }
 
 fn print(built: &Built, emit: Product, explains: bool, report: &Report) {
-    built.warnings.iter().for_each(|warning| report.diagnostic(warning));
+    report.diagnostics(&built.warnings);
     let shown = if explains || report.is_json() { &built.steps[..] } else { &[] };
     for step in shown {
         report.result("step", step, || match &step.reason {
@@ -345,8 +329,6 @@ fn print(built: &Built, emit: Product, explains: bool, report: &Report) {
         });
     }
     let archs: Vec<_> = built.targets.iter().map(|target| target.arch).collect();
-    report.record(
-        "built",
-        &json!({ "output": built.path.to_string_lossy(), "emit": emit, "archs": archs }),
-    );
+    let output = built.path.to_string_lossy();
+    report.record("built", &json!({ "output": output, "emit": emit, "archs": archs }));
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde_json::json;
 use warplink::check::{
     Baseline, CheckOptions, CheckReport, FileCoverage, Gpu, Load, Support, Unchecked, Verdict,
@@ -11,6 +12,7 @@ use warplink::{Diagnostic, Diagnostics};
 use warplink_diagnostic::{codes, demangle, printable};
 
 use super::Report;
+use super::link::one_of;
 use super::machine::{DriverChoice, GpuList};
 use super::table::{plural, table};
 
@@ -33,8 +35,8 @@ pub struct Args {
     #[arg(long, value_name = "VERSION")]
     driver: Option<DriverChoice>,
     /// How libraries are loaded [default: local in Python packages, else global]
-    #[arg(long, value_enum)]
-    load: Option<Mode>,
+    #[arg(long, value_parser = one_of(&[("global", Load::Global), ("local", Load::Local)]))]
+    load: Option<Load>,
     /// Search these folders in place of LD_LIBRARY_PATH (PATH on Windows)
     #[arg(long, short = 'L', value_name = "DIR")]
     library_path: Vec<std::ffi::OsString>,
@@ -53,12 +55,6 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Mode {
-    Global,
-    Local,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
 enum Deny {
     Warnings,
 }
@@ -69,15 +65,9 @@ impl Args {
         options.gpus = GpuList::resolve(&self.gpu)?;
         options.driver = self.driver.map(DriverChoice::resolve).transpose()?;
         options.jit = warplink::check::Jit::from_environment();
-        options.load = self.load.map(|mode| match mode {
-            Mode::Global => Load::Global,
-            Mode::Local => Load::Local,
-        });
-        let folders = self
-            .library_path
-            .iter()
-            .filter(|list| !list.is_empty())
-            .flat_map(std::env::split_paths);
+        options.load = self.load;
+        let lists = self.library_path.iter().filter(|list| !list.is_empty());
+        let folders = lists.flat_map(std::env::split_paths);
         options.library_path = (!self.library_path.is_empty()).then(|| folders.collect());
         options.kernels = self.kernels;
         if let Some(path) = &self.baseline {
@@ -96,14 +86,13 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     for file in &checked.files {
         print_file(file, report);
     }
-    if report.is_json() {
-        for support in &checked.support {
-            let mut record = json!(support);
-            record["works"] = support.works().into();
-            report.record("support", &record);
-        }
-    } else if !checked.files.is_empty() {
-        report.result("", &(), || support_table(&checked, args.gpu.is_empty()));
+    for support in &checked.support {
+        let mut record = json!(support);
+        record["works"] = support.works().into();
+        report.record("support", &record);
+    }
+    if !checked.files.is_empty() {
+        report.say(support_table(&checked, args.gpu.is_empty()));
     }
     for unchecked in &checked.unchecked {
         report.result("unchecked", unchecked, || describe(unchecked));
@@ -123,13 +112,8 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         "unused_baseline_lines": checked.unused_baseline_lines,
     });
     report.result("check", &summary, || {
-        let [files, kernels, errors, warnings] = [
-            (checked.files_read, "file"),
-            (kernels, "kernel"),
-            (errors, "error"),
-            (warnings, "warning"),
-        ]
-        .map(|(number, noun)| plural(number, noun));
+        let (files, kernels) = (plural(checked.files_read, "file"), plural(kernels, "kernel"));
+        let (errors, warnings) = (plural(errors, "error"), plural(warnings, "warning"));
         let mut line = format!("checked {files} with {kernels}: {errors}, {warnings}");
         if unchecked > 0 {
             line += &format!("; {unchecked} not checked");
@@ -153,8 +137,8 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
 fn print_file(file: &FileCoverage, report: &Report) {
     let (path, member) = (&file.place.file, &file.place.member);
     report.record("coverage", &json!({ "file": path, "member": member, "gpus": file.gpus }));
-    if !file.kernels.is_empty() && !report.is_json() {
-        report.result("", &(), || &file.place);
+    if !file.kernels.is_empty() {
+        report.say(&file.place);
     }
     for kernel in &file.kernels {
         let name = demangle(&kernel.symbol);
@@ -178,9 +162,7 @@ fn print_file(file: &FileCoverage, report: &Report) {
                 other if *traps => format!("{gpu} {other}, and can only trap"),
                 other => format!("{gpu} {other}"),
             });
-            report.result("", &(), || {
-                format!("  {}: {}", printable(&name), verdicts.collect::<Vec<_>>().join(", "))
-            });
+            report.say(format!("  {}: {}", printable(&name), verdicts.format(", ")));
         }
     }
 }
@@ -188,21 +170,14 @@ fn print_file(file: &FileCoverage, report: &Report) {
 /// The first few names, and how many are left.
 fn first_few(names: &[String]) -> String {
     const SHOWN: usize = 6;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| printable(name)).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    let shown = names.iter().take(SHOWN).map(|name| printable(name)).join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }
 
 fn describe(unchecked: &Unchecked) -> String {
     let users = if unchecked.optional { "needed only by optional files:" } else { "needed by" };
-    format!(
-        "not checked: {}\n  {users} {}\n  {}",
-        first_few(&unchecked.names),
-        first_few(&unchecked.needed_by),
-        printable(&unchecked.help)
-    )
+    let (names, needed_by) = (first_few(&unchecked.names), first_few(&unchecked.needed_by));
+    format!("not checked: {names}\n  {users} {needed_by}\n  {}", printable(&unchecked.help))
 }
 
 fn support_table(checked: &CheckReport, is_survey: bool) -> String {

@@ -5,13 +5,14 @@ mod installation;
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde::Serialize;
 use warplink::check::Gpu;
 use warplink::{Diagnostic, Diagnostics, Session};
 use warplink_build::tools;
 use warplink_diagnostic::printable;
 use warplink_toolchain::{
-    Cuda, HostCompiler, Kit, find_cuda, find_llvm, find_nvrtc, installed_gpus, ptxas_version,
+    Cuda, HostCompiler, Kit, env, find_cuda, find_llvm, find_nvrtc, installed_gpus, ptxas_version,
 };
 
 use super::Report;
@@ -50,13 +51,8 @@ struct Tool {
 impl Tool {
     fn new(name: &'static str, needed_for: &'static str, path: Option<&PathBuf>) -> Tool {
         let problem = path.is_none().then(|| "not found".into());
-        Tool {
-            name,
-            needed_for,
-            path: path.map(|path| path.display().to_string()),
-            problem,
-            ..Tool::default()
-        }
+        let path = path.map(|path| path.display().to_string());
+        Tool { name, needed_for, path, problem, ..Tool::default() }
     }
 
     fn loaded(self, outcome: Result<String, String>) -> Tool {
@@ -75,24 +71,16 @@ impl Tool {
     }
 
     fn text(&self) -> String {
-        let mut found: Vec<&str> = [&self.release, &self.version, &self.path]
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .collect();
-        found.dedup();
-        let mut lines: Vec<String> =
-            (!found.is_empty()).then(|| found.join("  ")).into_iter().collect();
-        lines.extend(
-            self.problem
-                .iter()
-                .map(|problem| format!("{problem} (needed for {})", self.needed_for)),
-        );
+        let found =
+            [&self.release, &self.version, &self.path].into_iter().flatten().dedup().join("  ");
+        let needed_for = self.needed_for;
+        let mut lines = Vec::from_iter((!found.is_empty()).then_some(found));
+        lines.extend(self.problem.iter().map(|why| format!("{why} (needed for {needed_for})")));
         lines.extend(self.self_test.iter().map(|result| format!("self-test {result}")));
         lines.extend(self.reason.iter().map(|reason| format!("because {reason}")));
         lines.extend(self.passed_over.iter().map(|place| format!("passed over {place}")));
-        let lines: Vec<_> = lines.iter().map(|line| printable(line)).collect();
-        format!("{:10} {}", self.name, lines.join("\n           "))
+        let lines = lines.iter().map(|line| printable(line)).join("\n           ");
+        format!("{:10} {lines}", self.name)
     }
 }
 
@@ -139,16 +127,13 @@ fn surveyed(found: &Installation) -> [Tool; 5] {
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let (llvm, search, described) =
         (find_llvm(), find_cuda(), warplink_link::describe(&Session::new()));
+    let root = search.found.as_ref().map(|cuda| &cuda.root);
     let mut tools = vec![
         Tool::new("LLVM", "the default back end", llvm.found.as_ref())
             .searched(llvm.reason, llvm.passed_over)
             .loaded(described.llvm),
-        Tool::new(
-            "CUDA",
-            "cubins, libdevice and --backend nvvm",
-            search.found.as_ref().map(|cuda| &cuda.root),
-        )
-        .searched(search.reason, search.passed_over),
+        Tool::new("CUDA", "cubins, libdevice and --backend nvvm", root)
+            .searched(search.reason, search.passed_over),
     ];
     tools[0].self_test = described.self_test;
     if let Some(cuda) = &search.found {
@@ -175,14 +160,9 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     for tool in &mut tools {
         tool.release = found.dated(tool.name).map(|(_, release)| release.to_string());
     }
-    let gpus =
-        installed.map(|archs| archs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    let gpus = installed.map(|archs| archs.iter().join(", "));
     tools.push(Tool::new("GPU", "--arch native", None).loaded(gpus));
-    tools.push(Tool::new(
-        "cache",
-        "quick relinks",
-        warplink_toolchain::env::cache_folder().as_ref(),
-    ));
+    tools.push(Tool::new("cache", "quick relinks", env::cache_folder().as_ref()));
     tools.iter().for_each(|tool| report.result("tool", tool, || tool.text()));
     // Warnings alone leave the exit status 0.
     let mismatches = Diagnostics::from_iter(found.mismatches());

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde::Serialize;
 use warplink::check::{
     Image, ImageKind, InspectOptions, Inspection, Parameter, Role, Total, inspect,
@@ -70,8 +71,8 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
         let gap = if std::mem::replace(&mut any, true) { "\n" } else { "" };
         report.result("inspection", &record, || format!("{gap}{}", describe(&record, args)));
     })?;
-    if !any && !report.is_json() {
-        report.result("", &(), || "no device code");
+    if !any {
+        report.say("no device code");
     }
     Ok(())
 }
@@ -83,20 +84,12 @@ fn count(inspection: &Inspection, kind: ImageKind) -> usize {
 fn describe(record: &Record<'_>, args: &Args) -> String {
     let inspection = record.inspection;
     let member = inspection.member.iter().map(|member| format!(", member {}", printable(member)));
-    let mut text = format!(
-        "{}{} ({}, {}): ",
-        printable(&inspection.file),
-        member.collect::<String>(),
-        inspection.format,
-        size(inspection.size)
-    );
-    if inspection.images.is_empty() {
-        return text
-            + if args.arch.is_empty() {
-                "no device code"
-            } else {
-                "no images for those architectures"
-            };
+    let name = format!("{}{}", printable(&inspection.file), member.format(""));
+    let mut text = format!("{name} ({}, {}): ", inspection.format, size(inspection.size));
+    if inspection.images.is_empty() && args.arch.is_empty() {
+        return text + "no device code";
+    } else if inspection.images.is_empty() {
+        return text + "no images for those architectures";
     }
     text += &format!("{}, {} PTX", plural(record.cubins, "cubin"), record.ptx);
     match count(inspection, ImageKind::LtoIr) {
@@ -117,11 +110,8 @@ fn describe(record: &Record<'_>, args: &Args) -> String {
     }
     if let Some(folder) = &args.extract {
         let written = inspection.images.iter().filter(|image| image.extracted.is_some()).count();
-        parts.push(format!(
-            "  wrote {} to {}",
-            plural(written, "file"),
-            printable(&folder.to_string_lossy())
-        ));
+        let folder = folder.to_string_lossy();
+        parts.push(format!("  wrote {} to {}", plural(written, "file"), printable(&folder)));
     }
     parts.join("\n")
 }
@@ -137,19 +127,11 @@ fn kind(kind: ImageKind, role: Role) -> String {
 
 fn totals(totals: &[Total]) -> String {
     let row = |t: &Total| {
-        vec![
-            t.arch.to_string(),
-            kind(t.kind, t.role),
-            t.images.to_string(),
-            size(t.stored_size),
-            size(t.size),
-        ]
+        let (arch, images) = (t.arch.to_string(), t.images.to_string());
+        vec![arch, kind(t.kind, t.role), images, size(t.stored_size), size(t.size)]
     };
-    table(
-        "  ",
-        &["arch", "kind", ">images", ">stored", ">size"],
-        &totals.iter().map(row).collect::<Vec<_>>(),
-    )
+    let headings = ["arch", "kind", ">images", ">stored", ">size"];
+    table("  ", &headings, &totals.iter().map(row).collect_vec())
 }
 
 fn images(inspection: &Inspection) -> String {
@@ -181,12 +163,9 @@ fn kernels(images: &[Image]) -> String {
     let number = |value: Option<u64>| value.map_or("-".into(), |value| value.to_string());
     let rows = all.iter().map(|(image, kernel)| {
         let unbounded = kernel.registers.is_some() && kernel.stack.is_none();
+        let is_ptx = image.kind == ImageKind::Ptx;
         vec![
-            if image.kind == ImageKind::Ptx {
-                image.arch.compute_name()
-            } else {
-                image.arch.to_string()
-            },
+            if is_ptx { image.arch.compute_name() } else { image.arch.to_string() },
             number(kernel.registers.map(u64::from)),
             if unbounded { "unbounded".into() } else { number(kernel.stack.map(u64::from)) },
             number(kernel.shared),
@@ -210,7 +189,6 @@ fn kernels(images: &[Image]) -> String {
 }
 
 fn parameters(parameters: &[Parameter]) -> String {
-    let each: Vec<_> =
-        parameters.iter().map(|one| format!("{} B at {}", one.size, one.offset)).collect();
-    if each.is_empty() { String::new() } else { format!("\n    parameters: {}", each.join(", ")) }
+    let each = parameters.iter().map(|one| format!("{} B at {}", one.size, one.offset)).join(", ");
+    if each.is_empty() { each } else { format!("\n    parameters: {each}") }
 }

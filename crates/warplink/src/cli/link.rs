@@ -4,15 +4,14 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use warplink::{
     Arch, Backend, DebugInfo, Diagnostic, Diagnostics, Emit, HostTarget, Input, LinkRequest,
     Linked, OptLevel, Precision, Session, Severity, Target, Version,
 };
 use warplink_cache::output;
-use warplink_diagnostic::{codes, error};
+use warplink_diagnostic::error;
 use warplink_formats::summary::BuiltFor;
-use warplink_link::ExportPattern;
 
 use super::{Report, link_report, version_script};
 
@@ -28,9 +27,7 @@ Examples:
 pub fn one_of<T: Copy + Send + Sync + 'static>(
     choices: &'static [(&'static str, T)],
 ) -> impl TypedValueParser<Value = T> {
-    let words =
-        PossibleValuesParser::new(choices.iter().map(|choice| PossibleValue::new(choice.0)));
-    words.try_map(|word| {
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(|word| {
         choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or("unknown value")
     })
 }
@@ -215,10 +212,7 @@ pub fn targets(lists: &[String]) -> Result<Vec<Target>, Diagnostic> {
                 .map_err(|why| no_gpu(why).help("name an architecture, such as sm_80"))?;
             targets.extend(gpus.into_iter().map(Target::from));
         } else {
-            targets.extend(
-                Target::parse_list(list)
-                    .map_err(|error| Diagnostic::error(codes::USAGE, error.to_string()))?,
-            );
+            targets.extend(Target::parse_list(list).map_err(|error| error!(USAGE, "{error}"))?);
         }
     }
     Ok(Target::merged(targets))
@@ -256,19 +250,14 @@ impl Args {
         request.fallback_arch = rustc.fallback_arch;
         let is_ptx_anyway =
             rustc.for_rustc || self.output == Path::new("-") || self.output.starts_with("/dev");
-        request.emit = self
-            .emit
-            .or(Emit::from_extension(&self.output))
-            .or(is_ptx_anyway.then_some(Emit::Ptx))
-            .ok_or_else(|| {
-                error!(USAGE, "the name `{}` does not say what to write", self.output.display())
-                    .help("end it in .ptx, .cubin, .fatbin, .o, .ll or .ltoir, or add `--emit`")
-            })?;
+        let named = self.emit.or(Emit::from_extension(&self.output));
+        request.emit = named.or(is_ptx_anyway.then_some(Emit::Ptx)).ok_or_else(|| {
+            error!(USAGE, "the name `{}` does not say what to write", self.output.display())
+                .help("end it in .ptx, .cubin, .fatbin, .o, .ll or .ltoir, or add `--emit`")
+        })?;
         if request.emit == Emit::Object {
-            let is_coff = self
-                .output
-                .extension()
-                .is_some_and(|extension| extension.eq_ignore_ascii_case("obj"));
+            let is_coff =
+                self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("obj"));
             request.host = self.host.or(is_coff.then_some(HostTarget::WindowsX86_64));
             request.symbol = Some(self.symbol.clone().unwrap_or_else(|| symbol_for(&self.output)));
         }
@@ -283,22 +272,17 @@ impl Args {
             _ if rustc.for_rustc => DebugInfo::Kernels,
             _ => DebugInfo::Inputs,
         };
-        request.ptx_version = self
-            .ptx_version
-            .max(BuiltFor::from_attributes("", &rustc.rustc_features.join(",")).ptx);
-        let mut exports = self.export.clone();
+        let built_for = BuiltFor::from_attributes("", &rustc.rustc_features.join(","));
+        request.ptx_version = self.ptx_version.max(built_for.ptx);
+        let patterns = &mut request.export_patterns;
         for script in &rustc.rustc_script {
-            request.export_patterns.extend(version_script::read(script)?);
+            patterns.extend(version_script::read(script)?);
         }
-        let is_name =
-            |entry: &&ExportPattern| entry.is_global && entry.is_exact() && !entry.is_demangled;
-        exports
-            .extend(request.export_patterns.iter().filter(is_name).map(|entry| entry.text.clone()));
-        let has_list = rustc.only_exports
-            || !exports.is_empty()
-            || request.export_patterns.iter().any(|entry| entry.is_global);
-        request.exports = has_list.then_some(exports);
-        request.export_patterns.retain(|entry| !is_name(&entry));
+        let has_list = rustc.only_exports || patterns.iter().any(|entry| entry.is_global);
+        let names =
+            patterns.extract_if(.., |one| one.is_global && one.is_exact() && !one.is_demangled);
+        let exports = Vec::from_iter(self.export.iter().cloned().chain(names.map(|one| one.text)));
+        request.exports = (has_list || !exports.is_empty()).then_some(exports);
         request.calls_are_as_written = rustc.calls_are_as_written;
         request.relocatable = self.relocatable;
         request.incremental = self.incremental;
@@ -311,10 +295,8 @@ impl Args {
 pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let mut request = args.request()?;
     read_stdin(&mut request)?;
-    refuse_to_overwrite(
-        &request,
-        &[Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()],
-    )?;
+    let outputs = [Some(&args.output), args.repro.as_ref(), args.run.map.as_ref()];
+    refuse_to_overwrite(&request, &outputs)?;
     if let Some(path) = &args.repro {
         warplink_link::write_repro(&request, path)?;
     }
@@ -377,11 +359,8 @@ fn link(
 ) -> Result<(), Diagnostics> {
     let to_stdout = path == Path::new("-");
     if to_stdout && (report.is_json() || !args.why_live.is_empty()) {
-        return Err(error!(
-            USAGE,
-            "`-o -` cannot share stdout with `--message-format json` or `--why-live`"
-        )
-        .into());
+        let rivals = "`--message-format json` or `--why-live`";
+        return Err(error!(USAGE, "`-o -` cannot share stdout with {rivals}").into());
     }
     let mut linked = run_request(Session::new(), &mut request, args, report)?;
     if let Some(arch) = linked.archs.iter().find(|arch| for_rustc && arch.number() == 30) {
@@ -392,7 +371,7 @@ fn link(
             linked.bytes.splice(..0, hint.bytes());
         }
     }
-    linked.warnings.iter().for_each(|warning| report.diagnostic(warning));
+    report.diagnostics(&linked.warnings);
     link_report::write_map(&linked, args)?;
     if to_stdout {
         std::io::stdout()

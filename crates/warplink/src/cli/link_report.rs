@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
@@ -27,9 +27,9 @@ impl ProgressBar {
             bar.set_style(style.progress_chars("=> "));
         }
         if !report.is_json() && !ProgressDrawTarget::stderr().is_hidden() {
-            let (bar, start) = (bar.downgrade(), Instant::now());
+            let bar = bar.downgrade();
             std::thread::spawn(move || {
-                std::thread::sleep(PATIENCE.saturating_sub(start.elapsed()));
+                std::thread::sleep(PATIENCE);
                 if let Some(bar) = bar.upgrade().filter(|bar| !bar.is_finished()) {
                     bar.set_draw_target(ProgressDrawTarget::stderr());
                     bar.enable_steady_tick(Duration::from_millis(200));
@@ -87,11 +87,7 @@ pub fn write_map(linked: &Linked, args: &RunArgs) -> Result<(), Diagnostic> {
             &symbol.place.to_string(),
             &user.unwrap_or_else(|| format!("({})", symbol.root.map_or("optimizer".into(), word))),
         ];
-        let _ = writeln!(
-            map,
-            "{}",
-            columns.map(|column| printable(column).replace('\t', "\\t")).join("\t")
-        );
+        map += &(columns.map(|column| printable(column).replace('\t', "\\t")).join("\t") + "\n");
     }
     output::write(path, map.as_bytes())
 }
@@ -119,6 +115,10 @@ fn why_live(symbols: &[LiveSymbol], name: &str, report: &Report) {
     let step = |symbol: &&LiveSymbol| json!({ "name": symbol.original, "kind": symbol.kind, "root": symbol.root, "place": symbol.place });
     let steps: Vec<Vec<_>> = chains.iter().map(|chain| chain.iter().map(step).collect()).collect();
     report.result("why-live", &json!({ "symbol": name, "chains": steps }), || {
+        if chains.is_empty() {
+            let why = "nothing that is kept reaches a definition of it";
+            return format!("`{}` is not live: {why}", printable(name));
+        }
         let mut text = String::new();
         for chain in &chains {
             let shown = |symbol: &LiveSymbol| printable(&demangle(&symbol.original)).into_owned();
@@ -134,14 +134,7 @@ fn why_live(symbols: &[LiveSymbol], name: &str, report: &Report) {
                 let _ = writeln!(text, "  {lead} `{}`  {}", shown(symbol), symbol.place);
             }
         }
-        if chains.is_empty() {
-            format!(
-                "`{}` is not live: nothing that is kept reaches a definition of it",
-                printable(name)
-            )
-        } else {
-            text
-        }
+        text
     });
 }
 
@@ -150,12 +143,9 @@ fn time(linked: &Linked, report: &Report) {
     for timing in &linked.timings {
         report.record("time", timing);
         let _ = write!(text, "{:10} {:8.3} s", timing.phase, timing.seconds);
-        if timing.cache_hits + timing.cache_misses > 0 {
-            let _ = write!(
-                text,
-                "   cache: {} hits, {} misses",
-                timing.cache_hits, timing.cache_misses
-            );
+        let (hits, misses) = (timing.cache_hits, timing.cache_misses);
+        if hits + misses > 0 {
+            text += &format!("   cache: {hits} hits, {misses} misses");
         }
         text.push('\n');
         text.extend(timing.notes.iter().map(|note| format!("           {}\n", printable(note))));

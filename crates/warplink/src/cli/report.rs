@@ -66,7 +66,14 @@ impl Report {
         if self.is_json() {
             self.record(kind, fields);
         } else {
-            self.print(text().to_string().trim_end());
+            self.say(text());
+        }
+    }
+
+    /// Prints text that has no counterpart in JSON.
+    pub fn say(&self, text: impl Display) {
+        if !self.is_json() {
+            self.print(text.to_string().trim_end());
         }
     }
 
@@ -78,6 +85,10 @@ impl Report {
                 Err(error) => drop(self.lost_output.set(error.into())),
             }
         }
+    }
+
+    pub fn diagnostics(&self, all: &Diagnostics) {
+        all.iter().for_each(|diagnostic| self.diagnostic(diagnostic));
     }
 
     pub fn diagnostic(&self, diagnostic: &Diagnostic) {
@@ -98,17 +109,14 @@ impl Report {
     pub fn finish(&self, outcome: Result<(), Diagnostics>) -> ExitCode {
         #[cfg(unix)]
         super::signals::wait_if_ending();
-        let mut diagnostics = outcome.err().unwrap_or_default();
-        if let Some(error) = self.lost_output.get() {
-            let lost = error!(IO, "cannot write to stdout: {error}");
-            Report::new(MessageFormat::Human).diagnostic(&lost);
-            diagnostics.iter().for_each(|diagnostic| self.diagnostic(diagnostic));
-            return ExitCode::FAILURE;
-        }
-        diagnostics.iter().for_each(|diagnostic| self.diagnostic(diagnostic));
-        if diagnostics.iter().any(|diagnostic| diagnostic.code == codes::USAGE) {
+        let diagnostics = outcome.err().unwrap_or_default();
+        let lost =
+            self.lost_output.get().map(|error| error!(IO, "cannot write to stdout: {error}"));
+        lost.iter().for_each(|lost| Report::new(MessageFormat::Human).diagnostic(lost));
+        self.diagnostics(&diagnostics);
+        if lost.is_none() && diagnostics.iter().any(|diagnostic| diagnostic.code == codes::USAGE) {
             ExitCode::from(2)
-        } else if diagnostics.checkpoint().is_err() {
+        } else if lost.is_some() || diagnostics.has_errors() {
             ExitCode::FAILURE
         } else {
             ExitCode::SUCCESS

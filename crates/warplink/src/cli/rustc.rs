@@ -19,10 +19,8 @@ const IGNORED: &str = "--debug --start-group --end-group -( -) -Bstatic -Bdynami
 
 /// Whether the command line is a linker's, with no command of Warplink's first.
 pub fn is_calling(words: &[OsString]) -> bool {
-    let mut rest = words.iter().map(|word| word.to_string_lossy());
-    let first = rest
-        .find(|word| !(word.starts_with("--message-format") || word == "json" || word == "human"))
-        .unwrap_or_default();
+    let first = arguments::split_after_format(words).1.first();
+    let first = first.map(|word| word.to_string_lossy()).unwrap_or_default();
     let is_command = super::Cli::command().find_subcommand(&*first).is_some();
     let is_mistyped_command = first.chars().all(|c| c.is_ascii_alphabetic());
     !is_command && !is_mistyped_command && words.iter().any(|word| word == "-o")
@@ -36,10 +34,9 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
     let mut link: Vec<OsString> = ["link", "--for-rustc"].map(OsString::from).into();
     link.extend(has_export_list.then(|| "--only-exports".into()));
     // Newer rustc leaves `--debug` out when `strip` is set. Any flag of the user's comes later, and wins.
-    link.extend(
-        (has_export_list && has(&["--target"]) && !has(&["--debug"]))
-            .then(|| "--strip-debug".into()),
-    );
+    if has_export_list && has(&["--target"]) && !has(&["--debug"]) {
+        link.push("--strip-debug".into());
+    }
     let (mut folders, mut libraries, mut whole) = (Vec::new(), Vec::new(), false);
     let mut words = words.into_iter().flat_map(unwrap_gcc_flag);
     while let Some(word) = words.next() {
@@ -64,10 +61,10 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
             // With no export list, this is the one way to find the kernels of a dependency.
             "--rlib" => link.push(option("--whole-archive", value()?)),
             "--whole-archive" | "--no-whole-archive" => whole = flag == "--whole-archive",
-            "--emit" => link.push(option(
-                "--emit",
-                Some(value()?).filter(|kind| kind != "asm").unwrap_or("ptx".into()),
-            )),
+            "--emit" => match value()? {
+                kind if kind == "asm" => link.push("--emit=ptx".into()),
+                kind => link.push(option("--emit", kind)),
+            },
             "-o" => link.push(option("--output", value()?)),
             "-L" => folders.push(PathBuf::from(value()?)),
             "-l" => libraries.push((value()?, whole)),
@@ -82,10 +79,8 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>, Diagnostic> {
         }
     }
     for (name, whole) in libraries {
-        link.push(option(
-            if whole { "--whole-archive" } else { "--input" },
-            find_library(&name.to_string_lossy(), &folders)?,
-        ));
+        let library = find_library(&name.to_string_lossy(), &folders)?;
+        link.push(option(if whole { "--whole-archive" } else { "--input" }, library));
     }
     let extra = env::WARPLINK_FLAGS.get().unwrap_or_default();
     link.extend(arguments::expand(split_words(&extra.to_string_lossy()))?);
@@ -115,9 +110,7 @@ fn check_target(triple: &str) -> Result<(), Diagnostic> {
 fn find_library(name: &str, folders: &[PathBuf]) -> Result<PathBuf, Diagnostic> {
     let file = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), String::from);
     folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()).ok_or_else(|| {
-        let problem = error!(IO, "cannot find `{file}` for `-l{name}`");
-        folders
-            .iter()
-            .fold(problem, |problem, folder| problem.at(Place::file(folder).label("searched")))
+        error!(IO, "cannot find `{file}` for `-l{name}`")
+            .at_each(folders.iter().map(|folder| Place::file(folder).label("searched")))
     })
 }

@@ -52,7 +52,7 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
     let spinner = ProgressBar::spinner(report, "shrinking");
     let shrunk = shrink(&args.input, output, &options)?;
     drop(spinner);
-    shrunk.warnings.iter().for_each(|warning| report.diagnostic(warning));
+    report.diagnostics(&shrunk.warnings);
     report.result("shrunk", &shrunk, || describe(&shrunk, args));
     Ok(())
 }

@@ -124,13 +124,11 @@ pub fn run(args: &Args, report: &Report) -> Result<(), Diagnostics> {
             }
         }
     }
-    if !report.is_json() && old.is_none() {
-        if args.by.is_none() && !sizes.savings.is_empty() {
-            report.result("", &(), || format!("\n{}", savings(&sizes)));
-        }
-        if sizes.device > 0 {
-            report.result("", &(), || format!("\n{SHARING}"));
-        }
+    if old.is_none() && args.by.is_none() && !sizes.savings.is_empty() {
+        report.say(format!("\n{}", savings(&sizes)));
+    }
+    if old.is_none() && sizes.device > 0 {
+        report.say(format!("\n{SHARING}"));
     }
     match args.max {
         Some(max) if sizes.total > max => Err(too_large(sizes.total, max).into()),
@@ -168,7 +166,7 @@ fn show<Row: serde::Serialize>(
             report.record(kind, &record);
         }
     } else if !rows.is_empty() {
-        report.result("", &(), || format!("\n{}", describe(view, rows, most.min(rows.len()))));
+        report.say(format!("\n{}", describe(view, rows, most.min(rows.len()))));
     }
 }
 
@@ -191,6 +189,18 @@ fn summary(sizes: &Sizes, files: usize) -> String {
     format!("{} with {binaries}: {}", size(sizes.total), shares.join(", "))
 }
 
+/// A row for each of the first `most` items, and one that adds up the rest.
+fn rows_and_rest<T>(
+    items: &[T],
+    most: usize,
+    name: fn(&T) -> &String,
+    row: impl Fn(&[T], String) -> Vec<String>,
+) -> Vec<Vec<String>> {
+    let (shown, rest) = items.split_at(most);
+    let rest = (!rest.is_empty()).then(|| row(rest, format!("and {} more", rest.len())));
+    shown.chunks(1).map(|one| row(one, name(&one[0]).clone())).chain(rest).collect()
+}
+
 fn parts(view: &View, parts: &[Part], most: usize, sizes: &Sizes) -> String {
     let is_files = view.by == Breakdown::File;
     let row = |parts: &[Part], name: String| {
@@ -200,11 +210,7 @@ fn parts(view: &View, parts: &[Part], most: usize, sizes: &Sizes) -> String {
         let count = if count == 0 { "-".into() } else { count.to_string() };
         vec![size(stored), percent(stored, sizes.total), size(other), count, name]
     };
-    let (shown, rest) = parts.split_at(most);
-    let mut rows: Vec<_> = shown.chunks(1).map(|one| row(one, one[0].name.clone())).collect();
-    if !rest.is_empty() {
-        rows.push(row(rest, format!("and {} more", rest.len())));
-    }
+    let rows = rows_and_rest(parts, most, |part| &part.name, row);
     let other = if is_files { ">device" } else { ">unpacked" };
     table_of_names("  ", &[">stored", ">share", other, view.counted, view.name], rows)
 }
@@ -246,10 +252,6 @@ fn growth(view: &View, changes: &[Growth], most: usize) -> String {
             format!("{} -> {}", sum(|row| row.old_count as u64), sum(|row| row.new_count as u64));
         vec![change(old, new), size(old), size(new), counts, name]
     };
-    let (shown, rest) = changes.split_at(most);
-    let mut rows: Vec<_> = shown.chunks(1).map(|one| row(one, one[0].name.clone())).collect();
-    if !rest.is_empty() {
-        rows.push(row(rest, format!("and {} more", rest.len())));
-    }
+    let rows = rows_and_rest(changes, most, |change| &change.name, row);
     table_of_names("  ", &[">change", ">old", ">new", view.counted, view.name], rows)
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use warplink_diagnostic::printable;
 use warplink_trace::{LibraryUse, Summary, Trace, duration, file_name};
 
@@ -86,7 +87,7 @@ fn facts(summary: &Summary) -> impl Iterator<Item = String> {
         Some(cuda) => format!("{path}, for CUDA {cuda}"),
         None => path.to_string(),
     });
-    let switches = Vec::from_iter(summary.switches.iter().map(String::as_str)).join(" ");
+    let switches = summary.switches.iter().join(" ");
     let jit = (summary.compilations + summary.cache_hits > 0).then(|| {
         let (compiled, time) =
             (plural(summary.compilations, "compilation"), duration(summary.compile_time));
@@ -131,11 +132,11 @@ fn loaded(library: &LibraryUse) -> String {
         *total += count;
         *archs += arch;
     }
-    let kinds = kinds.into_iter().map(|(kind, (total, archs))| match total {
+    let mut kinds = kinds.into_iter().map(|(kind, (total, archs))| match total {
         1 => format!("{kind}{archs}"),
         many => format!("{many}x {kind}{archs}"),
     });
-    kinds.collect::<Vec<_>>().join(", ")
+    kinds.join(", ")
 }
 
 fn row(library: &LibraryUse, all: &[LibraryUse]) -> Vec<String> {

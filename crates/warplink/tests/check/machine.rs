@@ -140,3 +140,19 @@ fn doctor_misses_nvrtcs_builtins() {
     doctor(&sandbox, "WARPLINK_NVRTC=alone/libnvrtc.so.13", "")
         .expect(&["warning[missing-library]"], &["libnvrtc-builtins.so.13.0"]);
 }
+
+#[test]
+fn nvrtc_is_found_wherever_pip_puts_its_wheel() {
+    let (home, nvrtc, sandbox) = (need!(Cuda13), need!(Nvrtc), Sandbox::new());
+    toolkit(&sandbox, &home, &[]);
+    driver(&sandbox, 13000, 90);
+    for (variable, packages) in [
+        ("HOME=user", "user/.local/lib/python3.12/site-packages"),
+        ("VIRTUAL_ENV=debian", "debian/lib/python3.11/dist-packages"),
+    ] {
+        symlink(&nvrtc, sandbox.path(&format!("{packages}/nvidia/cuda_nvrtc"))).unwrap();
+        let words = format!("CUDA_HOME=kit {variable} warplink doctor");
+        let printed = sandbox.run(&words);
+        assert!(printed.contains(&format!("{packages}/nvidia/cuda_nvrtc/lib/libnvrtc.so")));
+    }
+}

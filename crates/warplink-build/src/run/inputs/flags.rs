@@ -74,9 +74,8 @@ pub fn observe(step: &Step, recorder: &mut Recorder) -> Result<Vec<String>, Stri
         }
         let is_list = word.starts_with("-W") || word.starts_with("-X");
         words.extend(word.split(|c| is_list && matches!(c, ',' | ' ')).map(|part| {
-            part.trim_start_matches("-Xcompiler=")
-                .trim_start_matches("--compiler-options=")
-                .to_owned()
+            let part = part.trim_start_matches("-Xcompiler=");
+            part.trim_start_matches("--compiler-options=").to_owned()
         }));
     }
     words.iter().try_for_each(|word| judge(word, recorder))?;
@@ -110,11 +109,8 @@ fn judge(word: &str, recorder: &mut Recorder) -> Result<(), String> {
 
 /// The values of a flag that has these spellings, whether joined to it or in the next word.
 pub fn values(words: &[String], spellings: &[&str]) -> Vec<String> {
-    let words: Vec<&str> = words
-        .iter()
-        .map(String::as_str)
-        .filter(|word| !matches!(*word, "-Wl" | "-Xlinker"))
-        .collect();
+    let is_wrapper = |word: &&str| matches!(*word, "-Wl" | "-Xlinker");
+    let words = Vec::from_iter(words.iter().map(String::as_str).filter(|word| !is_wrapper(word)));
     let value = |(index, word): (usize, &&str)| {
         let joined = spellings.iter().find_map(|flag| word.strip_prefix(flag))?;
         let value = if joined.is_empty() { words.get(index + 1)? } else { joined };

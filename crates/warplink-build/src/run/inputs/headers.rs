@@ -232,16 +232,12 @@ fn ask_compiler(
 ) -> Result<BTreeSet<String>, String> {
     let mut verbose = Verbose::default();
     if let Some(command) = &step.search_query {
-        verbose = ask(command)
-            .as_deref()
-            .and_then(Verbose::parse)
-            .ok_or("the compiler does not say where it looks for headers")?;
+        let answer = ask(command).and_then(|log| Verbose::parse(&log));
+        verbose = answer.ok_or("the compiler does not say where it looks for headers")?;
     }
     // gcc's own list leaves out the folders that do not exist yet.
     verbose.program_folders.extend(flags::values(words, &["-B"]));
-    verbose
-        .program_folders
-        .extend(env::COMPILER_PATH.paths().iter().map(|folder| folder.to_string_lossy().into()));
+    verbose.program_folders.extend(env::COMPILER_PATH.folders());
     verbose.parts.iter().try_for_each(|part| recorder.fingerprint(part))?;
     recorder.fingerprint_all(&verbose.program_folders, &COMPILER_PARTS.map(String::from).into())?;
     verbose.header_folders.extend(step.search.iter().cloned());

@@ -62,7 +62,7 @@ pub fn observe(
     }
     // When gcc is given a response file, it shows none of these flags on the linker's command line.
     folders.extend(flags::values(&[&command.arguments, words].concat(), &FOLDER_FLAGS));
-    folders.extend(env::LIB.paths().iter().map(|folder| folder.to_string_lossy().into()));
+    folders.extend(env::LIB.folders());
 
     let mut names = BTreeSet::new();
     for path in paths.iter().map(Path::new) {
@@ -72,16 +72,14 @@ pub fn observe(
             // `-l` takes whichever of the two it finds first.
             let stem = name.strip_suffix(".a").or(name.strip_suffix(".so"));
             names.extend(
-                stem.into_iter().flat_map(|stem| [format!("{stem}.a"), format!("{stem}.so")]),
+                stem.iter().flat_map(|stem| ["a", "so"].map(|end| format!("{stem}.{end}"))),
             );
             names.insert(name.into_owned());
         }
     }
     // A file that the linker passed over, as one for another machine, may be replaced by one that fits.
-    recorder.fingerprint_all(
-        &folders.iter().filter_map(|folder| outside_scratch(folder)).collect(),
-        &names,
-    )
+    let folders = folders.iter().filter_map(|folder| outside_scratch(folder)).collect();
+    recorder.fingerprint_all(&folders, &names)
 }
 
 /// Adds the folders in which the compiler and its linker look for libraries, and gives those in which
@@ -107,21 +105,15 @@ fn ask_driver(
         folders.extend(list.to_string_lossy().split(':').map(String::from));
     }
     let commands = ask_with("-###")?;
-    let words: Vec<String> =
-        split_escaped(&commands.lines().filter(|line| line.starts_with(' ')).collect::<String>())
-            .iter()
-            .map(|word| word.to_string_lossy().into())
-            .collect();
+    let lines: String = commands.lines().filter(|line| line.starts_with(' ')).collect();
+    let words = Vec::from_iter(split_escaped(&lines).iter().map(|word| word.display().to_string()));
     folders.extend(flags::values(&words, &FOLDER_FLAGS));
     // GNU ld has more folders in its built-in script. The other linkers have no such script.
     let linker = ask_with("-print-prog-name=ld")?;
     let linker =
         on_path(linker.trim()).map_or(linker.trim().into(), |path| path.to_string_lossy().into());
-    folders.extend(
-        ask(&Command::new(linker, vec!["--verbose".into()]))
-            .iter()
-            .flat_map(|script| script_folders(script)),
-    );
+    let script = ask(&Command::new(linker, vec!["--verbose".into()]));
+    folders.extend(script_folders(&script.unwrap_or_default()));
     Some(list("programs: ")?.filter_map(|folder| outside_scratch(&folder)).collect())
 }
 

@@ -98,12 +98,8 @@ impl<'a> Decoder<'a> {
         }
         let names = kernel_names(&name);
         let is_it = |known: &&Known| {
-            known.subject.library == subject.library
-                && known
-                    .subject
-                    .symbol
-                    .as_ref()
-                    .is_some_and(|own| names.iter().any(|n| **n == **own))
+            let Subject { library, symbol, .. } = &known.subject;
+            *library == subject.library && names.iter().any(|name| symbol.as_deref() == Some(name))
         };
         let known = process.registered.values().flatten().find(is_it).cloned();
         subject.symbol = Some(self.name(names[0].as_bytes()));
@@ -141,6 +137,10 @@ impl<'a> Decoder<'a> {
 }
 
 impl Subject {
+    pub(super) fn image(library: Option<Name>, fatbin: Option<u64>) -> Subject {
+        Subject { symbol: None, library, fatbin }
+    }
+
     pub(super) fn is_in(&self, fatbin: &Subject) -> bool {
         (&self.library, self.fatbin) == (&fatbin.library, fatbin.fatbin)
     }
@@ -158,7 +158,7 @@ impl Subject {
 fn image(process: &Process, address: u64, owner: Option<Name>) -> Known {
     let (library, fatbin) =
         process.place(address).map_or((owner, None), |(path, at)| (Some(path), Some(at)));
-    Known { subject: Subject { symbol: None, library, fatbin }, ..Known::default() }
+    Known { subject: Subject::image(library, fatbin), ..Known::default() }
 }
 
 /// A line of the driver's log without its `[time][thread][CUDA][E]`.

@@ -145,11 +145,8 @@ impl<'a> Decoder<'a> {
             }),
             kind::CUPTI => {
                 self.run.cupti.insert([second as u32, third as u32]);
-                if second == 0 {
-                    process.path(first).map(|library| What::Cupti { library })
-                } else {
-                    None
-                }
+                let library = if second == 0 { process.path(first) } else { None };
+                library.map(|library| What::Cupti { library })
             }
             _ => return self.note(record, process),
         };
@@ -250,11 +247,8 @@ impl<'a> Decoder<'a> {
         });
         self.run.suspects.extend((may_cross != 0).then_some(self.run.events.len()));
         let symbol = self.name(record.text);
-        self.push(
-            record,
-            process,
-            What::Binding { symbol, library, provider, how, crossing: false },
-        );
+        let what = What::Binding { symbol, library, provider, how, crossing: false };
+        self.push(record, process, what);
     }
 
     fn fatbin(&mut self, record: &Record<'_>, process: &mut Process) {
@@ -264,7 +258,7 @@ impl<'a> Decoder<'a> {
         if let Some(library) = &library {
             self.uses(record, process, library, &runtime);
         }
-        let subject = Subject { symbol: None, library: library.clone(), fatbin: Some(fatbin) };
+        let subject = Subject::image(library.clone(), Some(fatbin));
         process.fatbins.insert((runtime_start, handle), subject);
         let duration = record.time.saturating_sub(start);
         self.push(record, process, What::Fatbin { library, fatbin, runtime, duration });
@@ -275,10 +269,9 @@ impl<'a> Decoder<'a> {
         let fatbin = process.fatbins.get(&(runtime, handle)).cloned().unwrap_or_default();
         let subject = Subject { symbol: Some(self.name(record.text)), ..fatbin };
         let is_kernel = record.kind == kind::KERNEL;
+        let holder = process.path(host).filter(|holder| Some(holder) != subject.library.as_ref());
         let registration = Registration {
-            host_library: process
-                .path(host)
-                .filter(|holder| Some(holder) != subject.library.as_ref()),
+            host_library: holder,
             subject,
             runtime: process.path(runtime)?,
             size: (!is_kernel).then_some(size),

@@ -2,6 +2,7 @@
 //! only the resulting machine code.
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use warplink_formats::cubin::Cubin;
 use warplink_formats::fatbin::Kind;
 use warplink_target::{Arch, ArchSuffix, Gpu};
@@ -15,11 +16,8 @@ impl Decoder<'_> {
     pub(super) fn module(&mut self, record: &Record<'_>, process: &mut Process) -> What {
         let [caller, outer, inner, start, size, kernels, ..] = record.words;
         let known = |word| process.find(word, None).map(|known| known.subject.clone());
-        let loading = process.place(inner).map(|(library, at)| Subject {
-            symbol: None,
-            library: Some(library),
-            fatbin: Some(at),
-        });
+        let loading =
+            process.place(inner).map(|(library, at)| Subject::image(Some(library), Some(at)));
         // With eager loading, the first call loads modules that it has nothing to do with.
         let names =
             log::strings(record.more).map(|name| self.names.get(&*name).map(|n| n.as_ptr()));
@@ -40,13 +38,11 @@ impl Decoder<'_> {
         What::Module(Box::new(Module {
             subject,
             arch: arch(record.text).map(|arch| arch.to_string()),
-            image: None,
-            images: Vec::new(),
+
             kernels,
             size,
             duration: if start == 0 { 0 } else { record.time.saturating_sub(start.max(earlier)) },
-            jit_duration: None,
-            jit_cached: false,
+            ..Module::default()
         }))
     }
 }
@@ -66,9 +62,7 @@ fn by_kernels(
         }
     }
     let best = scores.into_iter().filter(|(_, score)| *score >= names.len());
-    let mut best: Vec<Subject> = best
-        .map(|((library, fatbin), _)| Subject { symbol: None, library: library.clone(), fatbin })
-        .collect();
+    let mut best = best.map(|((library, at), _)| Subject::image(library.clone(), at)).collect_vec();
     if best.len() > 1 {
         best.retain(|fatbin| used.is_some_and(|used| used.is_in(fatbin)));
     }

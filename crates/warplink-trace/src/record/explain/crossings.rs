@@ -33,13 +33,11 @@ impl Crossing {
 /// The crossings, and a finding for each pair of libraries that could not be judged.
 pub fn find(run: &mut Run<'_>) -> (Vec<Crossing>, Vec<Finding>) {
     let mut pairs: BTreeMap<(&Name, &Name), BTreeSet<&str>> = BTreeMap::new();
+    let has = |path, flags| run.files.get(path).map(|file| file.has(flags));
     for index in &run.suspects {
         if let What::Binding { symbol, library, provider, .. } = &run.events[*index].what
-            && run.files.get(library).is_some_and(|file| file.has(flag::DEVICE_CODE))
-            && run
-                .files
-                .get(provider)
-                .is_some_and(|file| !file.has(flag::SHARED_RUNTIME | flag::DRIVER))
+            && has(library, flag::DEVICE_CODE) == Some(true)
+            && has(provider, flag::SHARED_RUNTIME | flag::DRIVER) == Some(false)
         {
             pairs.entry((library, provider)).or_default().insert(symbol);
         }

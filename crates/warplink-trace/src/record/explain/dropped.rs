@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use warplink_check::SymbolClass;
 use warplink_diagnostic::{Diagnostic, Place, codes};
 
@@ -25,12 +26,9 @@ pub fn explain(run: &Run<'_>, crossings: &mut Vec<Crossing>) -> Vec<Finding> {
 fn finding(group: &[&Dropped], crossings: &mut Vec<Crossing>) -> Finding {
     let holder = group[0].subject.library.as_ref();
     // The configuration went to a runtime that is not hooked. One library may be the only suspect.
-    let mut suspects =
+    let suspects =
         crossings.iter().filter(|c| c.class == SymbolClass::Kernel && Some(&c.winner) == holder);
-    let suspect = match (suspects.next(), suspects.next()) {
-        (Some(only), None) => Some(only.loser.clone()),
-        _ => None,
-    };
+    let suspect = suspects.exactly_one().ok().map(|only| only.loser.clone());
     let caller = group[0].caller.as_ref().or(suspect.as_ref());
     let (own, theirs) = (named(caller), named(holder));
     let total = group.iter().fold(0_u64, |sum, dropped| sum.saturating_add(dropped.count));

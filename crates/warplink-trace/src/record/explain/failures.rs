@@ -36,14 +36,11 @@ pub fn explain(run: &mut Run<'_>, crossings: &mut [Crossing]) -> Vec<Finding> {
     for (blame, mut calls) in groups {
         calls.sort_by_key(|call| !call.is_launch);
         if let Blame::Crossing(index) = blame {
-            crossings[index].finding.diagnostic.severity = Severity::Error;
+            let finding = &mut crossings[index].finding;
+            finding.diagnostic.severity = Severity::Error;
             // What was seen takes the place of what was predicted.
-            crossings[index]
-                .finding
-                .diagnostic
-                .notes
-                .retain(|note| !note.starts_with("its launches return"));
-            add_calls(&mut crossings[index].finding, &calls);
+            finding.diagnostic.notes.retain(|note| !note.starts_with("its launches return"));
+            add_calls(finding, &calls);
         } else {
             let diagnostic = describe(&blame, &calls, &judge, run);
             let mut finding = Finding { diagnostic, symbols: Vec::new() };
@@ -94,7 +91,7 @@ fn driver_log(call: &Call) -> Option<String> {
 }
 
 fn at(diagnostic: Diagnostic, path: Option<&Name>) -> Diagnostic {
-    path.into_iter().fold(diagnostic, |diagnostic, path| diagnostic.at(Place::file(&**path)))
+    diagnostic.at_each(path.map(|path| Place::file(&**path)))
 }
 
 fn describe(blame: &Blame, calls: &[&Call], judge: &Judge<'_>, run: &Run<'_>) -> Diagnostic {
@@ -170,10 +167,9 @@ fn no_start(number: u32, calls: &[&Call], run: &Run<'_>) -> Diagnostic {
             super::opened::mismatched_driver(run, number)
         }
         (_, errors::INSUFFICIENT_DRIVER) => {
+            let note = version.map(|cuda| format!("the driver is for CUDA {cuda}"));
             error!(DRIVER_TOO_OLD, "CUDA did not start: the driver is older than the runtime")
-                .note(
-                    version.map_or(String::new(), |cuda| format!("the driver is for CUDA {cuda}")),
-                )
+                .note(note.unwrap_or_default())
                 .help("update the driver, or build with an older CUDA")
         }
         _ => warning!(NO_GPU, "CUDA did not start: the driver sees no GPU"),

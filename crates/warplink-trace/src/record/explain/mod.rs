@@ -8,8 +8,8 @@ mod opened;
 mod unseen;
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
+use itertools::Itertools;
 use warplink_check::observed::readable;
 use warplink_check::{CheckOptions, check};
 use warplink_diagnostic::{Code, codes};
@@ -58,8 +58,7 @@ fn named(library: Option<&Name>) -> String {
 
 /// The first few lines that differ, and how many are left.
 fn first_few(lines: impl IntoIterator<Item = String>) -> String {
-    let mut seen = HashSet::new();
-    let mut lines: Vec<String> = lines.into_iter().filter(|l| seen.insert(l.clone())).collect();
+    let mut lines = lines.into_iter().unique().collect_vec();
     if lines.len() > EXAMPLES + 1 {
         let rest = lines.split_off(EXAMPLES).len();
         lines.push(format!("and {rest} more, which `--format timeline` lists"));

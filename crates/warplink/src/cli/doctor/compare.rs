@@ -77,13 +77,14 @@ impl Installation {
         let releases = || self.parts.iter().filter_map(|part| part.release);
         let is_usable = |release: &Version| {
             self.driver.is_none_or(|driver| Driver::for_cuda(*release) <= driver)
-                && self
-                    .gpus
-                    .iter()
-                    .all(|gpu| gpu.last_toolkit().is_none_or(|last| release.major <= last))
+                && self.serves_every_gpu(*release)
         };
         let release = releases().filter(is_usable).max().or(releases().min());
         self.install(like, &release.map(|release| release.to_string()).unwrap_or_default())
+    }
+
+    fn serves_every_gpu(&self, release: Version) -> bool {
+        self.gpus.iter().all(|gpu| gpu.last_toolkit().is_none_or(|last| release.major <= last))
     }
 
     fn headers(&self) -> Option<Diagnostic> {
@@ -93,11 +94,8 @@ impl Installation {
         if own == theirs || (compiler.name == "NVRTC" && own.major == theirs.major) {
             return None;
         }
-        let message = format!(
-            "the headers are from CUDA {own}, which differs from {} {theirs}",
-            compiler.name
-        );
-        let diagnostic = mismatch(message)
+        let name = compiler.name;
+        let diagnostic = mismatch(format!("the headers are from CUDA {own}, which differs from {name} {theirs}"))
             .at(place(headers, own))
             .at(place(compiler, theirs))
             .note("code that includes Thrust, CUB or libcu++ stops with \"CUDA compiler and CUDA toolkit headers are incompatible\", and generated launch code may not compile");
@@ -154,18 +152,12 @@ impl Installation {
         let older = self.install(part, &supported.to_string());
         let can_update =
             self.gpus.iter().all(|gpu| gpu.last_driver().is_none_or(|last| needed <= last))
-                && self
-                    .gpus
-                    .iter()
-                    .all(|gpu| gpu.last_toolkit().is_none_or(|last| release.major <= last));
+                && self.serves_every_gpu(release);
         let help =
             if can_update { format!("update the driver to {needed}, or {older}") } else { older };
-        Some(
-            warning!(DRIVER_TOO_OLD, "driver {driver} is older than {} {release}", part.name)
-                .at(place(part, release))
-                .note(breaks)
-                .help(help),
-        )
+        let diagnostic =
+            warning!(DRIVER_TOO_OLD, "driver {driver} is older than {} {release}", part.name);
+        Some(diagnostic.at(place(part, release)).note(breaks).help(help))
     }
 
     fn unsupported(&self, gpu: Gpu) -> Vec<Diagnostic> {
@@ -217,11 +209,8 @@ impl Installation {
     }
 
     fn host_compiler(&self) -> Option<Diagnostic> {
-        let refusal = self
-            .compiler
-            .as_ref()
-            .err()
-            .filter(|one| one.code == codes::UNSUPPORTED_HOST_COMPILER)?;
+        let refusal = self.compiler.as_ref().err();
+        let refusal = refusal.filter(|one| one.code == codes::UNSUPPORTED_HOST_COMPILER)?;
         let mut diagnostic =
             refusal.clone().note("nvcc stops with \"unsupported GNU version\" or the like");
         let newest = *self.kit.as_ref()?.limits().of(warplink_toolchain::Family::Gcc).end();
@@ -239,10 +228,9 @@ impl Installation {
         let text = String::from_utf8_lossy(&bytes);
         let clashes = |(function, since): &&(&str, Version)| {
             let plain = format!(" {function}(double x);");
-            glibc >= *since
-                && text
-                    .lines()
-                    .any(|line| line.starts_with("extern") && line.trim_end().ends_with(&plain))
+            let declares =
+                |line: &str| line.starts_with("extern") && line.trim_end().ends_with(&plain);
+            glibc >= *since && text.lines().any(declares)
         };
         let (function, since) = NEW_IN_GLIBC.iter().find(clashes)?;
         let older = "run `conda install -c conda-forge gxx sysroot_linux-64=2.28`, and set NVCC_CCBIN to that compiler";
@@ -250,10 +238,7 @@ impl Installation {
         let diagnostic = mismatch(format!("glibc {glibc} is newer than this toolkit's headers allow"))
             .at(Place::file(&header))
             .note(format!("glibc declares `{function}` from {since} on, so nvcc stops with \"exception specification is incompatible\""));
-        Some(diagnostic.help(if can_upgrade {
-            format!("install a newer toolkit, or {older}")
-        } else {
-            older.into()
-        }))
+        let newer = if can_upgrade { "install a newer toolkit, or " } else { "" };
+        Some(diagnostic.help(format!("{newer}{older}")))
     }
 }

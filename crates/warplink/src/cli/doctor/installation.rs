@@ -1,13 +1,14 @@
 //! The release of each part of a CUDA installation, and the machine that it is to serve.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use warplink::Diagnostic;
 use warplink::check::{Driver, Gpu};
 use warplink_check::observed::{self, map, nvrtc_builtins};
 use warplink_target::Version;
-use warplink_toolchain::{Cuda, HostCompiler, Kit, find_nvrtc, installed_driver, ptxas_version};
+use warplink_toolchain::{
+    Cuda, HostCompiler, Kit, ask, entries, find_nvrtc, installed_driver, ptxas_version,
+};
 
 /// A part that was found, and the CUDA release that it comes from.
 #[derive(Clone)]
@@ -67,20 +68,15 @@ fn find_nvjitlink(kit: &Kit) -> Option<PathBuf> {
     // Before CUDA 13 it has a wheel of its own, and on Windows it lies with the programs.
     let others = ["../nvjitlink/lib", "../nvjitlink/bin", "bin", "bin/x64", "bin/x86_64"];
     let folders = kit.library_folders.iter().cloned().chain(others.map(|one| kit.root.join(one)));
-    let files = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-    files.map(|file| file.path()).find(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("libnvJitLink.so")
-            || (name.starts_with("nvJitLink") && name.ends_with(".dll"))
-    })
+    let start = if cfg!(windows) { "nvJitLink" } else { "libnvJitLink.so" };
+    let mut files = folders.flat_map(|folder| entries(&folder, start));
+    files.find(|file| !cfg!(windows) || file.extension().is_some_and(|end| end == "dll"))
 }
 
 /// conda's compilers bring a C library of their own, so the compiler is asked and not the system.
 fn glibc_of(compiler: &HostCompiler) -> Option<Version> {
-    let mut command = Command::new(&compiler.program);
-    command.args(["-E", "-dM", "-include", "features.h", "-x", "c++", "-"]).stdin(Stdio::null());
-    let output = command.output().ok()?;
-    let macros = String::from_utf8_lossy(&output.stdout);
+    let arguments = ["-E", "-dM", "-include", "features.h", "-x", "c++", "-"];
+    let macros = ask(&compiler.program, &arguments).ok()?;
     Some(Version::new(macro_value(&macros, "__GLIBC__")?, macro_value(&macros, "__GLIBC_MINOR__")?))
 }
 

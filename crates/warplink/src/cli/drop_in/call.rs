@@ -115,11 +115,8 @@ impl Call {
         value: String,
         deferred: &mut Deferred,
     ) -> Result<(), Diagnostic> {
-        let passed = if option.takes_value {
-            format!("--{}={value}", option.for_nvlink)
-        } else {
-            format!("--{}", option.for_nvlink)
-        };
+        let bare = format!("--{}", option.for_nvlink);
+        let passed = if option.takes_value { format!("{bare}={value}") } else { bare.clone() };
         let (drop_in, is_nvcc) = (&mut self.drop_in, tool == Tool::Nvcc);
         match option.meaning {
             Meaning::Output => self.output = Some(value.into()),
@@ -159,10 +156,8 @@ impl Call {
                 let is_used = option.meaning == Meaning::UseHostInfo;
                 let wanted = if is_used { HostInfo::Use } else { HostInfo::Ignore };
                 if drop_in.host_info.replace(wanted).is_some_and(|earlier| earlier != wanted) {
-                    return Err(error!(
-                        USAGE,
-                        "`--use-host-info` and `--ignore-host-info` exclude each other"
-                    ));
+                    let both = "`--use-host-info` and `--ignore-host-info`";
+                    return Err(error!(USAGE, "{both} exclude each other"));
                 }
             }
             Meaning::KernelsUsed => drop_in.kernels_used.push(value),
@@ -180,7 +175,7 @@ impl Call {
                 if !is_nvcc || items(&value).any(|kind| kind == "all-warnings") =>
             {
                 self.denies_warnings = true;
-                drop_in.options.push(format!("--{}", option.for_nvlink));
+                drop_in.options.push(bare);
             }
             Meaning::ForwardUnknown => deferred.forwards_unknown = true,
             Meaning::PassedForLto if is_nvcc => deferred.for_lto.push(passed),

@@ -8,7 +8,7 @@ use std::process::Command;
 use warplink::Diagnostic;
 use warplink_cache::temporary::Temporary;
 use warplink_diagnostic::{codes, error};
-use warplink_toolchain::{Cuda, Search, env};
+use warplink_toolchain::{Cuda, Search, env, executable};
 
 use super::super::Report;
 use super::Tool;
@@ -23,7 +23,7 @@ pub fn run(
     report: &Report,
 ) -> Result<(), Diagnostic> {
     let name = if tool == Tool::Nvcc { "nvcc" } else { "nvlink" };
-    let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    let file = executable(name);
     let found = cuda.found.as_ref().and_then(|cuda| match tool {
         Tool::Nvcc => Some((cuda.ptxas.as_ref()?.with_file_name(&file), cuda)),
         Tool::Nvlink => Some((cuda.nvlink.clone()?, cuda)),
@@ -53,10 +53,8 @@ pub fn run(
             .iter()
             .map(|word| format!("'{}' ", word.to_string_lossy().replace('\'', "'\"'\"'")));
         command.env(env::WARPLINK_FLAGS.0, quoted.collect::<String>());
-        command.args(
-            (!words.iter().any(|word| word == "-dlink" || word == "--device-link"))
-                .then_some("-dlink"),
-        );
+        let is_asked = words.iter().any(|word| word == "-dlink" || word == "--device-link");
+        command.args((!is_asked).then_some("-dlink"));
     }
     let status =
         command.args(words).status().map_err(|error| Diagnostic::io("run", &program, &error))?;

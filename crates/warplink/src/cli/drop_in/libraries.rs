@@ -1,11 +1,11 @@
 //! Finds the libraries that `-l` names.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
+use itertools::Itertools;
 use warplink::{Diagnostics, Input};
 use warplink_diagnostic::error;
-use warplink_toolchain::{Cuda, env};
+use warplink_toolchain::{Cuda, ask, entries, env};
 
 use super::call::{Call, Named};
 
@@ -19,10 +19,8 @@ fn file_names(name: &str) -> Vec<String> {
 
 fn find(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
     let names = file_names(name);
-    folders
-        .iter()
-        .flat_map(|folder| names.iter().map(|name| folder.join(name)))
-        .find(|file| file.is_file())
+    let mut files = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    files.find(|file| file.is_file())
 }
 
 /// Whether the host link will find a library by itself, as it does `-lm`.
@@ -33,20 +31,12 @@ fn is_the_hosts(name: &str, call: &Call, toolkit: &[PathBuf]) -> bool {
         .to_vec();
     folders.extend(toolkit.iter().flat_map(|folder| [folder.clone(), folder.join("stubs")]));
     // pip's wheels have `libcudart.so.13` alone.
-    let is_versioned = |folder: &PathBuf| {
-        let mut files = folder.read_dir().into_iter().flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().starts_with(&format!("lib{name}.so.")))
-    };
+    let is_versioned = |folder: &PathBuf| !entries(folder, &format!("lib{name}.so.")).is_empty();
     let compiler = call.host_compiler.clone().unwrap_or("gcc".into());
     let compiler = if compiler.is_dir() { compiler.join("gcc") } else { compiler };
     let compiler_has = |file: &String| {
-        let asked = Command::new(&compiler)
-            .arg(format!("-print-file-name={file}"))
-            .stdin(Stdio::null())
-            .output();
-        asked.is_ok_and(|asked| {
-            Path::new(String::from_utf8_lossy(&asked.stdout).trim()).is_absolute()
-        })
+        let answer = ask(&compiler, &[&format!("-print-file-name={file}")]);
+        answer.is_ok_and(|path| Path::new(path.trim()).is_absolute())
     };
     find(name, &folders).is_some()
         || call.folders.iter().chain(toolkit).any(is_versioned)
@@ -67,11 +57,8 @@ pub fn inputs(
             Named::File(path) => {
                 let elsewhere =
                     path.to_str().filter(|name| name.ends_with(".lib") && !path.exists());
-                inputs.push(
-                    elsewhere
-                        .and_then(|name| find(&format!(":{name}"), &folders))
-                        .unwrap_or(path.clone()),
-                );
+                let found = elsewhere.and_then(|name| find(&format!(":{name}"), &folders));
+                inputs.push(found.unwrap_or(path.clone()));
                 continue;
             }
             Named::Library(name) => name,
@@ -83,21 +70,17 @@ pub fn inputs(
             Some(path) => inputs.push(path),
             None if is_runtime || allows_missing || is_the_hosts(name, call, &toolkit) => {}
             None => {
-                let searched: Vec<String> =
-                    folders.iter().map(|folder| format!("`{}`", folder.display())).collect();
-                let searched = if searched.is_empty() {
+                let list =
+                    folders.iter().map(|folder| format!("`{}`", folder.display())).join(", ");
+                let searched = if folders.is_empty() {
                     "no `-L` folder was given".into()
                 } else {
-                    format!("looked in {}", searched.join(", "))
+                    format!("looked in {list}")
                 };
-                problems.push(
-                    error!(MISSING_LINK_LIBRARY, "cannot find the library `-l{name}`")
-                        .note(format!(
-                            "{searched}; the system's folders have no `{}` either",
-                            file_names(name)[0]
-                        ))
-                        .help("add its folder with `-L`"),
-                );
+                let file = &file_names(name)[0];
+                let problem = error!(MISSING_LINK_LIBRARY, "cannot find the library `-l{name}`")
+                    .note(format!("{searched}; the system's folders have no `{file}` either"));
+                problems.push(problem.help("add its folder with `-L`"));
             }
         }
     }

@@ -16,7 +16,7 @@ use warplink_cache::output;
 use warplink_diagnostic::{codes, printable};
 use warplink_formats::words::split_words;
 use warplink_link::DropIn;
-use warplink_toolchain::{Cuda, Search, cuda_at, env, find_cuda};
+use warplink_toolchain::{Cuda, Search, cuda_at, env, executable, find_cuda, prefix};
 
 use super::link::{self, RunArgs};
 use super::report::MessageFormat;
@@ -72,17 +72,16 @@ struct Flags {
     run: RunArgs,
 }
 
+fn is_called_nvlink(program: &Path) -> bool {
+    program.file_stem().is_some_and(|name| name == "nvlink")
+}
+
 /// The tool that Warplink stands in for on this command line, and the arguments for that.
 pub fn recognize(program: &Path, words: &[OsString]) -> Option<(Tool, Vec<OsString>)> {
-    if program.file_stem().is_some_and(|name| name == "nvlink") {
+    if is_called_nvlink(program) {
         return Some((Tool::Nvlink, words.to_vec()));
     }
-    let is_format = |word: &&OsString| {
-        *word == "json"
-            || *word == "human"
-            || word.to_string_lossy().starts_with("--message-format")
-    };
-    let (before, rest) = words.split_at(words.iter().take_while(is_format).count());
+    let (before, rest) = arguments::split_after_format(words);
     let tool = match rest.first()?.to_str()? {
         _ if rest.len() == 1 || rest[1] == "--help" || rest[1] == "-h" => return None,
         "nvlink" => Tool::Nvlink,
@@ -117,16 +116,11 @@ fn toolkit(flags: &Flags, program: &Path) -> Search<Cuda> {
     if let Some(root) = &flags.cuda_home {
         return cuda_at(root, "--cuda-home");
     }
-    let own = if program.file_stem().is_some_and(|name| name == "nvlink") {
-        program.parent()
-    } else {
-        None
-    };
+    let own = if is_called_nvlink(program) { program.parent() } else { None };
     let callers =
         own.into_iter().flat_map(|own| env::NVCC_HERE.path().into_iter().chain([own.to_owned()]));
-    let ptxas = format!("ptxas{}", std::env::consts::EXE_SUFFIX);
-    let mut real = callers.filter_map(|folder| folder.join(&ptxas).canonicalize().ok());
-    let root = real.find_map(|ptxas| Some(ptxas.parent()?.parent()?.to_owned()));
+    let mut programs = callers.map(|folder| folder.join(executable("ptxas")));
+    let root = programs.find_map(|ptxas| prefix(ptxas.canonicalize().ok()?));
     root.map_or_else(find_cuda, |root| cuda_at(&root, "the caller's toolkit"))
 }
 
@@ -155,44 +149,36 @@ fn run(
     let mut request = std::mem::take(&mut call.request);
     request.inputs = libraries::inputs(&call, cuda.found.as_ref(), flags.allow_missing_libraries)?;
     request.drop_in = Some(DropIn { keep_members: flags.keep_members, ..call.drop_in });
-    link::refuse_to_overwrite(
-        &request,
-        &[call.output.as_ref(), call.registration.as_ref(), flags.repro.as_ref()],
-    )?;
+    let outputs = [&call.output, &call.registration, &flags.repro];
+    link::refuse_to_overwrite(&request, &outputs.map(Option::as_ref))?;
     if let Some(path) = &flags.repro {
         warplink_link::write_repro(&request, path)?;
     }
     let mut linked =
         link::run_request(Session::new().toolkit(cuda), &mut request, &flags.run, report)?;
 
-    let mut warnings = Diagnostics::default();
+    let mut warnings = Vec::from_iter(std::mem::take(&mut linked.warnings));
     if call.hides_warnings {
-        linked.warnings = Diagnostics::default();
-    }
-    for mut warning in std::mem::take(&mut linked.warnings) {
+        warnings.clear();
+    } else if call.denies_warnings {
         // That one tells of no fault, and nothing in the build could cure it.
-        if call.denies_warnings && warning.code != codes::UNCHECKED_LTO_IR {
-            warning.severity = Severity::Error;
-        }
-        warnings.push(warning);
+        let faults = warnings.iter_mut().filter(|one| one.code != codes::UNCHECKED_LTO_IR);
+        faults.for_each(|warning| warning.severity = Severity::Error);
     }
+    let mut warnings = Diagnostics::from_iter(warnings);
     warnings.checkpoint()?;
-    warnings.iter().for_each(|warning| report.diagnostic(warning));
+    report.diagnostics(&warnings);
     let _ =
         linked.log.lines().try_for_each(|line| writeln!(std::io::stderr(), "{}", printable(line)));
     link_report::write_map(&linked, &flags.run)?;
     let is_virtual = tool == Tool::Nvlink && request.emit != Emit::Cubin;
     let output = if is_virtual { None } else { call.output };
-    output.iter().try_for_each(|path| output::write(path, &linked.bytes))?;
-    call.registration
-        .iter()
-        .try_for_each(|path| output::write(path, linked.registration.as_bytes()))?;
-    link_report::print(
-        &linked,
-        request.emit,
-        &output.or(call.registration).unwrap_or_default(),
-        &flags.run,
-        report,
-    );
+    let files =
+        [(&output, &linked.bytes[..]), (&call.registration, linked.registration.as_bytes())];
+    for (path, bytes) in files {
+        path.iter().try_for_each(|path| output::write(path, bytes))?;
+    }
+    let shown = output.or(call.registration).unwrap_or_default();
+    link_report::print(&linked, request.emit, &shown, &flags.run, report);
     Ok(())
 }

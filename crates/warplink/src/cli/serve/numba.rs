@@ -35,13 +35,9 @@ pub struct Compiler<'c> {
 
 impl<'c> Compiler<'c> {
     pub fn new(args: &Args, store: &'c Store) -> Self {
+        let folder = args.libnvvm.as_deref().and_then(Path::parent);
         let cuda = Cuda {
-            root: args
-                .libnvvm
-                .as_deref()
-                .and_then(Path::parent)
-                .map(PathBuf::from)
-                .unwrap_or_default(),
+            root: folder.map(PathBuf::from).unwrap_or_default(),
             libnvvm: args.libnvvm.clone(),
             libdevice: args.libdevice.clone(),
             ..Cuda::default()
@@ -65,10 +61,10 @@ impl<'c> Compiler<'c> {
         self.store.get_or(task, &modules, || {
             if request.debug_info == DebugInfo::Full && self.knows_numba_debug {
                 request.nvvm_options.push(NUMBA_DEBUG.into());
-                match link(&self.nvvm, &mut request, &modules) {
-                    Err(problems)
-                        if problems.iter().any(|problem| problem.code == codes::USAGE) => {}
-                    outcome => return outcome,
+                let is_refusal = |all: &Diagnostics| all.iter().any(|one| one.code == codes::USAGE);
+                let outcome = link(&self.nvvm, &mut request, &modules);
+                if !outcome.as_ref().is_err_and(is_refusal) {
+                    return outcome;
                 }
                 request.nvvm_options.pop();
                 self.knows_numba_debug = false;
