@@ -7,6 +7,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use itertools::iproduct;
 use warplink_cache::Digest;
 use warplink_diagnostic::Diagnostic;
 use warplink_target::{Arch, ArchSuffix};
@@ -92,6 +93,20 @@ fn relaxed_compare_and_swap(clang: u32) -> Vec<String> {
     if (21..=22).contains(&clang) { types.map(define).into() } else { Vec::new() }
 }
 
+/// The flags that keep `atomicMax_block` and its kin unsigned, where clang before 23 makes them signed.
+fn unsigned_scoped_extrema(clang: u32) -> Vec<String> {
+    let define = |(scope, name, (suffix, ty, bits, register))| {
+        format!(
+            "-D__nvvm_atom_{scope}_{name}_gen_{suffix}(p,v)=({{unsigned {ty} __old;\
+             asm volatile(\"atom.{scope}.{name}.u{bits} %0,[%1],%2;\"\
+             :\"={register}\"(__old):\"l\"(p),\"{register}\"(v):\"memory\");__old;}})"
+        )
+    };
+    let types = [("ui", "int", 32, 'r'), ("ull", "long long", 64, 'l')];
+    let all = iproduct!(["cta", "sys"], ["max", "min"], types);
+    if clang < 23 { all.map(define).collect() } else { Vec::new() }
+}
+
 /// The flags that define what nvcc does from CUDA 12.9 for an architecture such as `sm_100a`. Without
 /// these macros, CUDA's headers take their slow paths.
 fn suffix_macros(arch: Arch) -> Vec<String> {
@@ -140,6 +155,7 @@ impl Planner<'_> {
         let list = numbers.sorted().dedup().join(",");
         flags.extend(["-U__CUDA_ARCH_LIST__".into(), format!("-D__CUDA_ARCH_LIST__={list}")]);
         flags.extend(relaxed_compare_and_swap(self.clang()?.version));
+        flags.extend(unsigned_scoped_extrema(self.clang()?.version));
         if runtime_version(self.session, &include.join("cuda_runtime_api.h")) >= Some((12, 9)) {
             flags.extend(settings.targets.iter().flat_map(|target| suffix_macros(target.arch)));
         }

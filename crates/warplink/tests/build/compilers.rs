@@ -116,6 +116,26 @@ fn cudas_atomics_are_relaxed_and_an_ordering_that_is_asked_for_stays() {
 }
 
 #[test]
+fn unsigned_atomics_with_a_scope_compare_without_a_sign() {
+    need!(Cuda13);
+    need!(Clang);
+    let sandbox = Sandbox::new();
+    let source = "__global__ void k(unsigned* u, unsigned long long* l) {
+        atomicMax_block(u, 1); atomicMin_block(u + 1, 2); atomicMax_system(u + 2, 3); atomicMin_system(u + 3, 4);
+        atomicMax_block(l, 1); atomicMin_block(l + 1, 2); atomicMax_system(l + 2, 3); atomicMin_system(l + 3, 4);
+    }";
+    sandbox.write("k.cu", source);
+    for flags in ["nvcc", "clang", "clang --cuda-flag=-Xptxas=-O3"] {
+        sandbox.build(&format!("k.cu --arch 90 -o k.ptx --compiler {flags}")).ok();
+        let text = sandbox.text("k.ptx");
+        for operation in ["max.u32", "min.u32", "max.u64", "min.u64"] {
+            assert_eq!(text.matches(operation).count(), 2, "{flags}: {text}");
+        }
+        assert_eq!([".cta", ".sys"].map(|scope| text.matches(scope).count()), [4, 4], "{text}");
+    }
+}
+
+#[test]
 fn errors_point_at_the_users_line_and_leave_the_output_whole() {
     need_all!();
     let sandbox = Sandbox::new();
