@@ -30,6 +30,12 @@ pub fn repair(ptx: &str, repairs: Repairs) -> warplink_formats::Result<Cow<'_, s
             patch.replace(old, new);
         }
     }
+    // LLVM flushes `bfloat` along with `f32`, for which PTX has no instructions.
+    for (_, opcode) in ["setp.", "neg."].into_iter().flat_map(|start| opcodes(ptx, start)) {
+        if opcode.contains(".ftz.bf16") {
+            patch.replace(opcode, opcode.replace(".ftz", ""));
+        }
+    }
     if repairs.unalign_barriers {
         for (_, opcode) in opcodes(ptx, "bar") {
             unaligned(opcode).into_iter().for_each(|new| patch.replace(opcode, new));

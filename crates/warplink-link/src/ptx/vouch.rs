@@ -20,6 +20,22 @@ const ORDINARY: &str = "abs add addc and atom bar barrier bfe bfi bra brev brx c
     div ex2 exit fence fma isspacep ld lg2 mad madc max membar min mov mul mul24 neg not or popc prmt rcp rem ret \
     rsqrt sad selp set setp shf shl shr sin sqrt st sub subc szext testp trap xor";
 
+/// Qualifiers that LLVM may write for a target that lacks them, or in a combination that none has.
+const RARE: [&str; 12] = [
+    "bf16",
+    "bf16x2",
+    "tf32",
+    "e4m3x2",
+    "e5m2x2",
+    "e2m1x2",
+    "e2m3x2",
+    "e3m2x2",
+    "ue8m0x2",
+    "b128",
+    "relu",
+    "satfinite",
+];
+
 pub enum Doubt {
     None,
     /// This module has to pass ptxas's checks, which generate no code.
@@ -78,6 +94,7 @@ fn is_unusual(line: &str, ordinary: &HashSet<&str>) -> bool {
     };
     let has = |spaces: &[&str]| qualifiers.split('.').any(|qualifier| spaces.contains(&qualifier));
     match name {
+        _ if has(&RARE) || has(&["shared::cluster"]) => true,
         "atom" => has(&["local", "const", "param"]),
         "st" => has(&["const", "async", "bulk"]),
         "shfl" | "vote" => !has(&["sync"]),
