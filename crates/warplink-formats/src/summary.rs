@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warplink_target::{Arch, Version};
 
 use crate::ir::Opcode;
-use crate::types::{Signature, Space, Type};
+use crate::types::{Float, Signature, Space, Type};
 
 /// One module. Bodies are read only when asked for, so cost follows the live code.
 pub trait Summary {
@@ -255,7 +255,7 @@ impl Operation {
         Operation { opcode, detail: detail.into(), signature: Signature::new(result, parameters) }
     }
 
-    /// A floating-point instruction or a conversion, unless every GPU has it for these types.
+    /// A floating-point instruction or a conversion, unless it is known to compile well for these types.
     pub fn arithmetic(
         opcode: Opcode,
         detail: &str,
@@ -267,7 +267,12 @@ impl Operation {
             Type::Float(float) => float.bits() > 64,
             _ => false,
         };
-        (opcode == Opcode::FRem || wide(&result) || operands.iter().any(wide))
+        let is_narrow = match opcode {
+            Opcode::FpToUi | Opcode::FpToSi => *result.scalar() == Type::Int(1),
+            Opcode::UiToFp | Opcode::SiToFp => *result.scalar() == Type::Float(Float::BFloat),
+            _ => false,
+        };
+        (opcode == Opcode::FRem || is_narrow || wide(&result) || operands.iter().any(wide))
             .then(|| Operation::new(opcode, detail, result, operands))
     }
 

@@ -42,6 +42,8 @@ c_api! {
     fn LLVMStripModuleDebugInfo(Ref) -> c_int;
     fn LLVMGetTarget(Ref) -> Text;
     fn LLVMSetTarget(Ref, Text);
+    fn LLVMGetModuleDataLayout(Ref) -> Ref;
+    fn LLVMStoreSizeOfType(Ref, Ref) -> u64;
     fn LLVMSetDataLayout(Ref, Text);
     fn LLVMGetModuleInlineAsm(Ref, *mut usize) -> *const u8;
     fn LLVMGetNamedMetadataNumOperands(Ref, Text) -> c_uint;
@@ -77,6 +79,7 @@ c_api! {
     fn LLVMConstIntGetZExtValue(Ref) -> u64;
     fn LLVMConstStringInContext(Ref, *const u8, c_uint, c_int) -> Ref;
     fn LLVMConstStructInContext(Ref, *mut Ref, c_uint, c_int) -> Ref;
+    fn LLVMConstVector(*mut Ref, c_uint) -> Ref;
     fn LLVMGetUndef(Ref) -> Ref;
     fn LLVMIsAConstantDataArray(Ref) -> Ref;
     fn LLVMGetAsString(Ref, *mut usize) -> *const u8;
@@ -85,6 +88,8 @@ c_api! {
     fn LLVMGetMDNodeNumOperands(Ref) -> c_uint;
     fn LLVMGetMDNodeOperands(Ref, *mut Ref);
     fn LLVMGetMDString(Ref, *mut c_uint) -> *const u8;
+    fn LLVMGetMDKindIDInContext(Ref, *const u8, c_uint) -> c_uint;
+    fn LLVMSetMetadata(Ref, c_uint, Ref);
     fn LLVMIsNull(Ref) -> c_int;
     fn LLVMGetDebugLocFilename(Ref, *mut c_uint) -> *const u8;
     fn LLVMGetDebugLocLine(Ref) -> c_uint;
@@ -152,9 +157,14 @@ c_api! {
     fn LLVMCreateBuilderInContext(Ref) -> Ref;
     fn LLVMPositionBuilderBefore(Ref, Ref);
     fn LLVMBuildCall2(Ref, Ref, Ref, *mut Ref, c_uint, Text) -> Ref;
+    fn LLVMBuildAnd(Ref, Ref, Ref, Text) -> Ref;
+    fn LLVMBuildFreeze(Ref, Ref, Text) -> Ref;
+    fn LLVMBuildMemMove(Ref, Ref, c_uint, Ref, c_uint, Ref) -> Ref;
+    fn LLVMBuildPtrToInt(Ref, Ref, Ref, Text) -> Ref;
     fn LLVMDisposeBuilder(Ref);
 
     fn LLVMInt8TypeInContext(Ref) -> Ref;
+    fn LLVMInt64TypeInContext(Ref) -> Ref;
     fn LLVMArrayType2(Ref, u64) -> Ref;
     fn LLVMGetTypeKind(Ref) -> c_uint;
     fn LLVMGetIntTypeWidth(Ref) -> c_uint;

@@ -12,7 +12,7 @@ impl Module<'_> {
     /// # Safety
     ///
     /// `raw` must be a value that LLVM has just made for this module or its context.
-    unsafe fn made(&self, raw: Ref) -> Value<'_> {
+    pub(super) unsafe fn made(&self, raw: Ref) -> Value<'_> {
         // SAFETY: only an exclusive borrow of the module deletes a value.
         unsafe { Value::new(raw) }.expect("LLVM returns what it made")
     }
@@ -91,20 +91,16 @@ impl Module<'_> {
         function: Value<'m>,
         arguments: &[Value<'m>],
     ) -> Value<'m> {
-        assert!(instruction.is(ValueKind::Instruction) && function.is(ValueKind::Function));
+        assert!(function.is(ValueKind::Function));
         assert!(function.parameters().map(Value::ty).eq(arguments.iter().map(|a| a.ty())));
         let mut raw: Vec<Ref> = arguments.iter().map(|argument| argument.raw()).collect();
         let (api, ty, count) = (api(), ask!(LLVMGlobalGetValueType(function)), raw.len() as c_uint);
-        // SAFETY: the builder is made and freed here, and the arguments suit the function.
+        let (callee, name) = (function.raw(), c"".as_ptr());
+        // SAFETY: the arguments suit the function.
         unsafe {
-            let builder = (api.LLVMCreateBuilderInContext)(self.context.raw);
-            (api.LLVMPositionBuilderBefore)(builder, instruction.raw());
-            let (callee, name) = (function.raw(), c"".as_ptr());
-            let call = (api.LLVMBuildCall2)(builder, ty, callee, raw.as_mut_ptr(), count, name);
-            let line = (api.LLVMInstructionGetDebugLoc)(instruction.raw());
-            (api.LLVMInstructionSetDebugLoc)(call, line);
-            (api.LLVMDisposeBuilder)(builder);
-            self.made(call)
+            self.insert(instruction, |at| {
+                (api.LLVMBuildCall2)(at, ty, callee, raw.as_mut_ptr(), count, name)
+            })
         }
     }
 }

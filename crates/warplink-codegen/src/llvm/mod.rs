@@ -3,6 +3,7 @@
 mod api;
 mod build;
 mod code;
+mod edit;
 mod machine;
 mod module;
 mod numbers;

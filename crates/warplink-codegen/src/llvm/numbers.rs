@@ -150,7 +150,7 @@ const INSTRUCTIONS: &[(&str, Opcode)] = &[
     ("urem i8 %i, %i", Opcode::Pure),
     ("srem i8 %i, %i", Opcode::Pure),
     ("shl i8 %i, %i", Opcode::ShiftLeft),
-    ("lshr i8 %i, %i", Opcode::Pure),
+    ("lshr i8 %i, %i", Opcode::ShiftRight),
     ("ashr i8 %i, %i", Opcode::Pure),
     ("and i8 %i, %i", Opcode::Pure),
     ("or i8 %i, %i", Opcode::Pure),

@@ -67,6 +67,17 @@ impl Release {
         !self.is_from(23)
     }
 
+    /// Whether the back end compiles `n < 64 ? x << n : 0` to the GPU's shift alone, though that reads
+    /// only the low 32 bits of `n`.
+    pub fn drops_guards_of_shifts(self) -> bool {
+        self.is_from(21) && !self.is_from(23)
+    }
+
+    /// Whether the optimizer takes `llvm.nvvm.i2f.rz` and its kin for `sitofp`, which rounds to nearest.
+    pub fn rounds_truncations_to_nearest(self) -> bool {
+        !self.is_from(20)
+    }
+
     pub fn has_wide_atomics(self) -> bool {
         self.is_from(22)
     }

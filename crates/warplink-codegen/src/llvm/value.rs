@@ -68,6 +68,8 @@ pub enum TypeKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opcode {
     ShiftLeft,
+    /// `lshr`
+    ShiftRight,
     Return,
     /// `br` or `switch`
     Branch,

@@ -29,6 +29,7 @@ pub struct Compiler<'c> {
     options: &'c Options,
     backend: &'c dyn Generator,
     program: &'c Program,
+    symbols: &'c [LiveSymbol],
     split: &'c Split<'c, 'c>,
     /// Each target, with the PTX version to write for it.
     targets: Vec<(Target, Version)>,
@@ -52,6 +53,7 @@ impl<'c> Compiler<'c> {
         options: &'c Options,
         backend: &'c dyn Generator,
         program: &'c Program,
+        symbols: &'c [LiveSymbol],
         split: &'c Split<'c, 'c>,
     ) -> Result<Self, Diagnostic> {
         let with_version =
@@ -63,6 +65,7 @@ impl<'c> Compiler<'c> {
             options,
             backend,
             program,
+            symbols,
             split,
             targets: program.targets.iter().map(with_version).collect::<Result<_, Diagnostic>>()?,
             dialect: backend.dialect(options),
@@ -145,7 +148,7 @@ impl<'c> Compiler<'c> {
     }
 
     fn task(&self, target: usize, unit: &Unit, late: &Late) -> Task<'c> {
-        let (&Self { options, program, .. }, (Target { arch, .. }, ptx)) =
+        let (&Self { options, program, symbols, .. }, (Target { arch, .. }, ptx)) =
             (self, self.targets[target]);
         let late = late.get(&self.label(unit)).into_iter().flatten();
         let late = late.filter_map(|operation| program.replacements.get(operation));
@@ -156,7 +159,7 @@ impl<'c> Compiler<'c> {
             format!("{:.100}", self.label(unit))
         };
         let text = self.split.text(unit, &late, &self.dialect);
-        Task { options, program, arch, ptx, label, text, late }
+        Task { options, program, symbols, arch, ptx, label, text, late }
     }
 
     fn unit(&self, target: usize, unit: &Unit, late: &Late) -> Result<Outcome, Diagnostic> {
@@ -203,9 +206,9 @@ impl<'c> Compiler<'c> {
     }
 
     /// Compiles these definitions alone, to see whether the back end survives them.
-    pub fn probe(&self, names: &[String], symbols: &[LiveSymbol]) -> Result<(), Diagnostic> {
+    pub fn probe(&self, names: &[String]) -> Result<(), Diagnostic> {
         if let Some(&index) = names.first().and_then(|name| self.program.by_name.get(name)) {
-            Event::Suspect(chain(symbols, index).into_iter().cloned().collect()).send();
+            Event::Suspect(chain(self.symbols, index).into_iter().cloned().collect()).send();
         }
         let unit = self.split.isolate(names);
         (0..self.targets.len()).try_for_each(|target| {

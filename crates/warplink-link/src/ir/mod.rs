@@ -103,9 +103,9 @@ pub fn compile(job: &Job) -> Result<Compiled, Diagnostics> {
         let split = Split::new(&module, program, stays_whole(options, program), options);
         stopwatch.lap("split");
 
-        let compiler = Compiler::new(job, options, &*backend, program, &split)?;
+        let compiler = Compiler::new(job, options, &*backend, program, &symbols, &split)?;
         if let Some(names) = &job.probe {
-            return Ok(compiler.probe(names, &symbols).map(|()| Compiled::default())?);
+            return Ok(compiler.probe(names).map(|()| Compiled::default())?);
         }
         let Some(images) = compiler.run(&mut late, &mut warnings, &mut stopwatch)? else {
             continue;

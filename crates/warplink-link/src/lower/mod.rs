@@ -1,6 +1,7 @@
 //! What stands in for each operation that a back end lacks or gets wrong. A shim is a small IR
 //! function that the resolver treats as one more input, so a shim may use other lowered operations.
 
+mod conversions;
 pub mod kernel_crate;
 mod math;
 mod needs;
@@ -76,6 +77,8 @@ pub fn lower(operation: &Operation, options: &Options, inputs: &mut dyn Provider
         warp::lower,
         by_lanes,
         wide::lower,
+        conversions::narrow,
+        conversions::toward_zero,
         math::lower,
         math::integers,
     ];
@@ -161,6 +164,10 @@ fn never(case: &mut Case<'_>) -> Outcome {
             && case.operation.signature.types().any(is_quad) =>
         {
             "work on the elements one at a time"
+        }
+        // These two spaces overlap, and LLVM can compare only addresses of one space.
+        "memmove" if [".p3.", ".p7."].iter().all(|space| case.operation.detail.contains(space)) => {
+            "cast both pointers to the generic address space"
         }
         _ if case.base.ends_with("element.unordered.atomic") => "copy the elements in a loop",
         _ if case.operation.signature.types().any(is_x87) => {

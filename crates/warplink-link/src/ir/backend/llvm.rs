@@ -13,7 +13,8 @@ use warplink_toolchain::fingerprint;
 use super::{Entry, Failure, Generated, Generator, Task};
 use crate::ir::late_inlining;
 use crate::ir::legalize::{
-    self, atomics, copies, initializers, operations, reflection, stack_atomics,
+    self, atomics, copies, initializers, miscompiles, operations, reflection, signatures,
+    stack_atomics,
 };
 use crate::ir::pipeline::{halves, is_tuned, pipeline, size_attributes};
 use crate::ir::self_test::load_llvm;
@@ -155,10 +156,9 @@ impl Generator for &LoadedLlvm {
         }
         if !options.emit.is_ir() {
             convert_natively(&module);
-            if release.misreads_shifts_into_sign() {
-                let all = module.functions().flat_map(Value::instructions);
-                all.for_each(Value::let_shift_into_sign_wrap);
-            }
+            signatures::check(&module, task.symbols).map_err(Failure::Explained)?;
+            miscompiles::avoid(&module, release);
+            module.sweep();
         }
         options
             .save_temp(&format!("4-{label}.{arch}.optimized.ll"), || module.print())
@@ -173,11 +173,9 @@ impl Generator for &LoadedLlvm {
 /// take NVIDIA's intrinsics for conversions that are undefined out of range.
 fn convert_natively(module: &Module<'_>) {
     for (portable, native) in [("fptosi", "f2i"), ("fptoui", "f2ui")] {
-        let names = [format!("llvm.{portable}.sat.i32.f32"), format!("llvm.nvvm.{native}.rz")];
-        match names.each_ref().map(|name| module.functions().find(|f| f.name() == *name)) {
-            [Some(portable), Some(native)] => portable.replace_uses_with(native),
-            [Some(portable), None] => portable.set_name(&names[1]),
-            [None, _] => {}
+        let name = format!("llvm.{portable}.sat.i32.f32");
+        if let Some(portable) = module.functions().find(|function| function.name() == name) {
+            module.redirect(portable, &format!("llvm.nvvm.{native}.rz"));
         }
     }
 }

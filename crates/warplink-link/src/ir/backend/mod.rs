@@ -11,7 +11,7 @@ use warplink_target::{Arch, Version};
 
 use super::split::Dialect;
 use crate::input::Source;
-use crate::model::{Abilities, Job, LoadedLlvm, Options};
+use crate::model::{Abilities, Job, LiveSymbol, LoadedLlvm, Options};
 use crate::request::{Backend, Emit, LinkRequest};
 use crate::resolve::Program;
 
@@ -59,6 +59,7 @@ pub trait Generator: Sync {
 pub struct Task<'t> {
     pub options: &'t Options,
     pub program: &'t Program,
+    pub symbols: &'t [LiveSymbol],
     pub arch: Arch,
     pub ptx: Version,
     /// What `--save-temps` calls the unit.

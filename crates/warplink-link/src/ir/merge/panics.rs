@@ -45,6 +45,7 @@ fn is_silent(instruction: Value<'_>) -> bool {
         Some(
             Opcode::Pure
             | Opcode::ShiftLeft
+            | Opcode::ShiftRight
             | Opcode::Choice
             | Opcode::Compare
             | Opcode::Float(_)
