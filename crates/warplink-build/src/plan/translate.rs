@@ -61,12 +61,18 @@ pub fn without_needless(flags: &[String]) -> Vec<String> {
 
 pub fn for_clang(flags: &[String]) -> Vec<String> {
     let for_ptxas = |word: String| ["-Xcuda-ptxas".to_owned(), word];
+    let names = || flags.iter().map(|flag| flag.trim_start_matches('-'));
+    let has = |wanted: &str| names().any(|name| name == wanted);
     let mut spelled = each(flags, |flag, name, value| {
         let words: &[&str] = match (name, value) {
             ("Xptxas", list) => return split_list(list).into_iter().flat_map(for_ptxas).collect(),
             ("maxrregcount", _) => return for_ptxas(flag.into()).into(),
             ("use_fast_math", _) => FAST_MATH,
             ("prec-sqrt", _) => &[],
+            // These spell nvcc's defaults. Where they would undo another flag, clang refuses them.
+            ("ftz", "false") if !has("use_fast_math") && !has("ftz=true") => &[],
+            ("prec-div", "true") if !has("use_fast_math") => &[],
+            ("fmad", "true") if !has("fmad=false") => &[],
             ("ftz", "true") => &["-fgpu-flush-denormals-to-zero"],
             ("fmad", "false") => &["-ffp-contract=off", "-Xcuda-ptxas", "--fmad=false"],
             ("lineinfo" | "generate-line-info", _) => &["-gline-tables-only"],
@@ -78,10 +84,9 @@ pub fn for_clang(flags: &[String]) -> Vec<String> {
         words.iter().map(|word| (*word).to_owned()).collect()
     });
     // clang leaves libdevice's `sqrtf` approximate, where nvcc's is rounded as IEEE 754 says.
-    let names = || flags.iter().map(|flag| flag.trim_start_matches('-'));
     let is_precise = match names().rev().find_map(|name| name.strip_prefix("prec-sqrt=")) {
         Some(value) => value != "false",
-        None => !names().any(|name| name == "use_fast_math"),
+        None => !has("use_fast_math"),
     };
     if is_precise {
         spelled.push("-D__nv_sqrtf=__nv_fsqrt_rn".into());

@@ -202,10 +202,10 @@ impl<'a> Memo<'a> {
             Some(source) => vec![source],
             None => self.plan.steps.iter().filter_map(|step| step.source.as_ref()).collect(),
         };
-        // The layers of a precompiled header differ only in their names.
+        // The layers of a precompiled header differ only in their names, as do the steps with no source.
         let name = &self.step.name;
-        let verb =
-            if self.step.extension() == "pch" { Some(&**name) } else { name.split(' ').next() };
+        let is_named = self.step.extension() == "pch" || self.step.source.is_none();
+        let verb = if is_named { Some(&**name) } else { name.split(' ').next() };
         let side = self.step.name.rsplit_once(" for ").map(|split| split.1);
         key(fact, &(verb, side, self.step.extension(), sources))
     }

@@ -136,6 +136,35 @@ fn unsigned_atomics_with_a_scope_compare_without_a_sign() {
 }
 
 #[test]
+fn flags_that_spell_nvccs_defaults_change_nothing_for_clang() {
+    need!(Cuda13);
+    need!(Clang);
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "__global__ void k(float* p) { p[0] = p[0] / p[1] * p[2] + p[3]; }");
+    let defaults = "--cuda-flag=--ftz=false --cuda-flag=--prec-div=true --cuda-flag=--fmad=true";
+    sandbox.build(&format!("k.cu --arch 90 -o k.ptx --compiler clang {defaults}")).ok();
+    let text = sandbox.text("k.ptx");
+    assert!(text.contains("div.rn.f32") && text.contains("fma.rn.f32"), "{text}");
+}
+
+#[test]
+fn every_step_of_a_first_build_is_explained_as_new() {
+    need!(Cuda13);
+    need!(Clang);
+    let sandbox = Sandbox::new();
+    for name in ["a", "b"] {
+        sandbox
+            .write(&format!("{name}.cu"), format!("__global__ void {name}(int* p) {{ *p = 1; }}"));
+    }
+    let log =
+        sandbox.build("a.cu b.cu --arch 90 -o both.so --compiler clang -j1 --explain").ok().stdout;
+    assert!(
+        log.contains("pack b.cu: it has not been built before") && !log.contains("changed"),
+        "{log}"
+    );
+}
+
+#[test]
 fn errors_point_at_the_users_line_and_leave_the_output_whole() {
     need_all!();
     let sandbox = Sandbox::new();
