@@ -4,7 +4,7 @@
 
 use std::fmt;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -75,6 +75,15 @@ impl Cache {
         })
     }
 
+    /// The content of the stored file, if it is there and whole.
+    pub fn read_file(&self, digest: Digest, extension: &str) -> Option<Vec<u8>> {
+        let (mut file, mut bytes) =
+            (File::open(self.file_path(digest, extension)).ok()?, Vec::new());
+        file.read_to_end(&mut bytes).ok()?;
+        crate::note_use(&file);
+        (Digest::of(&bytes) == digest).then_some(bytes)
+    }
+
     /// Stores `bytes`, whose hash is `digest`.
     pub fn put_file(&self, digest: Digest, extension: &str, bytes: &[u8]) -> Option<PathBuf> {
         self.file(digest, extension).or_else(|| {
@@ -114,8 +123,10 @@ mod tests {
         let path = cache.put_file(digest, "so", b"library").unwrap();
         fs::write(&path, "libr").unwrap();
         assert_eq!(cache.file(digest, "so"), None);
+        assert_eq!(cache.read_file(digest, "so"), None);
         cache.put_file(digest, "so", b"library");
         assert_eq!(cache.file(digest, "so"), Some(path));
+        assert_eq!(cache.read_file(digest, "so").unwrap(), b"library");
         assert_eq!(cache.clean().unwrap().entries, 1);
     }
 

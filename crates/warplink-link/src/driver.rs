@@ -88,14 +88,14 @@ fn attempt(
     stopwatch.lap("verify");
 
     let linked = Linked { kernels, warnings, symbols: symbols.clone(), log, ..Linked::default() };
-    let linked = output::package(&plans, images, has_runtime, linked)?;
+    let mut linked = output::package(&plans, images, has_runtime, linked)?;
     stopwatch.lap("package");
 
     // The key covers neither LLVM nor the members of a thin archive.
     let is_covered =
         generated.is_empty() && !files.iter().any(|file| file.bytes.starts_with(b"!<thin>"));
     if let (Some(unchanged), true) = (unchanged, is_covered) {
-        unchanged.remember(&linked);
+        unchanged.remember(&mut linked);
     }
     Ok(linked)
 }

@@ -1,12 +1,14 @@
 //! A device link whose files are those of an earlier one is answered without reading them.
 
 use warplink_cache::stamp::stamp;
-use warplink_cache::{Cache, Key};
+use warplink_cache::{Cache, Digest, Key};
 use warplink_session::Session;
 use warplink_toolchain::fingerprint;
 
 use crate::model::{Linked, Options, own_fingerprint};
 use crate::request::Input;
+
+const EXTENSION: &str = "o";
 
 pub struct Unchanged<'s> {
     cache: &'s Cache,
@@ -39,10 +41,16 @@ impl<'s> Unchanged<'s> {
     }
 
     pub fn recall(&self) -> Option<Linked> {
-        self.cache.get(&self.key)
+        let (linked, digest): (Linked, _) = self.cache.get(&self.key)?;
+        Some(Linked { bytes: self.cache.read_file(digest, EXTENSION)?, ..linked })
     }
 
-    pub fn remember(&self, linked: &Linked) {
-        self.cache.put(&self.key, linked);
+    /// The output gets a file of its own, since decoding an entry would copy its megabytes once more.
+    pub fn remember(&self, linked: &mut Linked) {
+        let bytes = std::mem::take(&mut linked.bytes);
+        let digest = Digest::of(&bytes);
+        self.cache.put_file(digest, EXTENSION, &bytes);
+        self.cache.put(&self.key, &(&*linked, digest));
+        linked.bytes = bytes;
     }
 }

@@ -449,9 +449,9 @@ impl<'a> Walker<'_, 'a> {
     fn in_libdevice(&mut self, id: SymbolId) -> Option<SymbolId> {
         let symbol = self.objects.symbol(id);
         let is_wanted = symbol.kind == Kind::Function
-            && known::is_in_libdevice(&symbol.name)
             && self.objects.native(id.object).is_none()
-            && !self.objects.origin(id.object).is_runtime();
+            && !self.objects.origin(id.object).is_runtime()
+            && known::is_in_libdevice(&symbol.name);
         if !is_wanted {
             return None;
         }
