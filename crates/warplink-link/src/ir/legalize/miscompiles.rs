@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::iter::successors;
 
 use warplink_codegen::llvm::{Module, Opcode, Release, Value, ValueKind};
-use warplink_formats::types::Type;
+use warplink_formats::types::{Space, Type};
 
 /// From this many bytes on, the code generator makes a loop of a load whose only use is a store.
 const LOOP_SIZE: u64 = 128;
@@ -84,7 +84,11 @@ fn long_copy<'m>(module: &'m Module<'_>, store: Value<'m>) {
         let mut before = store.preceding().take_while(only_computes);
         let is_immediate =
             load.is_plain_access() && store.is_plain_access() && before.any(|one| one == load);
-        if is_immediate && module.size_of_load(load) > REGISTER_SIZE {
+        // The shared memory of a cluster overlaps that of a block, which a `memmove` would not see.
+        let is_in_other_space =
+            |value: Value<'_>| matches!(value.ty(), Type::Pointer(Space::Other(_)));
+        let has_usual_spaces = !load.operands().chain(store.operands()).any(is_in_other_space);
+        if is_immediate && has_usual_spaces && module.size_of_load(load) > REGISTER_SIZE {
             module.move_bytes(load, store);
         } else {
             module.freeze_stored(load, store);
